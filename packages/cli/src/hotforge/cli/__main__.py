@@ -1,0 +1,3 @@
+from hotforge.cli.program import main
+
+main()

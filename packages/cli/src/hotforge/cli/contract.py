@@ -1,0 +1,85 @@
+"""What every task keeps to: results on stdout, progress on stderr, errors with a status."""
+
+import errno
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import invoke
+
+from hotforge.core.errors import HotforgeError, require_linux
+
+SCHEMA = 1
+JSON_HELP = "Print the result as one JSON document."
+
+
+def task(
+    flags: Mapping[str, str], repeatable: Sequence[str] = ()
+) -> Callable[[Callable[..., None]], "invoke.Task[Any]"]:
+    """`invoke.task` with long flags only. `flags` holds their help."""
+    return lambda body: invoke.Task(
+        body, help=dict(flags), iterable=list(repeatable), auto_shortflags=False, positional=[]
+    )
+
+
+class Output:
+    """Prints a task's result in the form that was asked for."""
+
+    def __init__(self, as_json: bool) -> None:
+        self.as_json = as_json
+        self.document: dict[str, object] = {}
+        self.text = ""
+
+    def result(self, document: Mapping[str, object], text: str) -> None:
+        self.document, self.text = dict(document), text
+
+    def flush(self) -> None:
+        if self.as_json:
+            print(json.dumps({"schema": SCHEMA, **self.document}, indent=2, default=os.fspath))
+        elif self.text:
+            encoding = sys.stdout.encoding or "utf-8"
+            print(self.text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+@contextmanager
+def running(as_json: bool) -> Iterator[Output]:
+    # invoke turns this off, which would make every run compile the late imports again.
+    sys.dont_write_bytecode = bool(os.environ.get("PYTHONDONTWRITEBYTECODE"))
+    from hotforge.core import progress
+
+    output = Output(as_json)
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        require_linux()
+        with progress.displayed():
+            yield output
+    except HotforgeError as error:
+        raise _failure(output, error, error.exit_status) from None
+    except OSError as error:
+        raise _failure(output, _from_os(error), 1) from None
+    except KeyboardInterrupt:
+        stopped = HotforgeError("interrupted", "run it again; finished work is kept")
+        raise _failure(output, stopped, 130) from None
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    output.flush()
+
+
+def _failure(output: Output, error: HotforgeError, status: int) -> invoke.Exit:
+    output.document["error"] = {"cause": error.cause, "fix": error.fix, "status": status}
+    output.flush()
+    return invoke.Exit(f"error: {error}", status)
+
+
+def _from_os(error: OSError) -> HotforgeError:
+    full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return HotforgeError(
+        f"{error.filename}: {error.strerror}" if error.filename else str(error),
+        "make room (cache.prune can help) and run it again"
+        if full
+        else "check that the path exists and that you may use it",
+    )

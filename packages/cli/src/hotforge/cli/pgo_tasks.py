@@ -1,0 +1,144 @@
+"""Profile-guided builds."""
+
+from typing import TYPE_CHECKING, Any
+
+from invoke import Context
+
+from hotforge.cli import contract
+
+if TYPE_CHECKING:
+    from hotforge.pgo import BuildResult
+    from hotforge.pgo.plan import Plan
+
+_MEASURING = {
+    "metric": "wall (default), cpu, or stdout: the last number that the command prints.",
+    "higher_is_better": "The number on stdout is a rate, not a time.",
+    "budget": "Seconds to spend comparing. Default: 60, or as long as 8 pairs take.",
+    "timeout": "Seconds that one run of a command may take. Default: 3600.",
+    "json": contract.JSON_HELP,
+}
+
+
+@contract.task(
+    {
+        "source": "A folder (default: this one), an sdist, a requirement or a git URL.",
+        "train": "A shell command that does typical work. Repeatable.",
+        "eval": "The shell command to compare on. Default: the training commands.",
+        "check": "A shell command that must pass on the optimised build.",
+        "requires": "A package that those commands need. Repeatable.",
+        "out": "The folder for the wheel, the profile bundle and the report. Default: dist.",
+        "profile": "Build from this profile bundle, without training.",
+        "python": "The Python to build for. Default: the running one.",
+        "compiler": "gcc, clang, or a name or path such as clang-19. Default: $CC, else gcc.",
+        "lto": "Add link-time optimisation.",
+        "cflags": "More flags for the instrumented and the optimised build.",
+        "fresh": "Use nothing that earlier runs cached.",
+        "dry_run": "Print the plan and build nothing.",
+        **_MEASURING,
+    },
+    repeatable=("train", "requires"),
+)
+def build(
+    _: Context,
+    source: str | None = None,
+    train: list[str] | None = None,
+    eval: str | None = None,
+    check: str | None = None,
+    requires: list[str] | None = None,
+    out: str | None = None,
+    profile: str | None = None,
+    python: str | None = None,
+    compiler: str | None = None,
+    lto: bool = False,
+    cflags: str | None = None,
+    metric: str | None = None,
+    higher_is_better: bool = False,
+    budget: str | None = None,
+    timeout: str | None = None,
+    fresh: bool = False,
+    dry_run: bool = False,
+    json: bool = False,
+) -> None:
+    """Build a faster wheel with a profile, and prove that it is faster."""
+    flags = dict(locals())
+    with contract.running(json) as output:
+        from hotforge.pgo import SlowerError, pipeline, plan
+
+        planned = plan.make(plan.Request(**_settings(flags), fresh=fresh))
+        if dry_run:
+            output.result(*_planned(planned))
+            return
+        try:
+            output.result(*_built(pipeline.execute(planned)))
+        except SlowerError as slower:
+            output.result(*_built(slower.result))
+            raise
+
+
+@contract.task(
+    {
+        "baseline": "The shell command to beat.",
+        "candidate": "The shell command that may be faster.",
+        **_MEASURING,
+    }
+)
+def compare(
+    _: Context,
+    baseline: str = "",
+    candidate: str = "",
+    metric: str | None = None,
+    higher_is_better: bool = False,
+    budget: str | None = None,
+    timeout: str | None = None,
+    json: bool = False,
+) -> None:
+    """Tell which of two commands is faster, with a confidence interval."""
+    flags = dict(locals())
+    with contract.running(json) as output:
+        from dataclasses import asdict
+
+        from hotforge import pgo
+
+        comparison = pgo.compare(baseline, candidate, **_settings(flags))
+        output.result(asdict(comparison), str(comparison))
+
+
+def _settings(flags: dict[str, object]) -> dict[str, Any]:
+    from hotforge.cli.schema import SETTINGS
+    from hotforge.core import settings
+
+    given = {k: v for k, v in flags.items() if k.replace("_", "-") in SETTINGS["pgo"]}
+    return settings.resolve(SETTINGS, "pgo", given)
+
+
+def _planned(plan: "Plan") -> tuple[dict[str, object], str]:
+    facts = {
+        "source": str(plan.origin),
+        "python": f"{plan.python.version} ({plan.python.executable})",
+        "compiler": f"{plan.toolchain.compiler} ({plan.toolchain.compiler.cc})",
+        "out": str(plan.out),
+    }
+    stages = plan.stages()
+    lines = [f"{name + ':':10}{value}" for name, value in facts.items()]
+    lines += [f"{n}. {name}: {what}" for n, (name, what) in enumerate(stages.items(), 1)]
+    lines += [f"note: {note}" for note in plan.notes]
+    return {**facts, "stages": stages, "notes": plan.notes}, "\n".join(lines)
+
+
+def _built(result: "BuildResult") -> tuple[dict[str, object], str]:
+    from dataclasses import asdict
+
+    derived = ("verdict", "speedup", "interval", "profiled_share")
+    document = {name: getattr(result, name) for name in derived} | asdict(result)
+    lines = [str(result.comparison or "not compared")]
+    if result.verdict == "not-significant":
+        lines.append("The wheel works, but is not shown to be faster than a plain build.")
+    if result.compared_on == "train":
+        lines.append("Compared on the training command: give --eval for a fair figure.")
+    lines.append(
+        f"{result.profiled_functions} of {result.functions} functions had a profile "
+        f"({result.profiled_share:.0%}), with {result.compiler}"
+    )
+    paths = {"wheel": result.artifact, "profile": result.profile, "report": result.report}
+    lines += [f"{name + ':':9}{path}" for name, path in paths.items() if path]
+    return document, "\n".join(lines)

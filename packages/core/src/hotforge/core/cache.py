@@ -1,0 +1,92 @@
+"""The cache: folders that are built once, under a lock, and never change afterwards."""
+
+import hashlib
+import json
+import os
+import re
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from hotforge.core import files, locks, places
+from hotforge.core.errors import MissingError
+
+_PLAIN_PATH = re.compile(r"[A-Za-z0-9_./+-]+")
+
+
+def key(*facts: object) -> str:
+    """A name for everything that affects an entry."""
+    text = json.dumps(facts, sort_keys=True, default=os.fspath)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Cache:
+    root: Path
+
+    def entry(self, kind: str, name: str, fill: Callable[[Path], object]) -> Path:
+        """The entry's folder. If there is none, `fill` gets an empty one to make it in."""
+        target = self.root / "entries" / kind / name
+        if not target.is_dir():
+            lock = self.root / "locks" / f"{kind}-{name}"
+            with locks.exclusive(lock, f"another run to finish the same {kind}"):
+                if not target.is_dir():
+                    self._publish(target, fill)
+        os.utime(target)
+        return target
+
+    def _publish(self, target: Path, fill: Callable[[Path], object]) -> None:
+        staging = Path(tempfile.mkdtemp(dir=self.root / "tmp"))
+        try:
+            fill(staging)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            staging.rename(target)
+        finally:
+            files.remove_tree(staging)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A temporary folder whose path is safe in PATH, makefiles and compiler flags."""
+        homes = (str(self.root / "tmp"), os.path.realpath(tempfile.gettempdir()))
+        home = next(filter(_PLAIN_PATH.fullmatch, homes), "/tmp")
+        folder = Path(tempfile.mkdtemp(prefix="hotforge-", dir=home)).resolve()
+        try:
+            yield folder
+        finally:
+            files.remove_tree(folder)
+
+    def new_log(self, name: str) -> Path:
+        stamp = time.strftime("%Y%m%d-%H%M%S")
+        return self.root / "logs" / f"{stamp}-{name}-{os.urandom(3).hex()}.log"
+
+    def busy(self) -> AbstractContextManager[None]:
+        """Held during heavy work, which would spoil another run's timings."""
+        return locks.shared(self.root / "quiet.lock", "another run to finish timing")
+
+    def quiet(self) -> AbstractContextManager[None]:
+        """Held while timing: no other run that uses this cache builds or times meanwhile."""
+        return locks.exclusive(self.root / "quiet.lock", "other runs to finish, before timing")
+
+
+@contextmanager
+def opened(*, alone: bool = False) -> Iterator[Cache]:
+    """Use the cache. Nothing is pruned until the block ends; `alone` is for pruning."""
+    root = Path(places.cache_root())
+    with ExitStack() as stack:
+        try:
+            places.make_private(str(root))
+            if alone:
+                stack.enter_context(locks.exclusive(root / "use.lock", "runs that use the cache"))
+            else:
+                stack.enter_context(locks.shared(root / "use.lock", "cache.prune to finish"))
+            for name in ("locks", "logs", "tmp"):
+                (root / name).mkdir(exist_ok=True)
+        except OSError as error:
+            raise MissingError(
+                f"cannot use the cache {root}: {error.strerror}",
+                "set HOTFORGE_CACHE_DIR to a folder that you own and can write to",
+            ) from error
+        yield Cache(root)

@@ -1,0 +1,61 @@
+"""The errors that users see. Each one knows its exit status."""
+
+import sys
+from collections.abc import Iterable
+
+
+class HotforgeError(Exception):
+    """The work failed. `cause` says why and `fix` says what to do about it."""
+
+    exit_status = 1
+
+    def __init__(self, cause: str, fix: str = "") -> None:
+        super().__init__(cause, fix)
+        self.cause = cause
+        self.fix = fix
+
+    def __str__(self) -> str:
+        return f"{self.cause}\nFix: {self.fix}" if self.fix else self.cause
+
+
+class UsageError(HotforgeError):
+    """An argument or a setting is wrong."""
+
+    exit_status = 2
+
+
+class MissingError(HotforgeError):
+    """The machine lacks something."""
+
+    exit_status = 3
+
+
+class CommandError(HotforgeError):
+    """A command could not start, failed or ran out of time."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The fix for a misspelt name."""
+    import difflib
+
+    names = sorted(known)
+    if close := difflib.get_close_matches(word, names):
+        return f"did you mean {' or '.join(close)}?"
+    return f"use one of: {', '.join(names)}"
+
+
+def raise_missing(missing: Iterable[MissingError]) -> None:
+    """Report everything that the machine lacks in one error, if it lacks anything."""
+    if errors := list(missing):
+        raise MissingError(
+            "\n".join(error.cause for error in errors),
+            "; ".join(dict.fromkeys(error.fix for error in errors if error.fix)),
+        )
+
+
+def require_linux() -> None:
+    if not sys.platform.startswith("linux"):
+        raise MissingError(
+            f"hotforge needs Linux, and this is {sys.platform}",
+            "run it in a Linux container, a virtual machine or WSL",
+        )

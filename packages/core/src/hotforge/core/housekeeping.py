@@ -1,0 +1,52 @@
+"""What the cache holds, and making it smaller."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from hotforge.core import cache, files, places
+
+
+@dataclass(frozen=True)
+class Item:
+    kind: str
+    path: Path
+    size: int
+    last_used: float
+
+
+def contents() -> list[Item]:
+    """Entries, logs and scratch folders, the longest unused first."""
+    root = Path(places.cache_root())
+    items = []
+    for path in (*root.glob("entries/*/*"), *root.glob("logs/*"), *root.glob("tmp/*")):
+        try:
+            info = path.lstat()
+        except FileNotFoundError:
+            continue
+        if not path.is_symlink() and not path.parent.is_symlink():
+            size = files.tree_size(path) if path.is_dir() else info.st_size
+            items.append(Item(path.parent.name, path, size, info.st_mtime))
+    return sorted(items, key=lambda item: item.last_used)
+
+
+def prune(*, max_age: float, max_size: int | None = None, dry_run: bool = False) -> list[Item]:
+    """Remove what dead runs left, what is unused for `max_age` seconds, then the oldest."""
+    with cache.opened(alone=True) as store:
+        items = sorted(contents(), key=lambda item: item.kind != "tmp")
+        size = sum(item.size for item in items)
+        doomed = []
+        for item in items:
+            too_big = max_size is not None and size > max_size
+            if item.kind == "tmp" or too_big or time.time() - item.last_used >= max_age:
+                doomed.append(item)
+                size -= item.size
+        if not dry_run:
+            for item in doomed:
+                if item.path.is_dir():
+                    # Moved first, so that a prune that is killed leaves no half entry.
+                    files.remove_tree(item.path.rename(store.root / "tmp" / item.path.name))
+                else:
+                    item.path.unlink()
+            files.remove_tree(store.root / "locks")
+        return doomed

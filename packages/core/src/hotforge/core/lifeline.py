@@ -1,0 +1,69 @@
+"""Ends this process's commands if the process itself is killed.
+
+A shell in a group of its own reads the list of live process groups from a pipe. The kernel
+closes that pipe however this process ends, SIGKILL included, and the shell kills the last list.
+"""
+
+import os
+import threading
+
+_WATCHER = 'while read -r line; do live=$line; done; [ -z "$live" ] || kill -9 $live'
+
+
+class _Lifeline:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.groups: set[int] = set()
+        self.pipe: int | None = None
+
+    def tell(self) -> None:
+        line = " ".join(f"-{group}" for group in self.groups).encode() + b"\n"
+        try:
+            os.write(self.start(), line)
+        except BrokenPipeError:
+            self.close()
+            os.write(self.start(), line)
+
+    def start(self) -> int:
+        if self.pipe is None:
+            reader, self.pipe = os.pipe()
+            actions: list[tuple[object, ...]] = [(os.POSIX_SPAWN_DUP2, reader, 0)]
+            actions += [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)]
+            os.posix_spawn("/bin/sh", ["sh", "-c", _WATCHER], {}, file_actions=actions, setpgroup=0)
+            os.close(reader)
+        return self.pipe
+
+    def close(self) -> None:
+        if self.pipe is not None:
+            os.close(self.pipe)
+            self.pipe = None
+
+
+_current = _Lifeline()
+
+
+def _forget_parent() -> None:
+    global _current
+    _current.close()
+    _current = _Lifeline()
+
+
+os.register_at_fork(after_in_child=_forget_parent)
+
+
+def prepare() -> None:
+    """Start the watcher now, so that starting it does not disturb a timed command."""
+    with _current.lock:
+        _current.start()
+
+
+def hold(group: int) -> None:
+    with _current.lock:
+        _current.groups.add(group)
+        _current.tell()
+
+
+def release(group: int) -> None:
+    with _current.lock:
+        _current.groups.discard(group)
+        _current.tell()

@@ -1,0 +1,176 @@
+"""The one place that starts commands."""
+
+import os
+import select
+import shlex
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from hotforge.core import lifeline, parallel, shutdown
+from hotforge.core.errors import CommandError
+
+KEPT_BYTES = 64 << 20
+"""How much of each stream, counted from its end, stays in memory. The log has all of it."""
+
+_SHELL = ("/bin/sh", "-c")
+
+
+@dataclass(frozen=True)
+class Finished:
+    argv: tuple[str, ...]
+    cwd: Path | None
+    log: Path | None
+    status: int
+    """The exit status, or minus the signal's number."""
+    timed_out: bool
+    stdout: str
+    stderr: str
+    wall: float
+    cpu: float
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0 and not self.timed_out
+
+    def check(self, what: str = "a command", fix: str = "") -> "Finished":
+        """Raise unless the command succeeded, showing it so that it can be pasted."""
+        if self.ok:
+            return self
+        how = f"timed out after {self.wall:.1f} s" if self.timed_out else ending(self.status)
+        lines = [f"{what} {how}:", f"  {pasteable(self.argv, self.cwd)}"]
+        tail = self.stdout.splitlines()[-10:] + self.stderr.splitlines()[-25:]
+        lines += [f"  | {line[:400]}" for line in tail]
+        if self.log:
+            lines.append(f"Log: {self.log}")
+        raise CommandError("\n".join(lines), fix)
+
+
+def ending(status: int) -> str:
+    if status >= 0:
+        return f"failed with exit status {status}"
+    return f"was killed by signal {-status} ({signal.strsignal(-status)})"
+
+
+def shell(line: str) -> tuple[str, ...]:
+    """The arguments that run a command line. Only for lines that the user wrote."""
+    return (*_SHELL, line)
+
+
+def pasteable(argv: Sequence[str], cwd: Path | None = None) -> str:
+    line = argv[2] if tuple(argv[:-1]) == _SHELL else shlex.join(argv)
+    return f"cd {shlex.quote(str(cwd))} && {line}" if cwd else line
+
+
+def run(
+    argv: Sequence[str | os.PathLike[str]],
+    *,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+    log: Path | None = None,
+    grace: float = shutdown.GRACE_SECONDS,
+) -> Finished:
+    """Run a command in its own process group, without input, and leave none of it running."""
+    args = tuple(map(os.fspath, argv))
+    with ExitStack() as stack:
+        sink = None
+        if log:
+            sink = stack.enter_context(log.open("ab", buffering=0))
+            sink.write(os.fsencode(f"$ {pasteable(args, cwd)}\n"))
+        child = _Child(args, cwd, env, sink)
+        try:
+            ended = child.follow(timeout)
+        finally:
+            child.close(grace)
+    stdout, stderr = (kept.decode(errors="replace") for kept in child.output.values())
+    return Finished(args, cwd, log, child.status, not ended, stdout, stderr, child.wall, child.cpu)
+
+
+class _Child:
+    """A running command. A thread waits for it, so that its end is timed exactly."""
+
+    def __init__(
+        self,
+        args: tuple[str, ...],
+        cwd: Path | None,
+        env: Mapping[str, str] | None,
+        sink: IO[bytes] | None,
+    ) -> None:
+        lifeline.prepare()
+        self.sink = sink
+        self.status, self.wall, self.cpu = -signal.SIGKILL.value, 0.0, 0.0
+        self.started = time.perf_counter()
+        try:
+            self.popen = subprocess.Popen(
+                args,
+                cwd=cwd,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise CommandError(
+                f"cannot start {pasteable(args, cwd)}: {error.strerror}",
+                f"check that {error.filename or args[0]} exists and may be run",
+            ) from error
+        lifeline.hold(self.popen.pid)
+        self.streams = [each for each in (self.popen.stdout, self.popen.stderr) if each]
+        self.output = {stream.fileno(): bytearray() for stream in self.streams}
+        self.ended, bell = os.pipe()
+        self.poll = select.poll()
+        for fd in (*self.output, self.ended):
+            self.poll.register(fd, select.POLLIN)
+        self.waiter = threading.Thread(target=self._wait, args=(bell,), daemon=True)
+        self.waiter.start()
+
+    def _wait(self, bell: int) -> None:
+        try:
+            _, status, usage = os.wait4(self.popen.pid, 0)
+            self.wall = time.perf_counter() - self.started
+            self.cpu = usage.ru_utime + usage.ru_stime
+            self.popen.returncode = self.status = os.waitstatus_to_exitcode(status)
+        finally:
+            os.close(bell)
+
+    def follow(self, timeout: float | None) -> bool:
+        """Collect output until the command ends (True) or its time does (False)."""
+        while timeout is None or time.perf_counter() - self.started < timeout:
+            parallel.raise_if_cancelled()
+            if self.ended in self._read(50):
+                self.waiter.join()
+                return True
+        return False
+
+    def _read(self, milliseconds: int) -> list[int]:
+        ready = [fd for fd, _ in self.poll.poll(milliseconds)]
+        for fd in ready:
+            if fd != self.ended and (data := os.read(fd, 1 << 20)):
+                self.output[fd] += data
+                del self.output[fd][:-KEPT_BYTES]
+                if self.sink:
+                    self.sink.write(data)
+            else:
+                self.poll.unregister(fd)
+        return ready
+
+    def close(self, grace: float) -> None:
+        try:
+            if self.waiter.is_alive() or shutdown.group_exists(self.popen.pid):
+                shutdown.stop(self.popen.pid, grace)
+                self.waiter.join(shutdown.GRACE_SECONDS)
+            # One read empties a pipe. Waiting for its end would hang on a daemon that holds it.
+            self._read(0)
+        finally:
+            lifeline.release(self.popen.pid)
+            os.close(self.ended)
+            for stream in self.streams:
+                stream.close()

@@ -1,0 +1,123 @@
+"""Settings: a flag, then a HOTFORGE_* variable, then the settings file."""
+
+import math
+import os
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from hotforge.core.errors import UsageError, suggest
+
+VERSION = 1
+
+Reader = Callable[[object], object]
+"""Converts a value as it was typed or saved. Its `ValueError` says what was expected."""
+
+Schema = Mapping[str, Mapping[str, Reader]]
+"""Section, then key."""
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("some text")
+    return value
+
+
+def texts(value: object) -> tuple[str, ...]:
+    return tuple(map(text, value if isinstance(value, list | tuple) else [value]))
+
+
+def switch(value: object) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
+        raise ValueError("true or false")
+    return word in ("1", "true", "yes", "on")
+
+
+def number(value: object) -> float:
+    try:
+        result = float(str(value))
+    except ValueError:
+        result = math.nan
+    if not 0 <= result < math.inf:
+        raise ValueError("a number that is not negative, such as 30 or 0.5")
+    return result
+
+
+def count(value: object) -> int:
+    if not str(value).strip().isdecimal():
+        raise ValueError("a whole number")
+    return int(str(value))
+
+
+def convert(reader: Reader, value: object, where: str) -> Any:
+    try:
+        return reader(value)
+    except ValueError as expected:
+        raise UsageError(f"{where} cannot be {value!r}", f"give {expected}") from None
+
+
+def resolve(schema: Schema, section: str, flags: Mapping[str, object]) -> dict[str, Any]:
+    """The value of each of `flags` that is set anywhere. Keys are spelt as Python names."""
+    origin, saved = _read_file(schema)
+    _check_variables(schema, section)
+    result = {}
+    for name, flag in flags.items():
+        key = name.replace("_", "-")
+        variable = _variable(section, key)
+        for where, value in (
+            (f"--{key}", None if flag is False or flag == [] else flag),
+            (variable, os.environ.get(variable) or None),
+            (f"{section}.{key} in {origin}", saved.get(section, {}).get(key)),
+        ):
+            if value is not None:
+                result[name] = convert(schema[section][key], value, where)
+                break
+    return result
+
+
+def _variable(section: str, key: str) -> str:
+    return f"HOTFORGE_{section}_{key}".upper().replace("-", "_")
+
+
+def _check_variables(schema: Schema, section: str) -> None:
+    known = [_variable(section, key) for key in schema[section]]
+    for name in os.environ:
+        if name.startswith(_variable(section, "")) and name not in known:
+            raise UsageError(f"the variable {name} is no setting", suggest(name, known))
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise UsageError(
+            f"cannot read {path}: {error}", "correct it, and save it as TOML in UTF-8"
+        ) from None
+
+
+def _read_file(schema: Schema) -> tuple[Path, dict[str, Any]]:
+    path, saved = Path("hotforge.toml"), {}
+    if path.is_file():
+        saved = read_toml(path)
+    elif (path := Path("pyproject.toml")).is_file():
+        tool = read_toml(path).get("tool")
+        saved = tool.get("hotforge", {}) if isinstance(tool, dict) else {}
+    if not isinstance(saved, dict):
+        raise UsageError(f"tool.hotforge in {path} is not a table", "write [tool.hotforge.pgo]")
+    if (version := saved.pop("version", VERSION)) != VERSION:
+        raise UsageError(
+            f"{path} holds settings of version {version!r}; this hotforge reads version {VERSION}",
+            "upgrade hotforge, or correct `version`",
+        )
+    for section, table in saved.items():
+        if section not in schema or not isinstance(table, dict):
+            homes = [f"move it under [{name}]" for name in schema if section in schema[name]]
+            fix = " or ".join(homes) or suggest(f"[{section}]", (f"[{s}]" for s in schema))
+            raise UsageError(f"unknown setting {section!r} in {path}", fix)
+        for key in table.keys() - schema[section].keys():
+            raise UsageError(
+                f"unknown setting {section}.{key} in {path}", suggest(key, schema[section])
+            )
+    return path, saved

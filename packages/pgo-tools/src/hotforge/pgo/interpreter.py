@@ -1,0 +1,56 @@
+"""The Python that a wheel is built for."""
+
+import json
+import os
+import shutil
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from hotforge.core import MissingError, files, process
+from hotforge.pgo import assets
+
+OLDEST = (3, 10)
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    executable: str
+    version: str
+    abi: str
+    variables: Mapping[str, str]
+    """The compiler and linker commands that Python was built with."""
+
+    def identity(self) -> object:
+        return self.executable, files.identity(self.executable)
+
+
+def find(name: str | None) -> Interpreter:
+    """`name` is a path, a command or a version such as 3.12."""
+    name = name or sys.executable
+    path = shutil.which(f"python{name}" if name[0].isdigit() and "/" not in name else name)
+    fix = "give --python the path of a Python {}.{} or later".format(*OLDEST)
+    if path is None:
+        raise MissingError(f"there is no Python {name!r}", fix)
+    answer = process.run([path, "-I", assets.FOLDER / "describe_python.py"], timeout=60)
+    try:
+        facts = json.loads(answer.stdout.splitlines()[-1])
+        version = ".".join(map(str, facts["version"]))
+    except (ValueError, LookupError, TypeError):
+        said = answer.stderr.strip().splitlines()[:1] or ["it gave no answer"]
+        raise MissingError(f"{path} is not a working Python: {said[0]}", fix) from None
+    if tuple(facts["version"]) < OLDEST:
+        raise MissingError(f"{path} is Python {version}, which is too old", fix)
+    if not Path(facts["include"], "Python.h").is_file():
+        raise MissingError(
+            f"{path} has no Python.h in {facts['include']}",
+            "install its headers (Debian: apt install python3-dev)",
+        )
+    return Interpreter(facts["executable"], version, facts["abi"], facts["variables"])
+
+
+def clean_environment() -> dict[str, str]:
+    """The caller's environment, less what would make a venv see another Python's packages."""
+    foreign = ("PYTHONHOME", "PYTHONPATH", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_USER")
+    return {name: value for name, value in os.environ.items() if name not in foreign}

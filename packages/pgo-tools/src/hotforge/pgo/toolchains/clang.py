@@ -1,0 +1,89 @@
+"""Profiles with clang."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Self
+
+from hotforge.core import MissingError, process
+from hotforge.pgo.toolchains.base import NOWHERE, Compilation, Compiler, Misses
+
+_MERGED = "merged.profdata"
+_FUNCTION = re.compile(
+    r"^(.+)\n# Func Hash:\n\d+\n# Num Counters:\n\d+\n# Counter Values:\n((?:\d+\n)*)", re.MULTILINE
+)
+
+
+@dataclass(frozen=True)
+class Clang:
+    compiler: Compiler
+    profdata: str
+
+    names_units: ClassVar[bool] = False
+    version_parts: ClassVar[int] = 1
+    tuning: ClassVar[tuple[str, ...]] = ()
+    runtime_fix: ClassVar[str] = (
+        "install clang's profile runtime (Debian: apt install libclang-rt-N-dev), and lld for --lto"
+    )
+
+    @classmethod
+    def around(cls, compiler: Compiler) -> Self:
+        major = compiler.version[0]
+        beside = os.path.join(os.path.dirname(os.path.realpath(compiler.cc)), "llvm-profdata")
+        chosen = os.environ.get("LLVM_PROFDATA")
+        others = []
+        for name in [chosen] if chosen else [beside, f"llvm-profdata-{major}", "llvm-profdata"]:
+            if path := shutil.which(name):
+                said = process.run([path, "merge", "--version"], timeout=60).stdout
+                version = re.search(r"LLVM version (\d+)", said)
+                if version and int(version[1]) == major:
+                    return cls(compiler, path)
+                others.append(f"; {path} is version {version[1] if version else 'unknown'}")
+        raise MissingError(
+            f"{compiler} needs llvm-profdata of version {major}{''.join(others)}",
+            f"install it (Debian: apt install llvm-{major}), or set LLVM_PROFDATA to its path",
+        )
+
+    def lto_flags(self) -> list[str]:
+        return ["-flto=thin", "-fuse-ld=lld", "-Qunused-arguments"]
+
+    def generate_flags(self) -> list[str]:
+        return [f"-fprofile-generate={NOWHERE}", "-fprofile-update=atomic", "-Qunused-arguments"]
+
+    def use_flags(self, profile: Path) -> list[str]:
+        return [
+            f"-fprofile-use={profile / _MERGED}",
+            "-Wbackend-plugin",
+            "-Wno-error=backend-plugin",
+            "-Qunused-arguments",
+            "-fno-color-diagnostics",
+        ]
+
+    def counting_into(self, raw: Path) -> dict[str, str]:
+        # With %m each process adds its counts to one file per binary, under a lock.
+        return {"LLVM_PROFILE_FILE": str(raw / "%m.profraw")}
+
+    def merge(self, raw: Path, profile: Path) -> None:
+        if written := [path for path in sorted(raw.glob("*.profraw")) if path.stat().st_size]:
+            process.run([self.profdata, "merge", "-o", profile / _MERGED, *written]).check(
+                "merging the profile", "train again, and let every process end by itself"
+            )
+
+    def counts(self, profile: Path) -> dict[str, int]:
+        if not (profile / _MERGED).exists():
+            return {}
+        dump = process.run([self.profdata, "merge", "--text", "-o", "-", profile / _MERGED])
+        result: dict[str, int] = {}
+        for name, values in _FUNCTION.findall(dump.check("reading the profile").stdout):
+            result[name] = result.get(name, 0) + sum(map(int, values.split()))
+        return result
+
+    def misses(self, counts: Mapping[str, int], built: Sequence[Compilation]) -> Misses:
+        # A static function's name starts with its file's, as the command line spelt it.
+        sources = {source for each in built for source in each.sources}
+        owners = [re.match(r"(.*)[:;]", name) for name, count in counts.items() if count]
+        mismatches = [line for each in built for line in each.warnings if "mismatch)" in line]
+        return Misses(mismatches, sum(1 for owner in owners if owner and owner[1] not in sources))

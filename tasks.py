@@ -1,0 +1,65 @@
+"""hotforge's tasks, and those of the repository itself."""
+
+import os
+import sys
+from pathlib import Path
+
+from invoke import Context
+
+from hotforge import cli
+from hotforge.cli import contract, program
+
+ROOT = Path(__file__).resolve().parent
+
+
+def _become(*args: str | Path, cwd: Path = ROOT) -> None:
+    """Hand the terminal, the signals and the exit status to another Python program."""
+    os.chdir(cwd)
+    os.execv(sys.executable, [sys.executable, *args])
+
+
+def _passed_on() -> list[str]:
+    return sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
+
+
+@contract.task({"session": "A nox session, such as core-3.12. Repeatable."}, ("session",))
+def test(_: Context, session: list[str] | None = None) -> None:
+    """Run the tests through nox. Arguments after -- go to pytest."""
+    chosen = ["--sessions", *session] if session else ["--tags", "test"]
+    _become("-m", "nox", *chosen, "--", *_passed_on())
+
+
+@contract.task({})
+def lint(_: Context) -> None:
+    """Run ruff, the import rules and mypy."""
+    _become("-m", "nox", "--sessions", "lint", "types")
+
+
+@contract.task({"name": "A script in benchmarks/, without .py. Default: pgo."})
+def bench(_: Context, name: str = "pgo") -> None:
+    """Run a benchmark. Arguments after -- go to it."""
+    _become(ROOT / "benchmarks" / f"{name}.py", *_passed_on(), cwd=Path.cwd())
+
+
+@contract.task({})
+def demo(_: Context) -> None:
+    """Optimise the regex package from PyPI, and show the result."""
+    train, evaluate = (f"python examples/workloads.py regex {each}" for each in ("train", "eval"))
+    _become(
+        *("-m", "hotforge.cli", "pgo.build", "--source", "regex", "--out", "dist"),
+        *("--train", train, "--eval", evaluate, "--metric", "stdout", "--budget", "20"),
+    )
+
+
+@contract.task({})
+def lock(_: Context) -> None:
+    """Write requirements.lock anew from pyproject.toml."""
+    _become("-m", "nox", "--sessions", "lock")
+
+
+namespace = cli.namespace()
+for own in (test, lint, bench, demo, lock):
+    namespace.add_task(own)
+
+if __name__ == "__main__":
+    program.main(namespace, "./forge")
