@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parent
 def _become(*args: str | Path, cwd: Path = ROOT) -> None:
     """Hand the terminal, the signals and the exit status to another Python program."""
     os.chdir(cwd)
-    os.execv(sys.executable, [sys.executable, *args])
+    os.execv(sys.executable, [sys.executable, *map(str, args)])
 
 
 def _passed_on() -> list[str]:

@@ -2,7 +2,7 @@
 
 from invoke import Collection
 
-from hotforge.cli import cache_tasks, pgo_tasks
+from hotforge.cli import cache_tasks, pgo_tasks, probe_tasks
 
 __all__ = ["namespace"]
 
@@ -12,4 +12,6 @@ def namespace() -> Collection:
     root = Collection()
     for name, module in (("pgo", pgo_tasks), ("cache", cache_tasks)):
         root.add_collection(Collection.from_module(module, name=name))
+    root.add_task(probe_tasks.doctor)
+    root.add_collection(Collection("probes", probe_tasks.record))
     return root

@@ -8,8 +8,17 @@ from invoke import Collection, Exit, ParseError, Program
 from hotforge.cli import namespace
 from hotforge.core.errors import suggest
 
+_OWN_OPTIONS = ("complete", "print-completion-script", "help", "list", "version")
+
 
 class _Program(Program):
+    def print_help(self) -> None:
+        """Without invoke's options for running shell commands, which no task here follows."""
+        print(f"Usage: {self.binary} TASK [FLAGS]\n\nOptions:\n")
+        context = self.initial_context
+        self.print_columns([context.help_for(f"--{name}") for name in _OWN_OPTIONS])
+        self.list_tasks()
+
     def print_version(self) -> None:
         from importlib.metadata import distributions
 
@@ -29,6 +38,8 @@ class _Program(Program):
             raise Exit(self._usage(str(error)), 2) from None
 
     def parse_cleanup(self) -> None:
+        if self.args.dry.value:
+            raise Exit("error: --dry would not stop the task from running\nFix: use --dry-run", 2)
         try:
             super().parse_cleanup()
         except ParseError as error:

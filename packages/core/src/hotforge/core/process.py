@@ -78,7 +78,7 @@ def run(
     grace: float = shutdown.GRACE_SECONDS,
 ) -> Finished:
     """Run a command in its own process group, without input, and leave none of it running."""
-    args = tuple(map(os.fspath, argv))
+    args = tuple(os.fspath(arg) for arg in argv)
     with ExitStack() as stack:
         sink = None
         if log:

@@ -2,12 +2,14 @@
 
 import json
 import shutil
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import build
+from pyproject_hooks import BuildBackendWarning
 
 from hotforge.core import HotforgeError, cache, files, process
 from hotforge.pgo import assets, interpreter, sources, variables, venvs, wheels, wrappers
@@ -93,6 +95,8 @@ def _workspace(
     project: Project, injection: Injection, what: str, log: Path
 ) -> Iterator[tuple[build.ProjectBuilder, Path]]:
     plan = project.plan
+    # These are for the project's authors, and would bury hotforge's own warnings.
+    warnings.filterwarnings("ignore", category=BuildBackendWarning)
     with project.store.scratch() as root:
         folder = sources.working_copy(project.source, root / "src")
         venv = venvs.clone(project.tools, root / "env")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from hotforge import probes
 from hotforge.core import MissingError, UsageError
 from hotforge.core.errors import raise_missing, require_linux
 from hotforge.pgo import bundle as bundles
@@ -118,7 +119,7 @@ def make(request: Request) -> Plan:
         method=method,
         cwd=Path.cwd(),
         out=out,
-        jobs=len(os.sched_getaffinity(0)),
+        jobs=probes.probe("cpus").value or 1,
         salt=os.urandom(8).hex() if request.fresh else "",
         notes=tuple(notes),
     )
@@ -160,11 +161,11 @@ def _tools(
         versioned = f"{bundle.compiler_family}-{bundle.compiler_version[0]}"
         compiler = versioned if shutil.which(versioned) else bundle.compiler_family
     try:
-        python = interpreter.find(request.python and os.fspath(request.python))
+        python = interpreter.find(os.fspath(request.python or ""))
     except MissingError as error:
         missing.append(error)
     try:
-        toolchain = toolchains.find(compiler)
+        toolchain = toolchains.find(compiler, lto=request.lto, instrumenting=bundle is None)
     except MissingError as error:
         missing.append(error)
     if origin.kind == "git" and not shutil.which("git"):

@@ -1,5 +1,6 @@
 """Unpacks a source archive, refusing one that escapes its folder or expands too far."""
 
+import gzip
 import lzma
 import os
 import shutil
@@ -48,13 +49,15 @@ def unpack(archive: Path, folder: Path) -> Path:
                 _write(_checked(_zip_members(zipped)), folder)
         else:
             with tarfile.open(archive) as tar:
-                _write(_checked(_tar_members(tar)), folder)
+                members = _checked(_tar_members(tar))
+                _read_to_end(tar)
+                _write(members, folder)
     except _Refusal as why:
         raise HotforgeError(
             f"refusing {archive.name}: {why}",
             "if you trust it, unpack it yourself and give the folder as --source",
         ) from None
-    except (*_BROKEN, *_CLASH, KeyError) as problem:
+    except (*_BROKEN, *_CLASH, gzip.BadGzipFile, KeyError) as problem:
         raise HotforgeError(
             f"{archive.name} is not a whole archive: {str(problem).splitlines()[0]}",
             "download or build it again",
@@ -75,6 +78,14 @@ def _tar_members(tar: tarfile.TarFile) -> Iterator[_Member]:
             reader = partial(tar.extractfile, info)
         link = info.linkname if info.issym() else None
         yield _Member(info.name, size, info.mode, info.mtime, reader, link)
+
+
+def _read_to_end(tar: tarfile.TarFile) -> None:
+    """tarfile takes a damaged header for the end. The checksum of the compression tells."""
+    for _ in range(MAX_BYTES >> 20):
+        if not tar.fileobj.read(1 << 20):
+            return
+    raise _Refusal(f"it expands past the limit of {MAX_BYTES >> 30} GiB")
 
 
 def _zip_members(zipped: zipfile.ZipFile) -> Iterator[_Member]:

@@ -36,9 +36,8 @@ def listing(root: Path, skipped: Sequence[Path] = ()) -> list[str]:
                 continue
             if _stays_link(root, path) or path.is_file():
                 yield name
-            elif path.is_dir() and not any(each.is_relative_to(real) for each in above):
-                if not any((path / mark).exists() for mark in _MARKS_OF_OUTPUT):
-                    yield from walk(path, (*above, real))
+            elif _holds_source(path) and not any(each.is_relative_to(real) for each in above):
+                yield from walk(path, (*above, real))
 
     try:
         return list(walk(root, (root,)))
@@ -46,6 +45,10 @@ def listing(root: Path, skipped: Sequence[Path] = ()) -> list[str]:
         raise HotforgeError(
             f"cannot read {error.filename}", "make it readable, or move it out of the source"
         ) from None
+
+
+def _holds_source(path: Path) -> bool:
+    return path.is_dir() and not any((path / mark).exists() for mark in _MARKS_OF_OUTPUT)
 
 
 def _stays_link(root: Path, path: Path) -> bool:

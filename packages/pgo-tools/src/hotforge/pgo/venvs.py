@@ -38,7 +38,13 @@ def template(
     """A cached venv with `requirements`, and with what the wheel `beside` depends on."""
     needs = beside.requirements if beside else ()
 
-    def fill(folder: Path) -> None:
+    def fill(entry: Path) -> None:
+        with store.scratch() as folder:  # The venv module refuses some of the cache's paths.
+            populate(folder)
+            for child in folder.iterdir():
+                shutil.move(child, entry)
+
+    def populate(folder: Path) -> None:
         create = [plan.python.executable, "-I", "-m", "venv", "--without-pip", str(folder)]
         process.run(create).check("making a venv", "install Python's venv module")
         for script in (folder / "bin").glob("[aA]ctivate*"):

@@ -60,9 +60,11 @@ def runtime_object(store: cache.Cache, toolchain: Toolchain, flags: tuple[str, .
         compiled = process.run([cc, "-O1", "-fPIC", "-c", source, "-o", "runtime.o"], cwd=folder)
         compiled.check("compiling hotforge's runtime", "install the C library's headers")
         (folder / "main.c").write_text("int main(void) { return 0; }\n")
-        process.run([cc, *flags, "-fsyntax-only", "main.c"], cwd=folder).check(
-            "trying the flags", "correct --cflags"
-        )
+        if not (tried := process.run([cc, *flags, "-fsyntax-only", "main.c"], cwd=folder)).ok:
+            raise UsageError(
+                f"{toolchain.compiler} refuses the flags:\n{tried.stderr.strip()}",
+                "correct --cflags",
+            )
         link = [cc, *flags, *toolchain.generate_flags(), "main.c", "runtime.o", "-pthread"]
         if not (linked := process.run(link, cwd=folder)).ok:
             raise MissingError(

@@ -14,6 +14,10 @@
 #include <unistd.h>
 
 #ifdef __clang__
+/* Defining this keeps clang's runtime from saving at exit by itself. A second save would merge the
+ * file into the counters again, doubling all earlier processes' counts. */
+__attribute__((visibility("hidden"))) int __llvm_profile_runtime;
+void __llvm_profile_initialize_file(void);
 int __llvm_profile_dump(void);
 void __llvm_profile_reset_counters(void);
 #define dump_counters __llvm_profile_dump
@@ -81,6 +85,9 @@ static void after_fork(void) {
 
 __attribute__((constructor)) static void start(void) {
     struct sigaction action = {0}, current;
+#ifdef __clang__
+    __llvm_profile_initialize_file();
+#endif
     sigaddset(&action.sa_mask, SIGTERM);
     action.sa_handler = on_save_signal;
     sigaction(SAVE_SIGNAL, &action, &next_library);

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import ClassVar, Protocol, Self
 
 from hotforge.core import files
+from hotforge.probes import Result
+from hotforge.probes.builtin import compilers
 
 NOWHERE = "/dev/null/hotforge"
 """Compiled in as the profile's folder, so that only the environment can name a real one."""
@@ -58,8 +60,8 @@ class Toolchain(Protocol):
     def compiler(self) -> Compiler: ...
 
     @classmethod
-    def around(cls, compiler: Compiler) -> Self:
-        """Find the compiler's other tools, or raise `MissingError`."""
+    def around(cls, compiler: Compiler, probed: Result[compilers.Compiler], lto: bool) -> Self:
+        """Raises `MissingError` if the compiler is too old or lacks a tool."""
 
     def lto_flags(self) -> list[str]: ...
 

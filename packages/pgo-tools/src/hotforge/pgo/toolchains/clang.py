@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,8 @@ from typing import ClassVar, Self
 
 from hotforge.core import MissingError, process
 from hotforge.pgo.toolchains.base import NOWHERE, Compilation, Compiler, Misses
+from hotforge.probes import Result, unmet
+from hotforge.probes.builtin import compilers
 
 _MERGED = "merged.profdata"
 _FUNCTION = re.compile(
@@ -30,22 +31,16 @@ class Clang:
     )
 
     @classmethod
-    def around(cls, compiler: Compiler) -> Self:
-        major = compiler.version[0]
-        beside = os.path.join(os.path.dirname(os.path.realpath(compiler.cc)), "llvm-profdata")
-        chosen = os.environ.get("LLVM_PROFDATA")
-        others = []
-        for name in [chosen] if chosen else [beside, f"llvm-profdata-{major}", "llvm-profdata"]:
-            if path := shutil.which(name):
-                said = process.run([path, "merge", "--version"], timeout=60).stdout
-                version = re.search(r"LLVM version (\d+)", said)
-                if version and int(version[1]) == major:
-                    return cls(compiler, path)
-                others.append(f"; {path} is version {version[1] if version else 'unknown'}")
-        raise MissingError(
-            f"{compiler} needs llvm-profdata of version {major}{''.join(others)}",
-            f"install it (Debian: apt install llvm-{major}), or set LLVM_PROFDATA to its path",
-        )
+    def around(cls, compiler: Compiler, probed: Result[compilers.Compiler], lto: bool) -> Self:
+        if not probed.value or not probed.value.profdata:
+            raise MissingError(probed.reason, "; ".join(probed.fixes))
+        beside = os.path.join(os.path.dirname(os.path.realpath(compiler.cc)), "ld.lld")
+        if lto and not os.path.exists(beside) and unmet("linkers.lld"):
+            raise MissingError(
+                f"{compiler} needs lld for --lto",
+                f"install it (Debian: apt install lld-{compiler.version[0]})",
+            )
+        return cls(compiler, probed.value.profdata)
 
     def lto_flags(self) -> list[str]:
         return ["-flto=thin", "-fuse-ld=lld", "-Qunused-arguments"]

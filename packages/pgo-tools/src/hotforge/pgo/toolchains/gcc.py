@@ -9,6 +9,8 @@ from typing import ClassVar, Self
 from hotforge.core import HotforgeError, MissingError
 from hotforge.pgo.toolchains import gcda
 from hotforge.pgo.toolchains.base import NOWHERE, Compilation, Compiler, Misses
+from hotforge.probes import Result
+from hotforge.probes.builtin import compilers
 
 OLDEST = 11
 """The first with -fprofile-prefix-path and today's -dumpbase, which the stable names need."""
@@ -20,11 +22,11 @@ class Gcc:
 
     names_units: ClassVar[bool] = True
     version_parts: ClassVar[int] = 2
-    tuning: ClassVar[tuple[str, ...]] = ()
+    tuning: ClassVar[tuple[str, ...]] = ("-fno-plt", "-fno-semantic-interposition")
     runtime_fix: ClassVar[str] = "install gcc's libgcov.a (Debian: apt install libgcc-N-dev)"
 
     @classmethod
-    def around(cls, compiler: Compiler) -> Self:
+    def around(cls, compiler: Compiler, probed: Result[compilers.Compiler], lto: bool) -> Self:
         if compiler.version[0] < OLDEST:
             raise MissingError(
                 f"{compiler.cc} is {compiler}, and hotforge needs gcc {OLDEST} or later",
@@ -54,7 +56,7 @@ class Gcc:
             shutil.copy(path, profile)
 
     def counts(self, profile: Path) -> dict[str, int]:
-        result = {}
+        result: dict[str, int] = {}
         for path in profile.glob("*.gcda"):
             try:
                 found = gcda.counts(path.read_bytes())

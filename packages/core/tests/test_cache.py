@@ -1,0 +1,93 @@
+import errno
+import fcntl
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+from helpers import eventually
+from hotforge.core import MissingError, cache, housekeeping, places
+
+pytestmark = pytest.mark.usefixtures("own_cache")
+
+FILL = """
+import os, sys, time
+from hotforge.core import cache
+def fill(folder):
+    open("fills", "a").write("x")
+    (folder / "first").touch()
+    time.sleep(0.2)
+    if sys.argv[1:]:
+        os.kill(os.getpid(), 9)
+    (folder / "second").touch()
+with cache.opened() as store:
+    assert len(os.listdir(store.entry("thing", "key", fill))) == 2
+"""
+
+
+def add(name, size=1000, days_old=0):
+    with cache.opened() as store:
+        entry = store.entry("thing", name, lambda f: (f / "data").write_bytes(bytes(size)))
+    os.utime(entry, (0, entry.stat().st_mtime - days_old * 86400))
+    return entry
+
+
+def test_processes_at_once_fill_an_entry_once():
+    processes = [subprocess.Popen([sys.executable, "-c", FILL]) for _ in range(6)]
+    assert [process.wait() for process in processes] == [0] * 6
+    assert Path("fills").read_text() == "x"
+
+
+def test_a_killed_filler_leaves_no_entry_and_prune_takes_its_remains():
+    assert subprocess.call([sys.executable, "-c", FILL, "die"]) == -9
+    assert subprocess.call([sys.executable, "-c", FILL]) == 0
+    assert [item.kind for item in housekeeping.prune(max_age=86400)] == ["tmp"]
+
+
+def test_the_cache_is_private_and_follows_xdg(monkeypatch, tmp_path):
+    monkeypatch.delenv("HOTFORGE_CACHE_DIR")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert add("a").is_relative_to(tmp_path / "hotforge")
+    assert os.stat(places.cache_root()).st_mode & 0o777 == 0o700
+
+
+def test_prune_goes_by_age_then_size_and_spares_what_is_not_its_own(own_cache):
+    entries = [add(name, days_old=age) for name, age in (("a", 40), ("b", 2), ("c", 1))]
+    (own_cache / "mine").mkdir()
+    (own_cache / "mine/notes").write_text("keep")
+    (entries[0] / "link").symlink_to(own_cache / "mine")
+    os.utime(entries[0], (0, 0))
+    assert len(housekeeping.prune(max_age=0, dry_run=True)) == 3
+    assert len(housekeeping.prune(max_age=30 * 86400, max_size=1500)) == 2
+    assert [entry.exists() for entry in entries] == [False, False, True]
+    assert (own_cache / "mine/notes").read_text() == "keep"
+
+
+def test_prune_waits_for_runs_that_use_the_cache(caplog):
+    caplog.set_level("INFO")
+    entry = add("a", days_old=1)
+    pruner = threading.Thread(target=housekeeping.prune, kwargs={"max_age": 0})
+    with cache.opened():
+        pruner.start()
+        eventually(lambda: "waiting for runs" in caplog.text)
+        assert entry.exists()
+    pruner.join()
+    assert not entry.exists()
+
+
+def test_an_unusable_cache_names_the_variable(own_cache):
+    own_cache.touch()
+    with pytest.raises(MissingError, match="HOTFORGE_CACHE_DIR"):
+        add("a")
+
+
+def test_a_file_system_without_locks_is_explained(monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    with pytest.raises(MissingError, match="has no file locks"):
+        add("a")

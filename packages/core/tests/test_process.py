@@ -1,0 +1,72 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from helpers import alive, eventually, pid_in
+from hotforge.core import CommandError, parallel
+from hotforge.core.process import run, shell
+
+
+def test_arguments_stay_text_and_output_need_not_be_utf8():
+    finished = run(["printf", r"%s\377", "$HOME; `x`"])
+    assert (finished.ok, finished.stdout) == (True, "$HOME; `x`\ufffd")
+
+
+def test_large_output_is_whole():
+    assert len(run(["head", "-c", "3000000", "/dev/zero"]).stdout) == 3_000_000
+
+
+def test_a_failure_shows_the_command_the_end_of_its_output_and_the_log(tmp_path):
+    finished = run(shell("seq 100 >&2; exit 7"), cwd=tmp_path, log=Path("log"))
+    with pytest.raises(CommandError) as caught:
+        finished.check("counting", "count less")
+    lines = str(caught.value).splitlines()
+    assert lines[:2] == [
+        "counting failed with exit status 7:",
+        f"  cd {tmp_path} && seq 100 >&2; exit 7",
+    ]
+    assert lines[-3:] == ["  | 100", "Log: log", "Fix: count less"]
+    assert "\n1\n2\n" in Path("log").read_text()
+
+
+def test_a_missing_program_is_named():
+    with pytest.raises(CommandError, match="cannot start no-such-program"):
+        run(["no-such-program"])
+
+
+@pytest.mark.parametrize("prefix", ["", "setsid", "trap '' TERM;"])
+def test_a_timeout_leaves_no_grandchild(prefix):
+    finished = run(shell(f"{prefix} sleep 600 & echo $! > pid; wait"), timeout=0.5, grace=0.1)
+    assert finished.timed_out
+    assert not alive(pid_in("pid"))
+
+
+def test_what_a_finished_command_left_running_is_ended():
+    assert run(shell("sleep 600 & echo $! > pid")).ok
+    assert not alive(pid_in("pid"))
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_commands_end_with_the_process_that_started_them(number):
+    code = (
+        "import signal; signal.signal(2, signal.default_int_handler)\n"
+        "from hotforge.core.process import *; run(shell('sleep 600 & echo $! > pid; wait'))"
+    )
+    with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.DEVNULL) as parent:
+        pid = pid_in("pid")
+        os.kill(parent.pid, number)
+    assert eventually(lambda: not alive(pid))
+
+
+def test_a_failure_ends_the_calls_beside_it():
+    def fail():
+        pid_in("pid")
+        raise KeyError("first")
+
+    with pytest.raises(KeyError, match="first"):
+        parallel.side_by_side([lambda: run(shell("echo $$ > pid; sleep 600")), fail], 2)
+    assert not alive(pid_in("pid"))

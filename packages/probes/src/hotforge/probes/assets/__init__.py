@@ -1,0 +1,1 @@
+"""Files that probes hand to other programs."""

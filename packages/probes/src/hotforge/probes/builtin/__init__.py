@@ -1,0 +1,1 @@
+"""The probes. Each is a function from a `Host` to a `Result`, named in `registry`."""

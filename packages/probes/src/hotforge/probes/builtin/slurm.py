@@ -1,0 +1,39 @@
+"""Slurm's commands, and whether they have a cluster."""
+
+import os
+from typing import NamedTuple
+
+from hotforge.probes.host import Host, said
+from hotforge.probes.result import Result, degraded, missing, ok
+from hotforge.probes.text import version_in
+from hotforge.probes.tools import ASSETS
+
+_FOLDERS = ("/etc/slurm", "/etc/slurm-llnl", "/run/slurm/conf")
+
+
+class Slurm(NamedTuple):
+    version: str | None
+    sbatch: str
+    config: str | None
+    in_job: bool
+
+
+def slurm(host: Host) -> Result[Slurm]:
+    if not (sbatch := host.which("sbatch")):
+        return missing("sbatch is not on PATH", "install it (Debian: apt install slurm-client)")
+    text = said(host, [sbatch, "--version"], env={"SLURM_CONF": f"{ASSETS}/slurm.conf"})
+    prefix = os.path.dirname(os.path.dirname(host.realpath(sbatch)))
+    usual = [f"{folder}/slurm.conf" for folder in (*_FOLDERS, f"{prefix}/etc")]
+    chosen = host.env("SLURM_CONF")
+    config = next(filter(host.exists, [chosen] if chosen else usual), None)
+    value = Slurm(version_in(text), sbatch, config, host.is_set("SLURM_JOB_ID"))
+    name = f"Slurm {value.version}"
+    if not config and not host.is_set("SLURM_CONF_SERVER"):
+        fix = "set SLURM_CONF to the cluster's slurm.conf, or SLURM_CONF_SERVER to its controller"
+        return degraded(value, f"{name} has no slurm.conf", fix)
+    if not host.launch or not (scontrol := host.which("scontrol")):
+        return ok(value, f"{name}, controller not asked")
+    if " is UP" not in host.run([scontrol, "ping"], keep=" is UP", cached=False).text:
+        fix = "start slurmctld and munged; `scontrol ping` shows the state"
+        return degraded(value, f"{name}: its controller does not answer", fix)
+    return ok(value, f"{name}: its controller answers")

@@ -1,0 +1,149 @@
+"""All that a probe may know about a machine."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+from hotforge.probes.machine import Machine
+from hotforge.probes.result import Unknown
+
+DEFAULT_TIMEOUT = 20.0
+
+
+class Output(NamedTuple):
+    status: int
+    text: str
+    """stdout, then stderr."""
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0
+
+    @property
+    def complaint(self) -> str:
+        """The first line that says something."""
+        lines = (line.strip() for line in self.text.splitlines() if line.strip(" -=*\t"))
+        return next(lines, f"exit status {self.status}")[:200]
+
+
+class Host:
+    """This machine. With `root`, system folders such as /proc are read under that folder.
+
+    Every question goes through `_answer`, which is what recordings keep and replay.
+    """
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str] | None = None,
+        *,
+        environ: Mapping[str, str] | None = None,
+    ) -> None:
+        self._machine = Machine(root, environ)
+        self._evidence: list[str] = []
+        self._version: object = 1
+        self._deadline: float | None = None
+        self._launch = False
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "Host":
+        """The machine that `probes.record` saved."""
+        from hotforge.probes import recording
+
+        return recording.load(path)
+
+    def _answer(self, question: str, subject: Any, **options: Any) -> Any:
+        return getattr(self._machine, question)(subject, **options)
+
+    def _for_probe(self, version: object, deadline: float, launch: bool) -> Self:
+        view = object.__new__(type(self))
+        vars(view).update(vars(self))
+        view._evidence, view._version, view._deadline, view._launch = [], version, deadline, launch
+        return view
+
+    @property
+    def launch(self) -> bool:
+        """Whether the probe may take seconds to try the real thing."""
+        return bool(self._answer("launch", None, asked=self._launch))
+
+    def read(self, path: str, keep: str | None = None) -> str | None:
+        """A file's text, or only the matches of the pattern `keep`. None if it is unreadable."""
+        text: str | None = self._answer("read", path, keep=keep)
+        if text is not None:
+            self._evidence.append(f"{path}: {' '.join(text[:120].split())}")
+        return text
+
+    def names(self, folder: str, pattern: str) -> list[str]:
+        """The names in a folder that match the pattern in full, sorted."""
+        return list(self._answer("names", folder, keep=pattern))
+
+    def exists(self, path: str) -> bool:
+        if found := bool(self._answer("exists", path)):
+            self._evidence.append(f"{path} exists")
+        return found
+
+    def may_use(self, path: str) -> bool:
+        """Whether this process may read and write it."""
+        return bool(self._answer("may_use", path))
+
+    def realpath(self, path: str) -> str:
+        return str(self._answer("realpath", path))
+
+    def env(self, name: str) -> str:
+        return str(self._answer("env", name))
+
+    def is_set(self, name: str) -> bool:
+        """For a variable whose value belongs in no recording."""
+        return bool(self._answer("is_set", name))
+
+    def which(self, name: str, folder: str | None = None) -> str | None:
+        """A program on PATH, or in that folder."""
+        path: str | None = self._answer("which", (name, folder))
+        return path
+
+    def run(
+        self,
+        argv: Sequence[str],
+        *,
+        keep: str | None = None,
+        env: Mapping[str, str | None] | None = None,
+        variables: Sequence[str] = (),
+        depends: Sequence[str] = (),
+        cached: bool = True,
+    ) -> Output:
+        """Run a program that `which` found. The output of a success is cached.
+
+        `variables` and `depends` name the variables and the files that the output depends on.
+        In `env`, None unsets a variable. A variable's name may end in *.
+        """
+        left = DEFAULT_TIMEOUT if self._deadline is None else self._deadline - time.monotonic()
+        self._evidence.append(f"$ {' '.join(argv)}")
+        status, text = self._answer(
+            "run",
+            tuple(argv),
+            keep=keep,
+            env=env or {},
+            variables=variables,
+            depends=depends,
+            version=self._version if cached else None,
+            timeout=max(left, 0.01),
+        )
+        if status is None:
+            raise Unknown(f"{argv[0]} timed out", "see why it hangs, or give a longer --timeout")
+        return Output(status, text)
+
+    def _fact(self, name: str) -> Any:
+        """What a system call says. `Machine.fact` lists the names."""
+        return self._answer("fact", name)
+
+
+def said(host: Host, argv: Sequence[str], **options: Any) -> str:
+    """The output of a program that must succeed for the probe to know anything."""
+    output = host.run(argv, **options)
+    if not output.ok:
+        raise Unknown(f"{argv[0]} failed: {output.complaint}", "repair or reinstall it")
+    return output.text
+
+
+def search_path(host: Host, variable: str = "PATH") -> list[str]:
+    return list(dict.fromkeys(filter(None, host.env(variable).split(":"))))

@@ -1,0 +1,71 @@
+"""Runs probes side by side, so that none can harm another."""
+
+import threading
+import time
+from collections.abc import Container, Iterable
+from typing import Any
+
+from hotforge.core.errors import UsageError
+from hotforge.probes import registry
+from hotforge.probes.host import DEFAULT_TIMEOUT, Host
+from hotforge.probes.result import Result, Status, Unknown
+
+_SHUTDOWN_SECONDS = 1.5
+"""A probe's tool gets this long to be stopped before the probe itself is given up."""
+
+
+def probe(
+    name: str, *, host: Host | None = None, launch: bool = True, timeout: float = DEFAULT_TIMEOUT
+) -> Result[Any]:
+    """One probe's result. With `launch`, it tries the real thing, such as two MPI ranks."""
+    return probe_all([name], host=host, launch=launch, timeout=timeout)[name]
+
+
+def probe_all(
+    names: Iterable[str] | None = None,
+    *,
+    host: Host | None = None,
+    launch: bool = False,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> dict[str, Result[Any]]:
+    """The results of those probes, or of all. Each gets `timeout` seconds."""
+    targets = registry.select([names] if isinstance(names, str) else names)
+    return run(targets, host or Host(), targets if launch else (), timeout)
+
+
+def run(
+    targets: dict[str, str], host: Host, launched: Container[str], timeout: float
+) -> dict[str, Result[Any]]:
+    if not 0 < timeout < threading.TIMEOUT_MAX / 2:
+        raise UsageError(f"the timeout cannot be {timeout}", "give a number of seconds above 0")
+    deadline = time.monotonic() + timeout
+    results: dict[str, Result[Any]] = {}
+
+    def one(name: str) -> None:
+        results[name] = _guarded(targets[name], host, deadline, name in launched)
+
+    # Daemon threads, because a probe that hangs must not keep the program from ending.
+    threads = [threading.Thread(target=one, args=(name,), daemon=True) for name in targets]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(deadline + _SHUTDOWN_SECONDS - time.monotonic(), 0))
+    late = Result(Status.UNKNOWN, None, "the probe timed out", ("give a longer --timeout",))
+    return {name: results.get(name, late) for name in targets}
+
+
+def _guarded(target: str, host: Host, deadline: float, launch: bool) -> Result[Any]:
+    view = None
+    try:
+        function = registry.load(target)
+        view = host._for_probe(getattr(function, "version", 1), deadline, launch)
+        found = function(view)
+        fixes = (found.fixes,) if isinstance(found.fixes, str) else tuple(found.fixes)
+        result = Result(Status(found.status), found.value, found.reason, fixes, found.evidence)
+    except Unknown as why:
+        result = Result(Status.UNKNOWN, None, why.args[0], why.args[1:])
+    except BaseException as error:
+        reason = f"the probe crashed: {type(error).__name__}: {error}"
+        result = Result(Status.UNKNOWN, None, reason, (f"report this to the authors of {target}",))
+    evidence = dict.fromkeys([*result.evidence, *(view._evidence if view else ())])
+    return result._replace(evidence=tuple(evidence))

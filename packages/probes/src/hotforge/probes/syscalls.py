@@ -1,0 +1,36 @@
+"""System calls that Python lacks."""
+
+import errno
+import os
+import sys
+
+_PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241, "riscv64": 241, "loongarch64": 241}
+_PERF_EVENT_OPEN |= {"ppc64le": 319, "ppc64": 319, "s390x": 331}
+_HARDWARE, _SOFTWARE = 0, 1
+_CPU_CYCLES = _CPU_CLOCK = 0
+_ATTR_SIZE = 64
+_DISABLED, _EXCLUDE_KERNEL, _EXCLUDE_HV = 0, 5, 6
+_CLOSE_ON_EXEC = 8
+
+
+def open_perf_events() -> list[str] | None:
+    """The error names for a software and a hardware event; "" where it opens."""
+    number = _PERF_EVENT_OPEN.get(os.uname().machine)
+    if number is None or sys.maxsize < 1 << 32:
+        return None
+    import ctypes
+
+    syscall = ctypes.CDLL(None, use_errno=True).syscall
+    bits = (_DISABLED, _EXCLUDE_KERNEL, _EXCLUDE_HV)
+    flags = sum(1 << (bit if sys.byteorder == "little" else 63 - bit) for bit in bits)
+    errors = []
+    for kind, config in ((_SOFTWARE, _CPU_CLOCK), (_HARDWARE, _CPU_CYCLES)):
+        fields = ((kind, 4), (_ATTR_SIZE, 4), (config, 8), (0, 24), (flags, 8), (0, 16))
+        attr = b"".join(value.to_bytes(size, sys.byteorder) for value, size in fields)
+        this_process, any_cpu, no_group, options = map(ctypes.c_long, (0, -1, -1, _CLOSE_ON_EXEC))
+        buffer = ctypes.create_string_buffer(attr)
+        fd = syscall(ctypes.c_long(number), buffer, this_process, any_cpu, no_group, options)
+        if fd >= 0:
+            os.close(fd)
+        errors.append("" if fd >= 0 else errno.errorcode.get(ctypes.get_errno(), "EIO"))
+    return errors

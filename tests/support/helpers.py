@@ -1,0 +1,69 @@
+"""What the tests of several packages share."""
+
+import shlex
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+PROJECTS = Path(__file__).parent / "projects"
+
+
+def project(folder="tiny-src", backend="bare"):
+    """The `tiny` extension, with the build files of one back end."""
+    for part in ("tiny", backend):
+        shutil.copytree(PROJECTS / part, folder, dirs_exist_ok=True)
+    return Path(folder).resolve()
+
+
+def python(code):
+    return "python -c " + shlex.quote(f"import os, tiny\n{code}")
+
+
+TRAIN = python("tiny.left(100000)")
+# Untimed, so that no verdict depends on the machine's load. -DMARK=2 makes a build "faster".
+EVAL = python("print(1 / tiny.mark())")
+
+
+def script(path, body):
+    path = Path(path).absolute()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+    return path
+
+
+def edit(path, old, new):
+    text = path.read_text()
+    assert old in text
+    path.write_text(text.replace(old, new))
+
+
+def git(folder, *args):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    subprocess.run(["git", *identity, *args], cwd=folder, check=True, capture_output=True)
+
+
+def commit_all(folder):
+    for args in (["init"], ["add", "-A"], ["commit", "-m", "Add everything"]):
+        git(folder, *args)
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.01)
+    return result
+
+
+def pid_in(path):
+    path = Path(path)
+    return int(eventually(lambda: path.exists() and path.read_text().strip()))
+
+
+def alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False

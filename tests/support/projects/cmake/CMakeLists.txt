@@ -1,0 +1,8 @@
+cmake_minimum_required(VERSION 3.18)
+project(tiny C)
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+add_library(other STATIC other.c)
+set_target_properties(other PROPERTIES POSITION_INDEPENDENT_CODE ON)
+python_add_library(_core MODULE WITH_SOABI core.c)
+target_link_libraries(_core PRIVATE other)
+install(TARGETS _core DESTINATION tiny)
