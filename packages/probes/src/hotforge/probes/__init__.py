@@ -1,7 +1,7 @@
 """What this machine can do, why not, and how to fix it.
 
-Start-up time counts here: these modules import neither dataclasses nor pathlib, and load what
-starts commands only when the cache has no answer.
+Start-up time counts here: these modules import none of dataclasses, pathlib and typing, and
+load what starts commands only when the cache has no answer.
 """
 
 from hotforge.probes.elf import uses_mpi

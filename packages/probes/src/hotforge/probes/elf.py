@@ -1,11 +1,17 @@
 """Whether a binary uses MPI, from its ELF data alone."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
 
 from hotforge.core.errors import UsageError
+from hotforge.probes.record import Record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _MPI_LIBRARY = r"lib(p?mpi|mpich|mpifort|mpi(ch)?cxx|mpichfort|mpi\+\+|mpi_\w+)\.so(\.\d+)*"
 _MPI_CALL = r"P?MPI_[A-Z][a-z]\w*|mpi_init(_thread)?_"
@@ -13,7 +19,7 @@ _STRIPPED_MARKS = ((b"MPIR_CVAR_", b"MPI_Init"), (b"ompi_mpi_init", b"MPI_INIT")
 _SYSTEM_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
 
 
-class _Binary(NamedTuple):
+class _Binary(Record):
     has_mpi: bool
     needed: Sequence[str] = ()
     rpath: Sequence[str] = ()

@@ -1,17 +1,23 @@
 """All that a probe may know about a machine."""
 
+from __future__ import annotations
+
 import os
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
 
 from hotforge.probes.machine import Machine
+from hotforge.probes.record import Record
 from hotforge.probes.result import Unknown
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Self
 
 DEFAULT_TIMEOUT = 20.0
 
 
-class Output(NamedTuple):
+class Output(Record):
     status: int
     text: str
     """stdout, then stderr."""
@@ -46,7 +52,7 @@ class Host:
         self._launch = False
 
     @staticmethod
-    def load(path: str | os.PathLike[str]) -> "Host":
+    def load(path: str | os.PathLike[str]) -> Host:
         """The machine that `probes.record` saved."""
         from hotforge.probes import recording
 

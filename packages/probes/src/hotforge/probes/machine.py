@@ -1,20 +1,29 @@
 """Answers a `Host`'s questions from the running system."""
 
+from __future__ import annotations
+
 import os
 import re
 import sys
+import time
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from hotforge.core.errors import UsageError, require_linux
 from hotforge.probes import syscalls, text, tools
 
-_ROOTED = re.compile(
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_ROOTED = (
     r"/(proc|sys|etc|opt|run|var/run|dev|\.dockerenv|\.singularity\.d"
     r"|usr/local/(Ascend|cuda[^/]*))(/|$)"
 )
+_FIRST_BLOCK = 1 << 14
 _MAX_FILE = 8 << 20
 _MAX_LINKS = 40
+_LARGE_FOLDER = 8192
+_SETTLED_SECONDS = 2
 
 
 class Machine:
@@ -26,9 +35,10 @@ class Machine:
             raise UsageError(f"the root {root} is no folder", "give one that holds proc and sys")
         self.root = "" if root is None else os.path.realpath(root).rstrip("/")
         self.environ = os.environ if environ is None else environ
+        self.listings: dict[object, list[str]] = {}
 
     def on_disk(self, path: str) -> str:
-        if self.root and _ROOTED.match(path) and not path.startswith(self.root + "/"):
+        if self.root and re.match(_ROOTED, path) and not path.startswith(self.root + "/"):
             return self.root + self._within_root(path)
         return path
 
@@ -48,9 +58,12 @@ class Machine:
         return done
 
     def read(self, path: str, keep: str | None) -> str | None:
+        # The kernel writes cpuinfo as it is read, slowly; the first processor's part is enough.
+        data, limit = b"", _FIRST_BLOCK if keep and keep.startswith(r"\A") else _MAX_FILE
         try:
-            with open(self.on_disk(path), "rb") as stream:
-                data = stream.read(_MAX_FILE)
+            with open(self.on_disk(path), "rb", buffering=0) as stream:
+                while len(data) < limit and (chunk := stream.read(_FIRST_BLOCK)):
+                    data += chunk
         except (OSError, ValueError):
             return None
         content = data.decode(errors="replace").removeprefix("\ufeff").replace("\r\n", "\n")
@@ -58,9 +71,20 @@ class Machine:
 
     def names(self, folder: str, keep: str) -> list[str]:
         try:
-            return sorted(filter(re.compile(keep).fullmatch, os.listdir(self.on_disk(folder))))
+            found = self._listing(self.on_disk(folder))
         except (OSError, ValueError):
             return []
+        return sorted(filter(re.compile(keep).fullmatch, found)) if found else []
+
+    def _listing(self, folder: str) -> list[str]:
+        """Several probes search /usr/bin, under more than one name."""
+        info = os.stat(folder)
+        if info.st_size < _LARGE_FOLDER or time.time() - info.st_ctime < _SETTLED_SECONDS:
+            return os.listdir(folder)
+        key = info.st_dev, info.st_ino, info.st_ctime_ns
+        if key not in self.listings:
+            self.listings[key] = os.listdir(folder)
+        return self.listings[key]
 
     def exists(self, path: str) -> bool:
         return os.path.exists(self.on_disk(path))
@@ -70,7 +94,16 @@ class Machine:
 
     def realpath(self, path: str) -> str:
         real = self.on_disk(path)
-        return os.path.realpath(path) if real == path else real.removeprefix(self.root)
+        if real != path:
+            return real.removeprefix(self.root)
+        try:  # The kernel does this faster than os.path.realpath.
+            fd = os.open(path, os.O_PATH)
+            try:
+                return os.readlink(f"/proc/self/fd/{fd}")
+            finally:
+                os.close(fd)
+        except OSError:
+            return os.path.realpath(path)
 
     def env(self, name: str) -> str:
         return self.environ.get(name, "")

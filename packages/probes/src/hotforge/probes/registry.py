@@ -1,13 +1,18 @@
 """Every probe, by name."""
 
+from __future__ import annotations
+
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 from hotforge.core.errors import UsageError, suggest
 from hotforge.probes.host import Host
 from hotforge.probes.result import Result
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 GROUP = "hotforge.probes"
 

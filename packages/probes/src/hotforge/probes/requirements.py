@@ -1,15 +1,21 @@
 """Requirements such as `mpi`, `cpus>=2`, `clang>=17` and `perf.hardware`."""
 
+from __future__ import annotations
+
 import operator
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn, Protocol
 
 from hotforge.core.errors import UsageError, suggest
 from hotforge.probes import runner, text
 from hotforge.probes.host import Host
+from hotforge.probes.record import Record
 from hotforge.probes.result import Result, Status, plain
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn, Protocol
 
 STRICT_VARIABLE = "HOTFORGE_STRICT_REQUIRES"
 
@@ -25,7 +31,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
 }
 
 
-class Requirement(NamedTuple):
+class Requirement(Record):
     text: str
     probe: str
     field: str
@@ -33,9 +39,11 @@ class Requirement(NamedTuple):
     wanted: str
 
 
-class Session(Protocol):
-    def skip(self, *args: Any) -> NoReturn: ...
-    def error(self, *args: Any) -> NoReturn: ...
+if TYPE_CHECKING:
+
+    class Session(Protocol):
+        def skip(self, *args: Any) -> NoReturn: ...
+        def error(self, *args: Any) -> NoReturn: ...
 
 
 def unmet(*requirements: str, host: Host | None = None) -> list[str]:

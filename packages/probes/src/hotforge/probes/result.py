@@ -1,10 +1,16 @@
 """What a probe returns."""
 
-import enum
-from typing import Generic, NamedTuple, TypeVar
+from __future__ import annotations
 
-T = TypeVar("T", covariant=True)
-V = TypeVar("V")
+import enum
+
+from hotforge.probes.record import Parametrised, Record, T
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import TypeVar
+
+    V = TypeVar("V")
 
 
 class Status(enum.StrEnum):
@@ -15,7 +21,7 @@ class Status(enum.StrEnum):
     UNKNOWN = "unknown"
 
 
-class Result(NamedTuple, Generic[T]):
+class Result(Record, Parametrised[T]):
     """True only if its status is `ok`."""
 
     status: Status
@@ -54,7 +60,7 @@ class Unknown(Exception):
 
 def plain(value: object) -> object:
     """A result or a value as JSON's types."""
-    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+    if hasattr(value, "_asdict"):
         return plain(value._asdict())
     if isinstance(value, dict):
         return {str(key): plain(each) for key, each in value.items()}

@@ -1,15 +1,21 @@
 """Runs probes side by side, so that none can harm another."""
 
+from __future__ import annotations
+
 import threading
 import time
-from collections.abc import Container, Iterable
-from typing import Any
+from collections.abc import Iterable
 
 from hotforge.core.errors import UsageError
 from hotforge.probes import registry
 from hotforge.probes.host import DEFAULT_TIMEOUT, Host
 from hotforge.probes.result import Result, Status, Unknown
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_STALL_SECONDS = 0.01
 _SHUTDOWN_SECONDS = 1.5
 """A probe's tool gets this long to be stopped before the probe itself is given up."""
 
@@ -30,27 +36,45 @@ def probe_all(
 ) -> dict[str, Result[Any]]:
     """The results of those probes, or of all. Each gets `timeout` seconds."""
     targets = registry.select([names] if isinstance(names, str) else names)
-    return run(targets, host or Host(), targets if launch else (), timeout)
+    return _run(targets, host or Host(), launch, timeout)
 
 
-def run(
-    targets: dict[str, str], host: Host, launched: Container[str], timeout: float
+def _run(
+    targets: dict[str, str], host: Host, launch: bool, timeout: float
 ) -> dict[str, Result[Any]]:
     if not 0 < timeout < threading.TIMEOUT_MAX / 2:
         raise UsageError(f"the timeout cannot be {timeout}", "give a number of seconds above 0")
     deadline = time.monotonic() + timeout
     results: dict[str, Result[Any]] = {}
 
-    def one(name: str) -> None:
-        results[name] = _guarded(targets[name], host, deadline, name in launched)
+    pending = list(reversed(targets))
 
-    # Daemon threads, because a probe that hangs must not keep the program from ending.
-    threads = [threading.Thread(target=one, args=(name,), daemon=True) for name in targets]
-    for thread in threads:
+    def work() -> None:
+        while True:
+            try:
+                name = pending.pop()
+            except IndexError:
+                return
+            results[name] = _guarded(targets[name], host, deadline, launch)
+
+    def start() -> threading.Thread:
+        # A daemon, because a probe that hangs must not keep the program from ending.
+        thread = threading.Thread(target=work, daemon=True)
         thread.start()
+        return thread
+
+    # With every answer in the cache one thread is quickest, by far. When it has to wait for
+    # something, each remaining probe gets a thread of its own.
+    threads, done = [start()], -1
+    while pending and done < len(results):
+        done = len(results)
+        threads[0].join(_STALL_SECONDS)
+    threads += [start() for _ in list(pending)]
     for thread in threads:
         thread.join(max(deadline + _SHUTDOWN_SECONDS - time.monotonic(), 0))
-    late = Result(Status.UNKNOWN, None, "the probe timed out", ("give a longer --timeout",))
+    late: Result[Any] = Result(
+        Status.UNKNOWN, None, "the probe timed out", ("give a longer --timeout",)
+    )
     return {name: results.get(name, late) for name in targets}
 
 

@@ -5,7 +5,7 @@ import re
 
 def first(pattern: str, text: str | None) -> str | None:
     """The first group of the first match. ^ and $ match at each line."""
-    match = re.search(pattern, text or "", re.MULTILINE)
+    match = re.search(pattern, text, re.MULTILINE) if text else None
     return match[1] if match else None
 
 
@@ -15,8 +15,14 @@ def version_in(text: str | None) -> str | None:
 
 def numbers(version: str | None) -> tuple[int, ...]:
     """8.3.RC1 gives (8, 3)."""
-    leading = first(r"\A(\d{1,18}(?:\.\d{1,18})*)", version)
-    return tuple(map(int, leading.split("."))) if leading else ()
+    found = []
+    for part in (version or "").split("."):
+        rest = part.lstrip("0123456789")
+        if digits := part[: len(part) - len(rest)][:18]:
+            found.append(int(digits))
+        if rest or not digits:
+            break
+    return tuple(found)
 
 
 def integer(text: str | None) -> int | None:
@@ -28,6 +34,6 @@ def integer(text: str | None) -> int | None:
 
 def kept(pattern: str | None, text: str) -> str:
     """Only what matches, one match to a line."""
-    if pattern is None:
+    if pattern is None or not text:
         return text
     return "".join(match[0] + "\n" for match in re.finditer(pattern, text, re.MULTILINE))

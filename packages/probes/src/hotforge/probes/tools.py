@@ -1,5 +1,6 @@
 """Runs a tool, or finds its output in the cache under all that could have changed it."""
 
+import functools
 import os
 import re
 import sys
@@ -126,6 +127,7 @@ def _settle(identities: Sequence[Identity]) -> bool:
     return True
 
 
+@functools.cache
 def _boot() -> bytes:
     try:
         with open("/proc/sys/kernel/random/boot_id", "rb", buffering=0) as stream:

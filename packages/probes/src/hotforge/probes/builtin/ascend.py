@@ -3,9 +3,9 @@
 import os
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from hotforge.probes.host import Host
+from hotforge.probes.record import Record
 from hotforge.probes.result import Result, degraded, denied, missing, ok
 from hotforge.probes.text import first, numbers
 
@@ -14,7 +14,7 @@ _MANAGER = "/dev/davinci_manager"
 _PARTS = ("", "toolkit/", "compiler/", "runtime/", "opp/", "share/info/runtime/")
 
 
-class Ascend(NamedTuple):
+class Ascend(Record):
     version: str | None
     """CANN's release."""
     path: str | None

@@ -2,9 +2,9 @@
 
 import os
 import re
-from typing import NamedTuple
 
 from hotforge.probes.host import Host, said, search_path
+from hotforge.probes.record import Record
 from hotforge.probes.result import Result, Unknown, degraded, missing, ok
 from hotforge.probes.text import first, numbers
 
@@ -16,7 +16,7 @@ _PACKAGES = {"gcc": "g++", "clang": "clang llvm libclang-rt-dev"}
 _VARIABLES = ("GCC_EXEC_PREFIX", "COMPILER_PATH", "LIBRARY_PATH", "CCC_OVERRIDE_OPTIONS")
 
 
-class Compiler(NamedTuple):
+class Compiler(Record):
     version: str
     family: str
     path: str

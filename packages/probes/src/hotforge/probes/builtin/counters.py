@@ -1,23 +1,23 @@
 """Performance counters."""
 
 import re
-from typing import NamedTuple
 
 from hotforge.probes.builtin import privileges
 from hotforge.probes.host import Host, said
+from hotforge.probes.record import Record
 from hotforge.probes.result import Result, Status, Unknown, degraded, denied, missing, ok
 from hotforge.probes.text import integer, version_in
 
 _REFUSED = ("EACCES", "EPERM")
 
 
-class Perf(NamedTuple):
+class Perf(Record):
     software: bool
     hardware: bool
     paranoid: int | None
 
 
-class Papi(NamedTuple):
+class Papi(Record):
     version: str | None
     components: tuple[str, ...]
 

@@ -1,14 +1,14 @@
 """NVIDIA's driver and toolkit."""
 
 import re
-from typing import NamedTuple
 
 from hotforge.probes.host import Host
+from hotforge.probes.record import Record
 from hotforge.probes.result import Result, degraded, missing, ok
 from hotforge.probes.text import first
 
 
-class Cuda(NamedTuple):
+class Cuda(Record):
     version: str | None
     """The newest CUDA that the driver runs. Without a driver, the toolkit's."""
     driver: str | None

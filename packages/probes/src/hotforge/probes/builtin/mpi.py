@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from hotforge.probes.builtin import mpi_library
 from hotforge.probes.builtin.mpi_library import ASK, LAUNCHERS, Maker
 from hotforge.probes.host import Host, Output
+from hotforge.probes.record import Record
 from hotforge.probes.result import Result, Unknown, degraded, denied, missing, ok
 
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
@@ -15,10 +15,11 @@ VARIABLES += ["MV2_*", "MVP_*", "UCX_*", "FI_*", "PATH"]
 
 ONE_MACHINE: Mapping[str, str | None] = {
     # No batch system and no host file, shared memory or loopback only, and any number of cores.
+    # Open MPI 5's launcher refuses to be kept to loopback, but on one machine connects to nothing.
     **dict.fromkeys(("SLURM_*", "PBS_*", "LSB_*", "HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE")),
     **dict.fromkeys(("OMPI_MCA_orte_default_hostfile", "PRTE_MCA_prte_default_hostfile"), "none"),
     **dict.fromkeys(("OMPI_MCA_oob_tcp_if_include", "OMPI_MCA_btl_tcp_if_include"), "lo"),
-    **dict.fromkeys(("PRTE_MCA_prte_if_include", "HYDRA_IFACE", "I_MPI_HYDRA_IFACE"), "lo"),
+    **dict.fromkeys(("HYDRA_IFACE", "I_MPI_HYDRA_IFACE"), "lo"),
     **dict.fromkeys(("FI_TCP_IFACE", "FI_SOCKETS_IFACE"), "lo"),
     "I_MPI_FABRICS": "shm",
     "UCX_TLS": "self,sm",
@@ -27,7 +28,7 @@ ONE_MACHINE: Mapping[str, str | None] = {
 }
 
 
-class Mpi(NamedTuple):
+class Mpi(Record):
     vendor: str
     """The library's: openmpi, mpich, mvapich, intel or cray. Without a library, the launcher's."""
     version: str

@@ -3,9 +3,9 @@
 import os
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from hotforge.probes.host import Host, search_path
+from hotforge.probes.record import Record
 from hotforge.probes.text import first
 from hotforge.probes.tools import ASSETS, PYTHON
 
@@ -15,15 +15,15 @@ LAUNCHERS = ("mpiexec", "mpirun")
 _FILE = r"lib(mpi|mpich|mpi_cray|mpi_ibm)\.so(\.\d+)?"
 _SYSTEM = r"(/usr)?/lib(64|/\w+-linux-\w+)?/?"
 _VENDORS = (  # Derivatives come first, since they name MPICH too.
-    ("intel", r"Intel\(R\) MPI Library\D*(\d+(?:\.\d+)*)"),
-    ("mvapich", r"MVAPICH2?\D*(\d+(?:\.\d+)+)"),
-    ("cray", r"CRAY MPICH version (\d+(?:\.\d+)+)"),
-    ("openmpi", r"(?:Open ?MPI|OpenRTE|Spectrum MPI)\)? v?(\d+(?:\.\d+)+)"),
-    ("mpich", r"(?:MPICH|HYDRA build details:)\s+Version:\s*(\d+(?:\.\d+)+)"),
+    ("intel", "Intel", r"Intel\(R\) MPI Library\D*(\d+(?:\.\d+)*)"),
+    ("mvapich", "MVAPICH", r"MVAPICH2?\D*(\d+(?:\.\d+)+)"),
+    ("cray", "CRAY", r"CRAY MPICH version (\d+(?:\.\d+)+)"),
+    ("openmpi", "", r"(?:Open ?MPI|OpenRTE|Spectrum MPI)\)? v?(\d+(?:\.\d+)+)"),
+    ("mpich", "", r"(?:MPICH|HYDRA build details:)\s+Version:\s*(\d+(?:\.\d+)+)"),
 )
 
 
-class Maker(NamedTuple):
+class Maker(Record):
     vendor: str
     version: str
 
@@ -37,8 +37,8 @@ class Maker(NamedTuple):
 
 def maker(text: str) -> Maker | None:
     """From `MPI_Get_library_version`, or a launcher's --version."""
-    for vendor, pattern in _VENDORS:
-        if version := first(pattern, text):
+    for vendor, hint, pattern in _VENDORS:
+        if hint in text and (version := first(pattern, text)):
             return Maker(vendor, version)
     return None
 
@@ -71,7 +71,9 @@ def _system_folders(host: Host) -> list[str]:
 
 
 def _libraries(host: Host, folder: str) -> list[str]:
-    return [f"{folder}/{name}" for name in host.names(folder, _FILE)]
+    """Versioned names first: in wheels, which cannot hold links, libmpi.so is a linker script."""
+    names = sorted(host.names(folder, _FILE), key=lambda name: name.endswith(".so"))
+    return [f"{folder}/{name}" for name in names]
 
 
 def _linked_by(host: Host, compiler: str) -> Iterator[str]:
@@ -82,4 +84,8 @@ def _linked_by(host: Host, compiler: str) -> Iterator[str]:
     folders = [value for kind, value in words if kind == "L"] + _system_folders(host)
     for name in (f"lib{value}.so" for kind, value in words if kind == "l" and shown.ok):
         if re.fullmatch(_FILE, name):
-            yield from filter(host.exists, (f"{folder}/{name}" for folder in folders))
+            for path in filter(host.exists, (f"{folder}/{name}" for folder in folders)):
+                if host.realpath(path).endswith(".so"):
+                    beside = _libraries(host, os.path.dirname(path))
+                    yield from (each for each in beside if each.startswith(path))
+                yield path

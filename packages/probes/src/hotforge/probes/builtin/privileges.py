@@ -1,8 +1,7 @@
 """What the kernel lets this process do."""
 
-from typing import NamedTuple
-
 from hotforge.probes.host import Host
+from hotforge.probes.record import Record
 from hotforge.probes.result import Result, Unknown, degraded, denied, ok
 from hotforge.probes.text import first, integer
 
@@ -14,7 +13,7 @@ wake_alarm block_suspend audit_read perfmon bpf checkpoint_restore"""
 _SCOPE = "/proc/sys/kernel/yama/ptrace_scope"
 
 
-class Capabilities(NamedTuple):
+class Capabilities(Record):
     effective: tuple[str, ...]
     user_namespace: bool
     root: bool
@@ -23,7 +22,7 @@ class Capabilities(NamedTuple):
     """The last three are false in a user namespace, whose powers end at its own resources."""
 
 
-class Ptrace(NamedTuple):
+class Ptrace(Record):
     scope: int
     children: bool
     attach: bool

@@ -1,17 +1,23 @@
 """The microarchitecture, by archspec's tables."""
 
-import importlib.machinery
+from __future__ import annotations
+
 import os
-from typing import Any, NamedTuple
+import sys
 
 from hotforge.probes import memo
 from hotforge.probes.host import Host
+from hotforge.probes.record import Record
 from hotforge.probes.result import Result, Unknown, ok
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _KEYS = "vendor_id|model name|flags|Features|CPU implementer|CPU part|cpu|uarch"
 
 
-class Processor(NamedTuple):
+class Processor(Record):
     name: str
     family: str
     level: str
@@ -51,8 +57,8 @@ def _features(info: dict[str, str]) -> set[str]:
 
 def _tables() -> object:
     """Changes when archspec or its data does."""
-    spec = importlib.machinery.PathFinder.find_spec("archspec")
-    info = os.stat(spec.origin) if spec and spec.origin else None
+    paths = (os.path.join(folder, "archspec", "__init__.py") for folder in sys.path)
+    info = next(map(os.stat, filter(os.path.exists, paths)), None)
     overrides = [os.environ.get(f"ARCHSPEC_{name}CPU_DIR") for name in ("", "EXTENSION_")]
     return os.urandom(8) if any(overrides) or not info else (info.st_ino, info.st_ctime_ns)
 

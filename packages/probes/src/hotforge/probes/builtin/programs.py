@@ -1,20 +1,20 @@
 """Probes that need little more than a program and its version."""
 
 import os
-from typing import NamedTuple
 
 from hotforge.probes.builtin.compilers import newest
 from hotforge.probes.host import Host, said
+from hotforge.probes.record import Record
 from hotforge.probes.result import Result, degraded, missing, ok
 from hotforge.probes.text import first, version_in
 
 
-class Program(NamedTuple):
+class Program(Record):
     version: str | None
     path: str
 
 
-class Bolt(NamedTuple):
+class Bolt(Record):
     version: str | None
     path: str
     merge_fdata: str | None
@@ -22,7 +22,7 @@ class Bolt(NamedTuple):
     """The library that instrumentation links in."""
 
 
-class Linkers(NamedTuple):
+class Linkers(Record):
     """Each one's version."""
 
     bfd: str | None

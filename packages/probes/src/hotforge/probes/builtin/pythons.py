@@ -3,20 +3,20 @@
 import os
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from hotforge.probes.host import Host, search_path
+from hotforge.probes.record import Record
 from hotforge.probes.result import Result, Unknown, missing, ok
 from hotforge.probes.text import numbers
 
 _NAME = r"python(\d(\.\d+t?)?)?"
 _ASK = (
-    "import sys; sys.stdout.write('%d.%d.%d|' % sys.version_info[:3]"
+    "import sys; sys.stdout.write('%d|%d|%d|' % sys.version_info[:3]"
     " + getattr(sys, 'abiflags', '') + '|' + sys.executable + '\\n')"
 )
 
 
-class Python(NamedTuple):
+class Python(Record):
     version: str
     path: str
     abi: str
@@ -53,10 +53,10 @@ def interpreters(host: Host) -> list[Python]:
 def describe(host: Host, path: str) -> Python | None:
     """The interpreter that this path really starts."""
     output = host.run([path, "-ESc", _ASK])
-    match = re.search(r"^(\d+)\.(\d+)\.(\d+)\|(\w*)\|(.+)$", output.text, re.MULTILINE)
-    if not output.ok or not match:
+    fields = output.text.partition("\n")[0].split("|", 4)
+    if not output.ok or len(fields) < 5 or not fields[4]:
         return None
-    major, minor, patch, flags, real = match.groups()
+    major, minor, patch, flags, real = fields
     real = real if real == path else host.realpath(real)
     return Python(f"{major}.{minor}.{patch}", real, f"{major}{minor}{flags}", "t" in flags)
 

@@ -1,9 +1,9 @@
 """AMD's ROCm and its tools."""
 
 import os
-from typing import NamedTuple
 
 from hotforge.probes.host import Host
+from hotforge.probes.record import Record
 from hotforge.probes.result import Result, degraded, denied, missing, ok
 from hotforge.probes.text import first, numbers, version_in
 
@@ -12,7 +12,7 @@ _DEVICE = "/dev/kfd"
 _DRIVER = "/sys/module/amdgpu/version"
 
 
-class Rocm(NamedTuple):
+class Rocm(Record):
     version: str | None
     path: str | None
     rocprofiler_sdk: str | None

@@ -1,17 +1,17 @@
 """rustc and cargo."""
 
 import os
-from typing import NamedTuple
 
 from hotforge.probes.builtin import compilers
 from hotforge.probes.host import Host
+from hotforge.probes.record import Record
 from hotforge.probes.result import Result, degraded, missing, ok
 from hotforge.probes.text import first, numbers
 
 _FIX = "install Rust, such as with `rustup default stable`"
 
 
-class Rust(NamedTuple):
+class Rust(Record):
     version: str | None
     path: str
     cargo: str | None

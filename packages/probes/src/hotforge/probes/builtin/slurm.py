@@ -1,9 +1,9 @@
 """Slurm's commands, and whether they have a cluster."""
 
 import os
-from typing import NamedTuple
 
 from hotforge.probes.host import Host, said
+from hotforge.probes.record import Record
 from hotforge.probes.result import Result, degraded, missing, ok
 from hotforge.probes.text import version_in
 from hotforge.probes.tools import ASSETS
@@ -11,7 +11,7 @@ from hotforge.probes.tools import ASSETS
 _FOLDERS = ("/etc/slurm", "/etc/slurm-llnl", "/run/slurm/conf")
 
 
-class Slurm(NamedTuple):
+class Slurm(Record):
     version: str | None
     sbatch: str
     config: str | None

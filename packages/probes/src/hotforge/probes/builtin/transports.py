@@ -1,10 +1,10 @@
 """UCX and OpenSHMEM."""
 
 import re
-from typing import NamedTuple
 
 from hotforge.probes.builtin import mpi, mpi_library
 from hotforge.probes.host import Host, said
+from hotforge.probes.record import Record
 from hotforge.probes.result import Result, degraded, denied, missing, ok
 from hotforge.probes.text import version_in
 
@@ -19,7 +19,7 @@ _OVER_UCX = {
 }
 
 
-class Ucx(NamedTuple):
+class Ucx(Record):
     version: str | None
     transports: tuple[str, ...]
     """Those that it was built with."""
@@ -27,7 +27,7 @@ class Ucx(NamedTuple):
     """Whether two MPI ranks ran over it. None if that was not tried."""
 
 
-class Shmem(NamedTuple):
+class Shmem(Record):
     version: str | None
     launcher: str
     strips_double_dash: bool | None
