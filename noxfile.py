@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parent
 PYTHONS = ["3.11", "3.12", "3.13"]
 PACKAGES = sorted(path.parent.name for path in ROOT.glob("packages/*/pyproject.toml"))
 PROJECT: dict[str, Any] = tomllib.loads((ROOT / "pyproject.toml").read_text())
+FOR_TESTS = {"jobtree": ("distributed",)}
 
 nox.options.download_python = "never"
 nox.options.error_on_missing_interpreters = bool(os.environ.get("CI"))
@@ -59,14 +60,18 @@ def install_members(session: nox.Session, package: str) -> None:
     wheels = tuple(map(wheel_of, sorted(with_members(package) | with_members("probes"))))
     for old in Path(session.virtualenv.location).glob("lib/*/site-packages/hotforge*"):
         shutil.rmtree(old)  # pip would keep them, as their version is the same.
-    install(session, "test", also=wheels)
+    install(session, "test", also=(*wheels, *FOR_TESTS.get(package, ())))
 
 
 def package_session(package: str) -> None:
     @nox.session(name=package, python=PYTHONS, tags=["test"])
     def tests(session: nox.Session) -> None:
         install_members(session, package)
-        session.run("pytest", "-q", "-n", "auto", f"packages/{package}/tests", *session.posargs)
+        pytest = ["pytest", "-q", "-n", "auto", f"packages/{package}/tests", *session.posargs]
+        if package == "jobtree" and os.geteuid() == 0 and os.path.exists("/usr/sbin/slurmctld"):
+            session.run("ci/with-slurm", *pytest, external=True)
+        else:
+            session.run(*pytest)
 
 
 for name in PACKAGES:

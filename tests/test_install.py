@@ -23,7 +23,9 @@ def output(*command, cwd=None):
 def repository(tmp_path_factory):
     """The working tree as a commit, so that uncommitted changes are tested too."""
     folder = tmp_path_factory.mktemp("repository")
-    ignored = shutil.ignore_patterns(".git", ".venv*", ".nox", "build", "dist", ".*_cache", "__pycache__")
+    ignored = shutil.ignore_patterns(
+        ".git", ".venv*", ".nox", "build", "dist", ".*_cache", "__pycache__"
+    )
     shutil.copytree(ROOT, folder, ignore=ignored, dirs_exist_ok=True)
     helpers.commit_all(folder)
     return folder

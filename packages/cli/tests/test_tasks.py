@@ -91,7 +91,10 @@ def test_a_stopped_build_leaves_no_process_and_goes_on_next_time(hotforge, numbe
     assert first.returncode == (-9 if number == signal.SIGKILL else 130)
     helpers.eventually(lambda: not helpers.alive(pid))
     Path("go").touch()
-    assert "wheel:" in hotforge(*args).stdout
+    second = hotforge(*args)
+    assert "wheel:" in second.stdout
+    assert "goes on from where it stopped" in second.stderr
+    assert "instrumented build" not in second.stderr
 
 
 @pytest.mark.usefixtures("own_cache")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from helpers import alive, eventually, pid_in
-from hotforge.core import CommandError, parallel
+from hotforge.core import CommandError
 from hotforge.core.process import run, shell
 
 
@@ -60,13 +60,3 @@ def test_commands_end_with_the_process_that_started_them(number):
         pid = pid_in("pid")
         os.kill(parent.pid, number)
     assert eventually(lambda: not alive(pid))
-
-
-def test_a_failure_ends_the_calls_beside_it():
-    def fail():
-        pid_in("pid")
-        raise KeyError("first")
-
-    with pytest.raises(KeyError, match="first"):
-        parallel.side_by_side([lambda: run(shell("echo $$ > pid; sleep 600")), fail], 2)
-    assert not alive(pid_in("pid"))

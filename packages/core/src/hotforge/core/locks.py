@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from hotforge.core import parallel
 from hotforge.core.errors import MissingError
 
 _log = logging.getLogger(__name__)
@@ -55,7 +54,6 @@ def _wait(acquire: Callable[[], object], busy: type[OSError], path: Path, what: 
                 if not announced:
                     _log.info("waiting for %s", what)
                     announced = True
-                parallel.raise_if_cancelled()
                 time.sleep(0.02)
             else:
                 return

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from hotforge.core import lifeline, parallel, shutdown
+from hotforge.core import lifeline, shutdown
 from hotforge.core.errors import CommandError
 
 KEPT_BYTES = 64 << 20
@@ -144,7 +144,6 @@ class _Child:
     def follow(self, timeout: float | None) -> bool:
         """Collect output until the command ends (True) or its time does (False)."""
         while timeout is None or time.perf_counter() - self.started < timeout:
-            parallel.raise_if_cancelled()
             if self.ended in self._read(50):
                 self.waiter.join()
                 return True

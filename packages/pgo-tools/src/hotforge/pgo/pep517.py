@@ -11,7 +11,7 @@ from pathlib import Path
 import build
 from pyproject_hooks import BuildBackendWarning
 
-from hotforge.core import HotforgeError, cache, files, process
+from hotforge.core import HotforgeError, cache, files, process, progress
 from hotforge.pgo import assets, interpreter, sources, variables, venvs, wheels, wrappers
 from hotforge.pgo.plan import Plan
 from hotforge.pgo.sources import Source
@@ -65,6 +65,7 @@ def prepare(plan: Plan, store: cache.Cache, source: Source) -> Project:
 
 
 def build_wheel(project: Project, stage: str, injection: Injection) -> Built:
+    @progress.stage(f"{stage} build")
     def fill(folder: Path) -> None:
         log = project.store.new_log(stage)
         with _workspace(project, injection, f"the {stage} build", log) as (builder, root):

@@ -96,7 +96,7 @@ def optimised(project: Project, used: Profile) -> Optimised:
 
 
 def _build(project: Project, stage: str, injection: Injection) -> Built:
-    with project.store.busy(), progress.stage(f"{stage} build"):
+    with project.store.busy():
         return pep517.build_wheel(project, stage, injection)
 
 

@@ -1,0 +1,111 @@
+"""A batch: the folder through which a leader and one cluster job talk.
+
+Its name is the token that the cluster job goes by. The job must claim the folder before it runs
+anything, and a leader that gives a batch up claims it too, so a job that turns up late, or twice,
+does nothing.
+"""
+
+import fcntl
+import os
+import pickle
+from collections.abc import Sequence
+from contextlib import suppress
+
+from hotforge.jobtree.protocol import Order, Outcome, Setup
+
+
+class Batch:
+    def __init__(self, path: str) -> None:
+        self.path, self.token = path, os.path.basename(path)
+        self.engine = self.token.split("-")[1] if self.token.count("-") == 2 else ""
+
+    @classmethod
+    def create(cls, engine: str, setup: Setup, orders: Sequence[Order], seconds: float) -> "Batch":
+        batch = cls(f"{setup.store}/batches/hotforge-{engine}-{os.urandom(8).hex()}")
+        os.mkdir(batch.path)
+        batch._write("orders", (setup, orders, seconds))
+        return batch
+
+    @classmethod
+    def all_in(cls, store: str) -> list["Batch"]:
+        found = (cls(f"{store}/batches/{name}") for name in sorted(os.listdir(f"{store}/batches")))
+        return [batch for batch in found if batch.engine]
+
+    def _write(self, name: str, item: object) -> None:
+        partial = f"{self.path}/.{name}.partial"
+        with open(partial, "wb") as stream:
+            pickle.dump(item, stream, pickle.HIGHEST_PROTOCOL)
+            stream.flush()
+            os.fsync(stream.fileno())
+        os.rename(partial, f"{self.path}/{name}")
+
+    def contents(self) -> tuple[Setup, Sequence[Order], float]:
+        with open(f"{self.path}/orders", "rb") as stream:
+            setup, orders, seconds = pickle.load(stream)
+        return setup, orders, seconds
+
+    def names(self) -> set[str]:
+        """A listing, since NFS remembers for a while that a file was absent."""
+        return set(os.listdir(self.path))
+
+    def claim(self) -> bool:
+        """For the cluster job. Its processes hold a lock for as long as any of them lives."""
+        try:
+            fd = os.open(f"{self.path}/alive", os.O_RDWR | os.O_CREAT, 0o600)
+        except FileNotFoundError:
+            return False
+        with suppress(OSError):  # Slurm is asked instead, on file systems without locks.
+            fcntl.flock(fd, fcntl.LOCK_SH)
+        return self.revoke()
+
+    def revoke(self) -> bool:
+        """True if no cluster job had claimed the batch. None can afterwards."""
+        try:
+            os.mkdir(f"{self.path}/claimed")
+        except (FileExistsError, FileNotFoundError):
+            return False
+        return True
+
+    def is_held(self) -> bool:
+        try:
+            with open(f"{self.path}/alive", "r+b") as stream:
+                fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
+    def cancel(self) -> None:
+        self.revoke()
+        with suppress(FileNotFoundError):  # Needs no room on the disk.
+            os.unlink(f"{self.path}/orders")
+
+    def is_cancelled(self) -> bool:
+        return not os.path.exists(f"{self.path}/orders")
+
+    def put(self, outcome: Outcome) -> None:
+        self._write(f"{outcome.job}.result", outcome)
+
+    def get(self, name: str) -> Outcome:
+        with open(f"{self.path}/{name}", "rb") as stream:
+            outcome: Outcome = pickle.load(stream)
+        return outcome
+
+    def finish(self) -> None:
+        self._write("finished", None)
+
+    def log_tail(self) -> str:
+        try:
+            with open(f"{self.path}/log", "rb") as stream:
+                stream.seek(max(os.fstat(stream.fileno()).st_size - 2000, 0))
+                return stream.read().decode(errors="replace").strip()
+        except OSError:
+            return ""
+
+    def remove(self) -> None:
+        import shutil
+
+        # Renamed first: were its claim removed before its orders, a late job could run them.
+        doomed = f"{os.path.dirname(self.path)}/.{self.token.replace('-', '_')}"
+        with suppress(FileNotFoundError):
+            os.rename(self.path, doomed)
+        shutil.rmtree(doomed, ignore_errors=True)

@@ -1,0 +1,84 @@
+"""Batches on a `concurrent.futures` executor."""
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import Future
+from typing import Any
+
+from hotforge import probes
+from hotforge.core.errors import HotforgeError
+from hotforge.jobtree import worker
+from hotforge.jobtree.batches import Batch
+from hotforge.jobtree.drivers.base import Capacity
+from hotforge.jobtree.drivers.remote import Backoff, Flight, RemoteDriver
+from hotforge.jobtree.engines import Pool
+from hotforge.jobtree.protocol import Needs, Order, Problem, Setup
+
+
+def run_batch(path: str) -> str:
+    """Runs in the executor, in a process of its own: forking a threaded worker is not safe."""
+    from hotforge.core import process
+
+    finished = process.run(worker.command("batch", path))
+    return f"status {finished.status} {finished.stderr[-2000:]}".strip()
+
+
+class PoolDriver(RemoteDriver):
+    name = "pool"
+
+    def __init__(self, engine: Pool, setup: Setup) -> None:
+        super().__init__(setup, engine.batch_seconds, Backoff(0.05, 0.5))
+        given: Any = engine.executor
+        self.executor = given.get_executor(pure=False) if hasattr(given, "get_executor") else given
+        self.capacity = Capacity(engine.cpus or _size(self.executor), engine.memory or math.inf)
+        self.futures: dict[str, Future[str]] = {}
+
+    def refusal(self, needs: Needs) -> str | None:
+        return self.capacity.refusal(needs, "the executor")
+
+    def most_memory(self, needs: Needs) -> float:
+        return self.capacity.memory
+
+    def has_room(self, needs: Needs) -> bool:
+        firsts = (next(iter(f.orders.values())) for f in self.flights.values() if f.orders)
+        return self.capacity.less(firsts).holds(needs)
+
+    def submit(self, batch: Batch, orders: Sequence[Order]) -> Problem | None:
+        try:
+            self.futures[batch.token] = self.executor.submit(run_batch, batch.path)
+        except Exception as error:
+            fix = "run it again with a working executor; finished work is kept"
+            raise HotforgeError(f"the executor takes no more work: {error}", fix) from error
+        return None
+
+    def ended(self, flights: Sequence[Flight]) -> dict[str, Problem]:
+        found = {}
+        for batch in (flight.batch for flight in flights):
+            future = self.futures.get(batch.token)
+            if (future and not future.done() and not batch.is_cancelled()) or batch.is_held():
+                continue
+            said = "its process is gone"
+            if future and future.done():
+                said = (
+                    "cancelled"
+                    if future.cancelled()
+                    else str(future.exception() or future.result())
+                )
+            hint = "" if "claimed" in batch.names() else f" (do its workers see {batch.path}?)"
+            found[batch.token] = Problem("lost", f"the executor gave no result: {said}{hint}")
+        return found
+
+    def cancel(self, flights: Sequence[Flight]) -> None:
+        for future in self.futures.values():
+            future.cancel()
+
+    def committed(self) -> None:
+        for batch in self.landed:
+            self.futures.pop(batch.token, None)
+        super().committed()
+
+
+def _size(executor: Any) -> float:
+    if client := getattr(executor, "_client", None):  # Dask's. A cluster may still be growing.
+        return max(sum(client.nthreads().values()), 1)
+    return getattr(executor, "_max_workers", None) or probes.probe("cpus").value or 1

@@ -1,0 +1,147 @@
+"""One leader's time with a store, from taking its lock to the tree's result."""
+
+import errno
+import logging
+import os
+import sqlite3
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any
+
+from hotforge.core.errors import UsageError, require_linux
+from hotforge.jobtree import database, drivers
+from hotforge.jobtree.engines import Engine, Local, Pool, Slurm
+from hotforge.jobtree.failures import JobsFailed
+from hotforge.jobtree.folder import Folder
+from hotforge.jobtree.jobs import Job
+from hotforge.jobtree.leader import Leader
+from hotforge.jobtree.pickling import Codec, Saved
+from hotforge.jobtree.protocol import Setup, Spawn
+from hotforge.jobtree.tree import ROOT, Tree
+
+_PYTHON = "{}.{}".format(*sys.version_info)
+
+_log = logging.getLogger(__name__)
+
+
+def conduct(
+    job: Job[Any] | None,
+    store: "str | os.PathLike[str]",
+    engine: Engine | None,
+    retries: int | None,
+    fail_fast: bool,
+) -> Any:
+    require_linux()
+    if retries is not None and (not isinstance(retries, int) or retries < 0):
+        raise UsageError(f"retries cannot be {retries!r}", "give a count")
+    if not isinstance(engine, Local | Slurm | Pool | None):
+        raise UsageError(f"{engine!r} is not an engine", "give Local(), Slurm() or Pool(executor)")
+    codec, root = Codec(), None
+    if job:  # Before the store is touched, since this can fail.
+        saved = codec.define(job)
+        root = saved, Spawn(job._name(), job._needs(), codec.pack(job), follows=False)
+    folder = Folder(store, create=job is not None)
+    with _room_needed(folder), folder.leading() as lock, database.opened(folder, write=True) as db:
+        tree = Tree(db)
+        with database.transaction(db):
+            _adopt(folder, tree, root)
+            if not tree.is_finished():
+                engine, retries = _remember(db, engine, retries)
+                tree.reopen()
+        codec.saved = database.definitions(db)
+        setup = Setup(folder.path, database.get(db, "cwd"), database.get(db, "path"), codec.saved)
+        _tidy(folder, tree, engine)
+        if engine and not tree.is_finished():
+            driver = drivers.for_engine(engine, setup, lock)
+            Leader(folder, tree, driver, retries or 0, fail_fast).lead()
+        if not tree.is_finished():
+            from hotforge.jobtree import reports
+
+            raise JobsFailed(folder.path, reports.failures(db, folder))
+        *promised, (_, result, base) = tree.values([ROOT])
+    before = sys.path[:]
+    sys.path += [each for each in setup.path if each not in before]
+    try:
+        return codec.unpack(result, base, promised)
+    finally:
+        sys.path[:] = before
+
+
+@contextmanager
+def _room_needed(folder: Folder) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise database.out_of_room(folder, error) from None
+        raise
+
+
+def _adopt(folder: Folder, tree: Tree, root: tuple[Saved, Spawn] | None) -> None:
+    db, planted = tree.db, tree.root()
+    if not planted and not root:
+        raise database.empty(folder)
+    name, has_run = planted or ("", False)
+    if root and has_run and name != root[1].name:
+        raise UsageError(
+            f"the job store {folder.path} holds a tree of {name}, not of {root[1].name}",
+            "give another folder, or remove this one to start anew",
+        )
+    if (has_run or not root) and (made_by := database.get(db, "python")) != _PYTHON:
+        raise UsageError(
+            f"the job store {folder.path} holds code of Python {made_by}, and this is {_PYTHON}",
+            f"resume it with Python {made_by}",
+        )
+    if has_run:
+        state = "is finished" if tree.is_finished() else "goes on from where it stopped"
+        _log.info("the job tree in %s %s", folder.path, state)
+    if tree.is_finished():
+        return
+    if root:
+        database.add_definitions(db, list(root[0][0]), root[0][1])
+        path = [*map(os.path.abspath, sys.path), *(database.get(db, "path") or ())]
+        database.put(db, "path", list(dict.fromkeys(path)))
+    if root and not has_run:
+        tree.plant(root[1])
+        database.put(db, "python", _PYTHON)
+    if (root and not has_run) or not os.path.isdir(database.get(db, "cwd")):
+        database.put(db, "cwd", os.getcwd())
+
+
+def _remember(
+    db: sqlite3.Connection, engine: Engine | None, retries: int | None
+) -> tuple[Engine, int]:
+    if engine is None:
+        kind, settings = database.get(db, "engine")
+        if kind == "Pool":
+            raise UsageError(
+                "this tree last ran on an executor, which a store cannot keep",
+                "give an engine: --engine local, or --engine dask --scheduler ADDRESS",
+            )
+        engine = (Slurm if kind == "Slurm" else Local)(**settings)
+    retries = database.get(db, "retries") if retries is None else retries
+    settings = {} if isinstance(engine, Pool) else asdict(engine)
+    database.put(db, "engine", [type(engine).__name__, settings])
+    database.put(db, "retries", retries)
+    database.put(db, "running", [])
+    return engine, retries
+
+
+def _tidy(folder: Folder, tree: Tree, engine: Engine | None) -> None:
+    """Deal with what a killed leader left."""
+    if os.listdir(f"{folder.path}/batches"):
+        from hotforge.jobtree import leftovers
+
+        keep = "" if tree.is_finished() else type(engine).__name__.lower()
+        for batch in leftovers.end(folder.path, keep):
+            with database.transaction(tree.db):
+                for outcome in leftovers.successes(batch):
+                    if tree.awaited(outcome.job, outcome.attempt):
+                        tree.note_attempt(outcome)
+                        tree.succeed(outcome)
+            batch.remove()
+    if chains := folder.shared_chains():
+        for chain in set(chains) - tree.live_chains():
+            folder.remove_shared(chain)
