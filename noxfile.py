@@ -16,7 +16,9 @@ ROOT = Path(__file__).resolve().parent
 PYTHONS = ["3.11", "3.12", "3.13"]
 PACKAGES = sorted(path.parent.name for path in ROOT.glob("packages/*/pyproject.toml"))
 PROJECT: dict[str, Any] = tomllib.loads((ROOT / "pyproject.toml").read_text())
-FOR_TESTS = {"jobtree": ("distributed",)}
+EXTRAS: dict[str, list[str]] = PROJECT["project"]["optional-dependencies"]
+FOR_TESTS = {"jobtree": EXTRAS["dask"], "npu-build": [*EXTRAS["npu"], "setuptools"]}
+TORCH = "torch==2.13.0"
 
 nox.options.download_python = "never"
 nox.options.error_on_missing_interpreters = bool(os.environ.get("CI"))
@@ -67,6 +69,8 @@ def package_session(package: str) -> None:
     @nox.session(name=package, python=PYTHONS, tags=["test"])
     def tests(session: nox.Session) -> None:
         install_members(session, package)
+        if package == "npu-build" and session.python == PYTHONS[0] and os.environ.get("CI"):
+            session.install(TORCH, "numpy")  # Large, and the real builds take minutes.
         pytest = ["pytest", "-q", "-n", "auto", f"packages/{package}/tests", *session.posargs]
         if package == "jobtree" and os.geteuid() == 0 and os.path.exists("/usr/sbin/slurmctld"):
             session.run("ci/with-slurm", *pytest, external=True)
@@ -98,7 +102,7 @@ def lint(session: nox.Session) -> None:
 @nox.session
 def types(session: nox.Session) -> None:
     """Strict mypy on the source."""
-    install(session, "types", also=("nox", *PROJECT["project"]["dependencies"]))
+    install(session, "types", also=("nox", *PROJECT["project"]["dependencies"], *EXTRAS["npu"]))
     sources = [f"packages/{package}/src" for package in PACKAGES]
     session.run("mypy", *sources, "benchmarks", "examples", "noxfile.py", "tasks.py")
 

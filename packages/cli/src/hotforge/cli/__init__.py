@@ -2,7 +2,7 @@
 
 from invoke import Collection
 
-from hotforge.cli import cache_tasks, job_tasks, pgo_tasks, probe_tasks
+from hotforge.cli import cache_tasks, job_tasks, npu_tasks, pgo_tasks, probe_tasks
 
 __all__ = ["namespace"]
 
@@ -10,7 +10,12 @@ __all__ = ["namespace"]
 def namespace() -> Collection:
     """A new collection of every task, to which a tasks.py can add its own."""
     root = Collection()
-    for name, module in (("pgo", pgo_tasks), ("jobs", job_tasks), ("cache", cache_tasks)):
+    for name, module in (
+        ("pgo", pgo_tasks),
+        ("npu", npu_tasks),
+        ("jobs", job_tasks),
+        ("cache", cache_tasks),
+    ):
         root.add_collection(Collection.from_module(module, name=name))
     root.add_task(probe_tasks.doctor)
     root.add_collection(Collection("probes", probe_tasks.record))

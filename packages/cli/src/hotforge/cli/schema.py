@@ -20,4 +20,5 @@ SETTINGS: Schema = {
         "budget": number,
         "timeout": number,
     },
+    "npu": {"package": text},
 }

@@ -7,7 +7,19 @@ closes that pipe however this process ends, SIGKILL included, and the shell kill
 import os
 import threading
 
-_WATCHER = 'while read -r line; do live=$line; done; [ -z "$live" ] || kill -9 $live'
+# Each command leads a session. ninja and shells start more groups in it, so /proc is searched.
+_WATCHER = """
+while read -r line; do live=$line; done
+[ -n "$live" ] || exit 0
+kill -9 $live
+for round in 1 2 3; do
+    for file in /proc/[0-9]*/stat; do
+        read -r line <"$file" || continue
+        set -- ${line##*) }
+        case " $live " in *" -$4 "*) kill -9 "-$3";; esac
+    done
+done
+"""
 
 
 class _Lifeline:

@@ -1,0 +1,49 @@
+"""Writes a new project from the template."""
+
+import importlib.metadata
+import json
+import keyword
+import re
+from pathlib import Path
+
+from hotforge.core import MissingError, UsageError
+from hotforge.npu_build import installed
+
+_TEMPLATE = Path(__file__).with_name("template")
+_TAKEN = ("torch", "torchgen", "hotforge", "build", "dist", "scripts", "third_party")
+
+
+def write(root: Path, package: str) -> Path:
+    if (
+        not re.fullmatch(r"[A-Za-z]\w*(?<!_)", package, re.ASCII)
+        or keyword.iskeyword(package)
+        or package in _TAKEN
+    ):
+        raise UsageError(f"{package!r} cannot name the package", "give a name such as torch_mynpu")
+    paths = sorted(path for path in _TEMPLATE.rglob("*") if path.is_file())
+    names = [str(p.relative_to(_TEMPLATE)).removesuffix(".in") for p in paths]
+    targets = [
+        root / n.replace("PACKAGE", package).replace("gitignore", ".gitignore") for n in names
+    ]
+    if taken := [path for path in (*targets, root / package) if path.exists()]:
+        raise UsageError(f"{taken[0]} exists, and nothing was written", "give a new --project")
+    requires = json.dumps(_build_requirements())
+    for source, target in zip(paths, targets, strict=True):
+        text = source.read_text().replace("@PACKAGE@", package).replace("@REQUIRES@", requires)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_text(text)
+    return root
+
+
+def _build_requirements() -> list[str]:
+    """hotforge by the place that it was installed from, never by name: it is on no index."""
+    try:
+        torch = f"torch=={installed.torch().release}"
+    except MissingError:
+        torch = "torch"
+    for distribution in importlib.metadata.distributions(name="hotforge"):
+        if origin := json.loads(distribution.read_text("direct_url.json") or "{}"):
+            url, vcs = origin["url"], origin.get("vcs_info")
+            url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}" if vcs else url
+            return [f"hotforge[npu] @ {url}", torch]
+    return [torch]

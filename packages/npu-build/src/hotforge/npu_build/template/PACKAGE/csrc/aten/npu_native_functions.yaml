@@ -1,0 +1,36 @@
+# The operators with a file in ops/. All others fall back on the CPU.
+backend: NPU
+cpp_namespace: at_npu::native
+supported:
+  - empty.memory_format
+  - empty_strided
+  - as_strided
+  - view
+  - _reshape_alias
+  - unfold
+  - resize_
+  - set_.source_Storage
+  - set_.source_Storage_storage_offset
+  - _copy_from
+  - _copy_from_and_resize
+  - _local_scalar_dense
+  - fill_.Scalar
+  - zero_
+  - add.Tensor
+  - sub.Tensor
+  - mul.Tensor
+  - div.Tensor
+  - neg
+  - exp
+  - sqrt
+  - relu
+  - sigmoid
+  - tanh
+  - threshold_backward
+  - mm
+  - addmm
+  - sum.dim_IntList
+  - mse_loss
+  - mse_loss_backward
+  - convolution_overrideable
+  - convolution_backward_overrideable

@@ -1,0 +1,10 @@
+#include "Common.h"
+
+namespace at_npu::native {
+
+at::Tensor NPUNativeFunctions::mse_loss(
+    const at::Tensor& self, const at::Tensor& target, int64_t reduction) {
+  return to_device(at::mse_loss(host(self), host(target), reduction));
+}
+
+}  // namespace at_npu::native

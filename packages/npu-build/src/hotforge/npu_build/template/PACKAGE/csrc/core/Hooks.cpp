@@ -1,0 +1,30 @@
+#include <ATen/detail/PrivateUse1HooksInterface.h>
+#include <c10/core/CPUAllocator.h>
+
+#include <algorithm>
+
+#include "@PACKAGE@/csrc/core/Device.h"
+
+namespace at_npu {
+namespace {
+
+struct Hooks final : at::PrivateUse1HooksInterface {
+  bool isBuilt() const override { return true; }
+  bool isAvailable() const override { return true; }
+  bool hasPrimaryContext(c10::DeviceIndex) const override { return true; }
+  c10::Allocator* getPinnedMemoryAllocator() const override { return c10::GetCPUAllocator(); }
+
+  void resizePrivateUse1Bytes(const c10::Storage& storage, size_t size) const override {
+    c10::DataPtr data = allocator()->allocate(size);
+    if (size_t kept = std::min(size, storage.nbytes())) {
+      allocator()->copy_data(data.get(), storage.data(), kept);
+    }
+    storage.set_data_ptr_noswap(std::move(data));
+    storage.set_nbytes(size);
+  }
+};
+
+const bool hooks_registered = (at::RegisterPrivateUse1HooksInterface(new Hooks), true);
+
+}  // namespace
+}  // namespace at_npu
