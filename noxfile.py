@@ -17,7 +17,12 @@ PYTHONS = ["3.11", "3.12", "3.13"]
 PACKAGES = sorted(path.parent.name for path in ROOT.glob("packages/*/pyproject.toml"))
 PROJECT: dict[str, Any] = tomllib.loads((ROOT / "pyproject.toml").read_text())
 EXTRAS: dict[str, list[str]] = PROJECT["project"]["optional-dependencies"]
-FOR_TESTS = {"jobtree": EXTRAS["dask"], "npu-build": [*EXTRAS["npu"], "setuptools"]}
+FOR_TESTS = {
+    "jobtree": EXTRAS["dask"],
+    "npu-build": [*EXTRAS["npu"], "setuptools"],
+    "scorep-subsystem": EXTRAS["scorep"],
+    "cli": EXTRAS["scorep"],
+}
 TORCH = "torch==2.13.0"
 
 nox.options.download_python = "never"

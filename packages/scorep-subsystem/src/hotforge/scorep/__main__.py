@@ -1,0 +1,3 @@
+from hotforge.scorep.launcher import main
+
+main()

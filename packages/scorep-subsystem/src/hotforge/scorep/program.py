@@ -1,0 +1,56 @@
+"""Runs the user's script or module as Python itself would."""
+
+from __future__ import annotations
+
+import builtins
+import os
+import runpy
+import sys
+from importlib.machinery import SourceFileLoader
+
+from hotforge.core.errors import UsageError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+_OWN_FILES = (os.path.dirname(__file__), "<frozen runpy>")
+
+
+def load(words: list[str]) -> Callable[[Callable[[], None]], None]:
+    """Returns what runs the program, given what to call just before its first line."""
+    is_module = words[0] == "-m"
+    path = os.path.abspath(words[0])
+    if not is_module and not os.path.exists(path):
+        raise UsageError(f"there is no script {words[0]}", "give its path, or -m MODULE")
+
+    def run(begin: Callable[[], None]) -> None:
+        main = type(sys)("__main__")
+        vars(main)["__builtins__"] = builtins
+        sys.modules["__hotforge_main__"], sys.modules["__main__"] = sys.modules["__main__"], main
+        sys.argv[:] = ["-m", *words[2:]] if is_module else words
+        run_as_main = vars(runpy)["_run_module_as_main"]
+        try:
+            if is_module:
+                begin()
+                run_as_main(words[1])
+            elif os.path.isdir(path) or path.endswith((".zip", ".pyz")):
+                sys.path[: not sys.flags.safe_path] = [path]
+                begin()
+                run_as_main("__main__", False)
+            else:
+                if not sys.flags.safe_path:
+                    sys.path[0] = os.path.dirname(os.path.realpath(path))
+                loader = SourceFileLoader("__main__", path)
+                vars(main).update(__file__=path, __cached__=None, __loader__=loader)
+                code = compile(loader.get_data(path), path, "exec", dont_inherit=True)
+                begin()
+                exec(code, vars(main))
+        except Exception as error:
+            frames = error.__traceback__
+            while frames and frames.tb_frame.f_code.co_filename.startswith(_OWN_FILES):
+                frames = frames.tb_next
+            sys.excepthook(type(error), error.with_traceback(frames), frames)
+            sys.exit(1)
+
+    return run

@@ -1,0 +1,122 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import helpers
+from hotforge.core import MissingError
+from hotforge.scorep import subsystem
+
+pytestmark = pytest.mark.usefixtures("stand_in")
+BUILD = [sys.executable, "-c", "from hotforge.scorep import subsystem; print(subsystem.library())"]
+
+
+def compiles():
+    return Path("compiles").read_text().splitlines()
+
+
+def test_it_is_linked_once_with_every_library_and_again_after_a_change(stand_in):
+    children = [subprocess.Popen(BUILD, stdout=subprocess.PIPE, text=True) for _ in range(64)]
+    (path,) = {child.communicate()[0].strip() for child in children}
+    (command,) = compiles()
+    assert path.endswith("/libscorep_init_subsystem-{}.{}.so".format(*sys.version_info))
+    assert f"-rpath={stand_in}/lib" in command
+    assert "-Wl,-no-as-needed -lscorep_measurement" in command
+    assert subsystem.library(["--thread=pthread", "--user"]) == path
+    assert subsystem.library(["--mpp=mpi"]) != path
+    for changed in ("lib/libscorep_measurement.so", "bin/scorep-cc", "bin/scorep-config"):
+        os.utime(stand_in / changed, (1, 1))
+        assert path != (path := subsystem.library())
+    assert len(compiles()) == 5
+
+
+def test_a_killed_builder_leaves_nothing_half_made(own_cache):
+    Path("hold").touch()
+    with subprocess.Popen(BUILD) as builder:
+        helpers.pid_in("pid")
+        builder.kill()
+    Path("hold").unlink()
+    assert not [*own_cache.glob("*/entries/subsystem/*")]
+    assert Path(subsystem.library()).read_bytes().startswith(b"\x7fELF")
+
+
+def test_the_usual_bindings_functions(capsys, monkeypatch):
+    monkeypatch.setenv("SCOREP_PYTHON_BINDINGS_TEMP_DIR", str(Path.cwd()))
+    subsystem.clean_up(keep_files=False)
+    assert Path("scorep").exists()
+    assert "scorep_subsystems" in subsystem.generate_subsystem_code(["--mpp=none"])
+    name, folder = subsystem.generate([], keep_files=True)
+    assert (name, folder) == (
+        subsystem.gen_subsystem_lib_name(),
+        os.environ["SCOREP_PYTHON_BINDINGS_TEMP_DIR"],
+    )
+    assert folder in capsys.readouterr().err
+    subsystem.clean_up()
+    assert Path(folder, name).exists()
+    subsystem.clean_up(keep_files=False)
+    assert (Path(folder).exists(), Path(subsystem.library()).exists(), len(compiles())) == (
+        False,
+        True,
+        1,
+    )
+
+
+@pytest.mark.parametrize("option", ["--help", "--version", "--cuda", "--nonsense", "file.c"])
+def test_an_unsupported_option_is_never_compiled(option):
+    for call in (subsystem.generate_subsystem_code, subsystem.generate):
+        with pytest.raises(ValueError, match=option):
+            call([option])
+    assert not Path("compiles").exists()
+
+
+def test_a_static_scorep_is_explained(stand_in):
+    (stand_in / "lib/libscorep_measurement.so").rename(stand_in / "lib/libscorep_measurement.a")
+    with pytest.raises(MissingError, match="--enable-shared"):
+        subsystem.library()
+
+
+def test_a_library_that_the_machine_lacks_is_named(stand_in):
+    (stand_in / "more-libs").write_text("-lbfd-none")
+    with pytest.raises(MissingError, match="links -lbfd-none"):
+        subsystem.library()
+
+
+@pytest.mark.parametrize(("symbol", "flag"), [("bfd_init", "-lbfd"), ("gzopen_x", "-lz")])
+def test_a_link_that_lacks_a_library_is_explained(stand_in, symbol, flag):
+    code = f"void {symbol}(void); void f(void) {{ {symbol}(); }}"
+    library = stand_in / "lib/libscorep_measurement.so"
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library], input=code, text=True, check=True
+    )
+    with pytest.raises(MissingError, match=f"lacks {flag}"):
+        subsystem.library()
+
+
+@pytest.mark.parametrize("own", [None, "libm.so.6"])
+def test_the_preload_works_from_any_cache_and_reaches_no_child(measure, monkeypatch, own):
+    monkeypatch.setenv("HOTFORGE_CACHE_DIR", str(Path("a cache: here").resolve()))
+    monkeypatch.setenv("LD_PRELOAD", own) if own else monkeypatch.delenv(
+        "LD_PRELOAD", raising=False
+    )
+    code = "import os\ndef work(): os.system('echo ${LD_PRELOAD-unset}; grep -c libscorep /proc/self/maps')\nwork()"
+    assert measure(code).stdout.split() == [own or "unset", "0"]
+    assert "ENTER __main__:work\nLEAVE __main__:work\n" in Path("out 東京/events").read_text()
+
+
+def test_an_ignored_preload_is_an_error(measure):
+    Path(subsystem.library()).write_text("no library")
+    assert "ignored LD_PRELOAD" in measure("open('ran', 'w')", status=3).stderr
+    assert not Path("ran").exists()
+
+
+def test_require_scorep_refuses_the_built_in_recorder(measure, monkeypatch):
+    monkeypatch.setenv("PATH", "/nowhere")
+    assert "no scorep-config" in measure("", "--require-scorep", status=3).stderr
+
+
+def test_help_and_a_misspelt_option(measure):
+    assert measure("", "--help").stdout.startswith("usage:")
+    assert "did you mean --auto-filter" in measure("", "--autofilter", status=2).stderr
+    assert not Path("compiles").exists()

@@ -1,0 +1,241 @@
+import collections
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from hotforge import scorep
+from hotforge.core import HotforgeError
+from hotforge.scorep import report
+
+OUT = Path("out 東京")
+real = pytest.param(
+    "--require-scorep", marks=[pytest.mark.real_scorep, pytest.mark.requires("scorep")]
+)
+
+
+@pytest.fixture(params=["--builtin", real])
+def sink(request, monkeypatch):
+    monkeypatch.setenv("SCOREP_ENABLE_TRACING", "true")
+    monkeypatch.setenv("SCOREP_TOTAL_MEMORY", "200M")
+    return request.param
+
+
+def printed():
+    if not shutil.which("otf2-print"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs otf2-print")
+    return subprocess.check_output(["otf2-print", OUT / "traces.otf2"], text=True)
+
+
+def calls():
+    """By otf2-print, whose events must nest, and which the report must agree with."""
+    stacks, counts = collections.defaultdict(list), collections.Counter()
+    for event, location, name in re.findall(
+        r'^(ENTER|LEAVE) +(\d+) +\d+ +Region: "(.*)" <', printed(), re.M
+    ):
+        if event == "ENTER":
+            stacks[location].append(name)
+            counts[name] += 1
+        else:
+            assert stacks[location].pop() == name
+    assert not any(stacks.values())
+    for path in (OUT, OUT / "traces.otf2"):
+        reported = {region.name: region.calls for region in report.read(path).regions}
+        assert {name: reported[name] for name in counts} == counts
+    return {name.removeprefix("__main__:"): count for name, count in counts.items()}
+
+
+def test_exact_counts_through_threads_generators_coroutines_and_exceptions(measure, sink):
+    finished = measure(
+        """
+        import asyncio, threading
+        def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
+        def numbers():
+            try: yield from range(3)
+            except KeyError: yield
+        def fails(): raise ValueError
+        async def waits(): await asyncio.sleep(0)
+        async def both(): await asyncio.gather(waits(), waits())
+        threads = [threading.Thread(target=fib, args=(10,)) for _ in range(3)]
+        for thread in threads: thread.start()
+        for thread in threads: thread.join()
+        list(numbers())
+        thrown = numbers(); next(thrown); thrown.throw(KeyError); list(thrown)
+        try: fails()
+        except ValueError: pass
+        asyncio.run(both())
+        """,
+        sink,
+    )
+    found = calls()
+    assert [found[name] for name in ("fib", "numbers", "fails", "waits")] == [3 * 177, 7, 1, 4]
+    assert ("built-in" if sink == "--builtin" else "with Score-P") in finished.stderr
+
+
+def test_a_module_that_renames_itself_stays_paired(measure, sink):
+    measure("import _pydecimal", sink)
+    assert calls()["_pydecimal:<module>"] == 1
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"), [("raise KeyError('oh')", 1), ("raise SystemExit(7)", 7)]
+)
+def test_the_status_is_kept_and_the_trace_is_whole(measure, sink, ending, status):
+    finished = measure(f"def ends(): {ending}\nends()", sink, status=status)
+    assert calls()["ends"] == 1
+    assert ("KeyError: 'oh'" in finished.stderr) == (status == 1)
+    assert "launcher" not in finished.stderr
+
+
+USER = """
+    import asyncio
+    from hotforge import scorep
+    def work(): pass
+    @scorep.region("decorated")
+    def plain(): work()
+    @scorep.region("waiting")
+    async def waits(): await asyncio.sleep(0); work()
+    async def both(): await asyncio.gather(waits(), waits())
+    with scorep.region("</script>"):
+        scorep.parameter("size", -5)
+        scorep.parameter("mode", "fast")
+        plain()
+        scorep.disable()
+        work()
+    scorep.enable()
+    asyncio.run(both())
+"""
+
+
+def test_the_user_api(measure, sink):
+    measure(USER, sink)
+    found = calls()
+    assert [found[name] for name in ("</script>", "decorated", "work", "waiting")] == [1, 1, 3, 4]
+    assert re.search(r'(?s)"size".*Value: -5.*"mode".*"fast"', printed())
+    report.write_html(report.read(OUT), Path("flame.html"))
+    assert Path("flame.html").read_text().count("</script>") == 2
+
+
+def test_the_user_api_is_harmless_without_a_measurement():
+    with scorep.region("x"):
+        scorep.parameter("a", 1)
+        scorep.disable()
+        scorep.enable()
+    assert (scorep.region("y")(len)("ab"), scorep.is_measuring()) == (2, False)
+
+
+def test_filters(measure, sink):
+    code = "import json\ndef a(): json.dumps(1)\ndef b(): a()\nb()"
+    measure(code, sink, "--include", "__main__", "--include=json", "--exclude", "*:a")
+    assert {"b", "json:dumps", "json.encoder:JSONEncoder.encode"} <= calls().keys()
+    assert not [name for name in calls() if name == "a" or name.startswith("importlib")]
+
+
+def test_tiny_hot_functions_are_dropped_and_listed(measure, sink):
+    code = """
+        import time
+        def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
+        def slow(): time.sleep(0.0001)
+        fib(24)
+        for _ in range(1100): slow()
+    """
+    measure(code, sink, "--auto-filter")
+    found = calls()
+    assert (found["fib"] < 75000, found["slow"]) == (True, 1100)
+    assert report.read(OUT).dropped == ["__main__:fib"]
+
+
+def test_the_program_sees_itself_as_under_python(measure):
+    code = (
+        "import sys, __main__; print(sys.argv, sys.path[0], __name__, __file__, __main__.__file__)"
+    )
+    args = ["a b", "--out", "--"]
+    seen = measure(code, "--builtin", args=args).stdout
+    assert seen == subprocess.check_output([sys.executable, "my app/main.py", *args], text=True)
+    shutil.copy("my app/main.py", "module.py")
+    launcher = [sys.executable, "-m", "hotforge.scorep", "--builtin", "--"]
+    outputs = {
+        subprocess.check_output([*each, "-m", "module", *args]) for each in (launcher, launcher[:1])
+    }
+    assert len(outputs) == 1
+
+
+def test_daemon_threads_and_forks_leave_a_whole_trace(measure):
+    code = """
+        import os, sys, threading, time
+        def forever(): time.sleep(600)
+        def work(): pass
+        threading.Thread(target=forever, daemon=True).start()
+        time.sleep(0.2)
+        if not os.fork():
+            for _ in range(20000): work()
+            sys.exit()
+        os.wait()
+        for _ in range(30000): work()
+    """
+    measure(code, "--builtin")
+    assert (calls()["forever"], calls()["work"]) == (1, 30000)
+
+
+def test_an_existing_folder_is_not_overwritten(measure, sink):
+    measure("", sink)
+    before = sorted(OUT.rglob("*"))
+    assert "exists already" in measure("open('ran', 'w')", sink, status=2).stderr
+    assert (sorted(OUT.rglob("*")), Path("ran").exists()) == (before, False)
+
+
+@pytest.mark.requires("mpi")
+def test_two_ranks_give_one_trace(measure, sink):
+    from hotforge import probes
+    from hotforge.probes.builtin.mpi import ONE_MACHINE
+
+    mpi = probes.probe("mpi").value
+    code = f"""
+        import ctypes, os
+        library = ctypes.CDLL({mpi.library!r}, ctypes.RTLD_GLOBAL)
+        mpi = ctypes.CDLL(None)
+        mpi.MPI_Init(None, None)
+        def work(): pass
+        for _ in range(10 + int(os.getenv("OMPI_COMM_WORLD_RANK") or os.environ["PMI_RANK"])): work()
+        mpi.MPI_Finalize()
+    """
+    settings = [f"{name}={value}" for name, value in ONE_MACHINE.items() if value]
+    measure(code, sink, "--mpp=mpi", launcher=["env", *settings, mpi.launcher, "-n", "2"])
+    assert calls()["work"] == 21
+    assert len(set(re.findall(r"^ENTER +(\d+)", printed(), re.M))) == 2
+
+
+def test_times_and_the_export_for_perfetto(measure, sink):
+    measure(
+        "import time\ndef inner(): time.sleep(0.05)\ndef outer(n): outer(n - 1) if n else inner()\nouter(3)",
+        sink,
+    )
+    found = report.read(OUT)
+    inner, outer = (
+        next(r for r in found.regions if r.name.endswith(n)) for n in ("inner", "outer")
+    )
+    assert (
+        0.05
+        <= inner.exclusive
+        <= outer.inclusive
+        == pytest.approx(inner.inclusive + outer.exclusive)
+    )
+    report.write_perfetto(found, Path("trace.json"))
+    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    begin, end = (event for event in events if event["name"] == "__main__:inner")
+    assert (begin["ph"], end["ts"] - begin["ts"]) == (
+        "B",
+        pytest.approx(inner.inclusive * 1e6, rel=0.01),
+    )
+
+
+@pytest.mark.parametrize("name", ["traces.otf2", "profile.cubex", "notes.txt"])
+def test_a_damaged_result_is_explained(name):
+    Path(name).write_text("junk")
+    with pytest.raises(HotforgeError, match=r"cannot read|holds no trace"):
+        report.read(Path())
