@@ -44,7 +44,16 @@ def _compile(folder: Path) -> list[str]:
             f"the instrumenter is compiled on first use, which needs {compiler[0]} and Python.h",
             "install a C compiler and Python's headers (Debian: apt install gcc python3-dev)",
         )
-    flags = ["-O2", "-DNDEBUG", "-fPIC", "-shared", "-pthread", f"-I{include}"]
+    flags = [
+        "-O2",
+        "-DNDEBUG",
+        "-fno-plt",
+        "-ftls-model=initial-exec",
+        "-fPIC",
+        "-shared",
+        "-pthread",
+        f"-I{include}",
+    ]
     argv = [*compiler, *flags, *_SOURCES[:2], "-ldl", "-o", f"{_NAME}.so"]
     process.run(argv, cwd=folder).check("compiling the instrumenter", "set CC to gcc or clang")
     return []
