@@ -19,6 +19,7 @@ PROJECT: dict[str, Any] = tomllib.loads((ROOT / "pyproject.toml").read_text())
 EXTRAS: dict[str, list[str]] = PROJECT["project"]["optional-dependencies"]
 FOR_TESTS = {
     "jobtree": EXTRAS["dask"],
+    "pgo-tools": [*EXTRAS["gcs"], *PROJECT["dependency-groups"]["emulators"]],
     "npu-build": [*EXTRAS["npu"], "setuptools"],
     "scorep-subsystem": EXTRAS["scorep"],
     "cli": EXTRAS["scorep"],

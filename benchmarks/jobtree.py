@@ -48,7 +48,8 @@ def main() -> None:
     quickest = min(costs[f"{name} 1"].cpu for name in ("toil", "dask", "parsl"))
     print(f"one job: {costs['hotforge 1'].cpu / quickest:.2f} of the quickest peer's CPU")
     for name in ("hotforge-reused", "hotforge"):
-        small, large = run(name, 10_000), run(name, 100_000)
+        before, large, after = (run(name, jobs) for jobs in (10_000, 100_000, 10_000))
+        small = timing.Cost(*((a + b) / 2 for a, b in zip(before, after, strict=True)))
         print(
             f"{name}, 100,000 jobs over 10,000: {large.cpu / small.cpu:.1f} times the CPU, "
             f"{large.wall / small.wall:.1f} times the wall; peak {large.peak / 1e6:.0f} MB"

@@ -1,10 +1,13 @@
 """What the tests of several packages share."""
 
+import os
 import shlex
 import shutil
 import subprocess
 import time
 from pathlib import Path
+
+import pytest
 
 PROJECTS = Path(__file__).parent / "projects"
 
@@ -23,6 +26,11 @@ def python(code):
 TRAIN = python("tiny.left(100000)")
 # Untimed, so that no verdict depends on the machine's load. -DMARK=2 makes a build "faster".
 EVAL = python("print(1 / tiny.mark())")
+
+
+def lacking(what):
+    """For what no probe covers. CI must have it."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
 def script(path, body):

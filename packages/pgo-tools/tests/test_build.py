@@ -79,7 +79,7 @@ def test_both_builds_get_equal_flags_and_keep_the_projects_own(build):
     build(compiler=str(spy), lto=True, cflags="-fwrapv")
     calls = [line.split() for line in Path("calls").read_text().splitlines() if " core.c" in line]
     (plain,) = (call for call in calls if "-fprofile" not in " ".join(call))
-    of_stage = ("-fprofile-", "-W", "-fdiagnostics", "-fmessage")
+    of_stage = ("-fprofile-", "-W", "-fdiagnostics", "-ftest-coverage", "-fmessage")
     instrumented, optimised = (
         [word for word in call if word.startswith("-") and not word.startswith(of_stage)]
         for call in calls

@@ -25,7 +25,7 @@ def mpi_as_root(monkeypatch):
 def debians(name):
     """Debian installs each MPI's programs under a suffix."""
     if not (path := shutil.which(name)):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs Debian's {name}")
+        helpers.lacking(f"Debian's {name}")
     return path
 
 
@@ -65,7 +65,7 @@ def test_two_ranks_of_debians_mpi(monkeypatch, vendor):
 def test_mpi_from_conda_forge_and_pypi(monkeypatch, vendor):
     folder = Path(os.environ.get("HOTFORGE_TEST_MPIS", "/nowhere"), vendor, "bin").resolve()
     if not folder.exists():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the MPIs of ci/mpis")
+        helpers.lacking("the MPIs of ci/mpis")
     monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
     result = probes.probe("mpi")
     assert (result.status, result.value.vendor, result.value.world) == ("ok", vendor, 2)

@@ -1,6 +1,5 @@
 import collections
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import helpers
 from hotforge import scorep
 from hotforge.core import HotforgeError
 from hotforge.scorep import report
@@ -28,7 +28,7 @@ def sink(request, monkeypatch):
 
 def printed():
     if not shutil.which("otf2-print"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs otf2-print")
+        helpers.lacking("otf2-print")
     return subprocess.check_output(["otf2-print", OUT / "traces.otf2"], text=True)
 
 

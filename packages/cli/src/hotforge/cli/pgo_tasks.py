@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from hotforge.pgo import BuildResult
     from hotforge.pgo.plan import Plan
 
-_MEASURING = {
+MEASURING = {
     "metric": "wall (default), cpu, or stdout: the last number that the command prints.",
     "higher_is_better": "The number on stdout is a rate, not a time.",
     "budget": "Seconds to spend comparing. Default: 60, or as long as 8 pairs take.",
@@ -27,14 +27,14 @@ _MEASURING = {
         "check": "A shell command that must pass on the optimised build.",
         "requires": "A package that those commands need. Repeatable.",
         "out": "The folder for the wheel, the profile bundle and the report. Default: dist.",
-        "profile": "Build from this profile bundle, without training.",
+        "profile": "Build from this profile bundle, a file or a published URL, without training.",
         "python": "The Python to build for. Default: the running one.",
         "compiler": "gcc, clang, or a name or path such as clang-19. Default: $CC, else gcc.",
         "lto": "Add link-time optimisation.",
         "cflags": "More flags for the instrumented and the optimised build.",
         "fresh": "Use nothing that earlier runs cached.",
         "dry_run": "Print the plan and build nothing.",
-        **_MEASURING,
+        **MEASURING,
     },
     repeatable=("train", "requires"),
 )
@@ -79,7 +79,7 @@ def build(
     {
         "baseline": "The shell command to beat.",
         "candidate": "The shell command that may be faster.",
-        **_MEASURING,
+        **MEASURING,
     }
 )
 def compare(

@@ -19,7 +19,8 @@ def contents() -> list[Item]:
     """Entries, logs and scratch folders, the longest unused first."""
     root = Path(places.cache_root())
     items = []
-    for path in (*root.glob("entries/*/*"), *root.glob("logs/*"), *root.glob("tmp/*")):
+    patterns = ("entries/*/*", "mirrors/*", "logs/*", "tmp/*")
+    for path in (path for pattern in patterns for path in root.glob(pattern)):
         try:
             info = path.lstat()
         except FileNotFoundError:
@@ -30,6 +31,15 @@ def contents() -> list[Item]:
     return sorted(items, key=lambda item: item.last_used)
 
 
+def _holds_work(mirror: Path) -> bool:
+    """Whether a checkout still rests on it, or the user made a branch or a stash in one."""
+    links = (path.read_text(errors="replace").strip() for path in mirror.glob("worktrees/*/gitdir"))
+    packed = mirror / "packed-refs"
+    has_branches = any(mirror.glob("refs/heads/*")) or (mirror / "refs/stash").exists()
+    has_branches |= packed.exists() and b" refs/heads/" in packed.read_bytes()
+    return has_branches or any(Path(link).exists() for link in links)
+
+
 def prune(*, max_age: float, max_size: int | None = None, dry_run: bool = False) -> list[Item]:
     """Remove what dead runs left, what is unused for `max_age` seconds, then the oldest."""
     with cache.opened(alone=True) as store:
@@ -37,6 +47,8 @@ def prune(*, max_age: float, max_size: int | None = None, dry_run: bool = False)
         size = sum(item.size for item in items)
         doomed = []
         for item in items:
+            if item.kind == "mirrors" and _holds_work(item.path):
+                continue
             too_big = max_size is not None and size > max_size
             if item.kind == "tmp" or too_big or time.time() - item.last_used >= max_age:
                 doomed.append(item)

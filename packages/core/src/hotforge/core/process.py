@@ -76,15 +76,19 @@ def run(
     timeout: float | None = None,
     log: Path | None = None,
     grace: float = shutdown.GRACE_SECONDS,
+    terminal: bool = False,
 ) -> Finished:
-    """Run a command in its own process group, without input, and leave none of it running."""
+    """Run a command in its own process group, without input, and leave none of it running.
+
+    With `terminal`, it stays in this process's group if there is a terminal to ask the user on.
+    """
     args = tuple(os.fspath(arg) for arg in argv)
     with ExitStack() as stack:
         sink = None
         if log:
             sink = stack.enter_context(log.open("ab", buffering=0))
             sink.write(os.fsencode(f"$ {pasteable(args, cwd)}\n"))
-        child = _Child(args, cwd, env, sink)
+        child = _Child(args, cwd, env, sink, alone=not (terminal and os.isatty(0)))
         try:
             ended = child.follow(timeout)
         finally:
@@ -102,6 +106,7 @@ class _Child:
         cwd: Path | None,
         env: Mapping[str, str] | None,
         sink: IO[bytes] | None,
+        alone: bool,
     ) -> None:
         lifeline.prepare()
         self.sink = sink
@@ -115,7 +120,7 @@ class _Child:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                start_new_session=True,
+                start_new_session=alone,
             )
         except OSError as error:
             raise CommandError(

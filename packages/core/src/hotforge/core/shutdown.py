@@ -37,9 +37,17 @@ def group_exists(leader: int) -> bool:
     return True
 
 
+def _is_own_child(pid: int) -> bool:
+    try:
+        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
 def stop(leader: int, grace: float = GRACE_SECONDS) -> None:
     """SIGTERM to the whole family, then SIGKILL to what is left after `grace` seconds."""
-    alive = family(leader)
+    alive = family(leader, frozenset([leader]) if _is_own_child(leader) else frozenset())
     for number, patience in ((signal.SIGTERM, grace), (signal.SIGKILL, GRACE_SECONDS)):
         deadline = time.monotonic() + patience
         told: frozenset[int] = frozenset()

@@ -2,6 +2,18 @@
 
 from hotforge.pgo.api import build
 from hotforge.pgo.comparison import Comparison, compare
+from hotforge.pgo.inspection import Inspection, inspect
+from hotforge.pgo.publishing import Publication, publish
 from hotforge.pgo.result import BuildResult, SlowerError
 
-__all__ = ["BuildResult", "Comparison", "SlowerError", "build", "compare"]
+__all__ = [
+    "BuildResult",
+    "Comparison",
+    "Inspection",
+    "Publication",
+    "SlowerError",
+    "build",
+    "compare",
+    "inspect",
+    "publish",
+]

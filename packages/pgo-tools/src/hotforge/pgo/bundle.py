@@ -104,7 +104,7 @@ def read(path: Path) -> Bundle:
 def _from_manifest(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Bundle:
     profile = {}
     for name, digest in manifest["files"].items():
-        if not re.fullmatch(r"[^/\0]+\.(gcda|profdata)", name):
+        if not re.fullmatch(r"[^/\0]+\.(gcda|profdata)|names\.json", name):
             raise ValueError(f"{name!r} is not the name of a profile file")
         profile[name] = archive.read(f"profile/{name}")
         if hashlib.sha256(profile[name]).hexdigest() != digest:

@@ -76,6 +76,7 @@ def build_wheel(project: Project, stage: str, injection: Injection) -> Built:
                     f"if its extension is optional, see why it was left out: {log}",
                 )
             shutil.move(wheel, folder)
+            shutil.move(root / "notes", folder)
             if (root / "compilations.jsonl").exists():
                 shutil.move(root / "compilations.jsonl", folder)
 

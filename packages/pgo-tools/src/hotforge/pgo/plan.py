@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from hotforge import probes
 from hotforge.core import MissingError, UsageError
 from hotforge.core.errors import raise_missing, require_linux
 from hotforge.pgo import bundle as bundles
-from hotforge.pgo import interpreter, toolchains, wrappers
+from hotforge.pgo import interpreter, publishing, toolchains, wrappers
 from hotforge.pgo import origin as origins
 from hotforge.pgo.comparison import DEFAULT_TIMEOUT, Method
 from hotforge.pgo.toolchains.base import Toolchain
@@ -98,7 +99,7 @@ def make(request: Request) -> Plan:
     origin = origins.parse(os.fspath(request.source))
     requires = tuple(each for text in _many(request.requires) for each in _requirements(text))
     out = _output_folder(request.out)
-    bundle = bundles.read(Path(request.profile).expanduser()) if request.profile else None
+    bundle = _bundle(os.fspath(request.profile)) if request.profile else None
     python, toolchain = _tools(request, origin, bundle)
     notes = wrappers.notes_on_environment()
     if not request.eval and train:
@@ -123,6 +124,13 @@ def make(request: Request) -> Plan:
         salt=os.urandom(8).hex() if request.fresh else "",
         notes=tuple(notes),
     )
+
+
+def _bundle(name: str) -> bundles.Bundle:
+    if not publishing.is_published(name):
+        return bundles.read(Path(name).expanduser())
+    with tempfile.TemporaryDirectory() as folder:
+        return bundles.read(publishing.fetch(name, Path(folder)))
 
 
 def _many(value: str | Sequence[str]) -> tuple[str, ...]:

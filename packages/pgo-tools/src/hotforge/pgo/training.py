@@ -12,6 +12,7 @@ from hotforge.pgo import assets, inputs, installation, venvs
 from hotforge.pgo.comparison import fix_for
 from hotforge.pgo.pep517 import Built
 from hotforge.pgo.plan import Plan
+from hotforge.pgo.toolchains import gcno
 
 _RUNTIME_ERROR = re.compile(r"^(libgcov profiling error|profiling:/|LLVM Profile Error).*", re.M)
 _LOST = "os._exit in the main process, exec or SIGKILL"
@@ -63,6 +64,8 @@ def _train(plan: Plan, store: cache.Cache, built: Built, folder: Path) -> None:
         events = _events(scratch / "events")
         counts = _merged(plan, scratch / "raw", folder / "profile")
         on_import = _import_only(plan, build, scratch)
+    notes = built.wheel.path.with_name("notes")
+    gcno.save(folder / "profile", lambda counters: notes / f"{counters.stem}.gcno")
 
     loads, lost = _processes(events)
     _require_entered(counts, on_import, loads, lost, log)

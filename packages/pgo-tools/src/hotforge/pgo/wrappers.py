@@ -86,6 +86,7 @@ def install(
     """Write the wrappers for a build in the workspace `root`. Returns the build's environment."""
     folder = root / "wrappers"
     folder.mkdir()
+    (root / "notes").mkdir()
     config = root / "wrapper.json"
     config.write_text(json.dumps(_config(root, toolchain, injection)))
     env = {k: v for k, v in env.items() if k not in (*_REPLACING.values(), "OPT", "CPP")}
@@ -137,6 +138,7 @@ def _config(root: Path, toolchain: Toolchain, injection: Injection) -> dict[str,
         "root": str(root),
         "bin": str(root / "wrappers"),
         "records": str(root / "compilations.jsonl"),
+        "notes": str(root / "notes"),
         "compilers": {"c": compiler.cc, "c++": compiler.cxx},
         "cxx_fix": f"install the {_driver_name(toolchain, 'c++')} that goes with {compiler}",
         "inherited": {language: inherited(name) for language, name in _REPLACING.items()},

@@ -57,7 +57,7 @@ class LocalDriver:
 
     def __init__(self, engine: Local, setup: Setup, lock: int) -> None:
         self.setup, self.lock = setup._replace(reuse=engine.reuse_workers), lock
-        self.commit_delay = 0.01 if engine.reuse_workers else 0.0
+        self.commit_delay = 0.03 if engine.reuse_workers else 0.0
         granted = probes.probe_all(["cpus", "memory"])
         self.capacity = Capacity(
             min(granted["cpus"].value or 1, engine.cpus or math.inf),

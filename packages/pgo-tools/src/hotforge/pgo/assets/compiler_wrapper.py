@@ -5,6 +5,7 @@ identity of functions, and gcc names profile files after objects, so it also spe
 the workspace the same way in every build.
 """
 
+import glob
 import hashlib
 import json
 import os
@@ -117,6 +118,7 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
     if config["name_units"] and call.sources:
         name, naming = name_for_gcc(call, config["profile"])
         after = after + naming if name else []
+        after += [] if config["profile"] else ["-ftest-coverage"]  # For the functions' names.
     if config["profile"] and after and "-w" in call.args + before:
         # -w would hide the warnings that tell of a missed profile.
         before, call.args = (
@@ -131,6 +133,8 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
 
     finished = subprocess.run(command, env=env, stderr=subprocess.PIPE, check=False)
     sys.stderr.buffer.write(finished.stderr)
+    for notes in glob.glob(f"{name}*.gcno") if name else ():
+        os.replace(notes, os.path.join(config["notes"], notes))
     if finished.returncode == 0:
         levels = [arg for arg in command if arg.startswith("-O")]
         lines = finished.stderr.decode(errors="replace").splitlines()

@@ -8,14 +8,12 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from hotforge.core import MissingError, process
+from hotforge.pgo import profdata
 from hotforge.pgo.toolchains.base import NOWHERE, Compilation, Compiler, Misses
 from hotforge.probes import Result, unmet
 from hotforge.probes.builtin import compilers
 
 _MERGED = "merged.profdata"
-_FUNCTION = re.compile(
-    r"^(.+)\n# Func Hash:\n\d+\n# Num Counters:\n\d+\n# Counter Values:\n((?:\d+\n)*)", re.MULTILINE
-)
 
 
 @dataclass(frozen=True)
@@ -68,13 +66,8 @@ class Clang:
             )
 
     def counts(self, profile: Path) -> dict[str, int]:
-        if not (profile / _MERGED).exists():
-            return {}
-        dump = process.run([self.profdata, "merge", "--text", "-o", "-", profile / _MERGED])
-        result: dict[str, int] = {}
-        for name, values in _FUNCTION.findall(dump.check("reading the profile").stdout):
-            result[name] = result.get(name, 0) + sum(map(int, values.split()))
-        return result
+        merged = profile / _MERGED
+        return profdata.counts(merged, self.profdata) if merged.exists() else {}
 
     def misses(self, counts: Mapping[str, int], built: Sequence[Compilation]) -> Misses:
         # A static function's name starts with its file's, as the command line spelt it.

@@ -1,0 +1,1 @@
+bool isLetter(int c) { return c >= 'a' && c <= 'z'; }

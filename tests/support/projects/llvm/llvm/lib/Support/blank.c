@@ -1,0 +1,1 @@
+int is_blank(int c) { return c == ' ' || c == '\n'; }
