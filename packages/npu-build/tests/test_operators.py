@@ -25,6 +25,7 @@ def test_files_as_people_save_them(data):
         (GOOD + "  - add\n", "ops.yaml:6: .*add.Scalar"),
         (GOOD + "  - relu\n", "ops.yaml:6: relu is on line 4 too"),
         (GOOD + "autograf: []\n", "ops.yaml:6: .*did you mean autograd"),
+        (GOOD + "cpp_namespace: a { b\n", "ops.yaml:6: cpp_namespace must be a C"),
         ("supported: relu\n", "ops.yaml:1: supported must be a list"),
         ("supported: [", "line 1"),
         ("", "lists no operators"),

@@ -10,6 +10,7 @@ from hotforge.core.errors import UsageError, suggest
 
 _LISTS = ("supported", "autograd", "symint", "full_codegen")
 _KEYS = (*_LISTS, "backend", "cpp_namespace", "class_name", "device_guard", "use_out_as_primary")
+_NAME = re.compile(r"[A-Za-z_]\w*(::[A-Za-z_]\w*)*")
 _KEYS_WITHOUT_EFFECT = ("non_native", "ir_gen", "extra_headers")
 
 
@@ -40,6 +41,8 @@ def read(path: Path, known: set[str]) -> dict[str, Any]:
             complain(key, f"unknown key {name!r}; {suggest(name, _KEYS)}")
         elif name in keys:
             complain(key, f"{name} is given twice")
+        elif name in ("cpp_namespace", "class_name") and not _NAME.fullmatch(str(values[name])):
+            complain(key, f"{name} must be a C++ name")
         elif name in _LISTS and values[name] and not isinstance(items, yaml.SequenceNode):
             complain(key, f"{name} must be a list, with `- ` before each operator")
         elif name in _LISTS and values[name]:
