@@ -16,7 +16,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to pgo.llvm.")
     parser.add_argument("source", help="an llvm-project tree")
     parser.add_argument("--trained", default="ARM")
-    parser.add_argument("--judged", default="PowerPC")
+    parser.add_argument("--judged", default="Mips")
     args, more = parser.parse_known_args()
     words = ["pgo.llvm", "--source", args.source, "--tool", "llvm-tblgen", "--out", "build/llvm"]
     words += [f"--train={command(args.trained, action)}" for action in RUNS]
