@@ -33,6 +33,11 @@ def test_a_failure_shows_the_command_the_end_of_its_output_and_the_log(tmp_path)
     assert "\n1\n2\n" in Path("log").read_text()
 
 
+def test_an_error_that_later_output_buries_is_still_shown():
+    with pytest.raises(CommandError, match=r"a.c:1: error: oh dear\n  \| \.\.\.\n"):
+        run(shell("echo 'a.c:1: error: oh dear' >&2; seq 100 >&2; false")).check()
+
+
 def test_a_missing_program_is_named():
     with pytest.raises(CommandError, match="cannot start no-such-program"):
         run(["no-such-program"])

@@ -45,11 +45,18 @@ class Finished:
             return self
         how = f"timed out after {self.wall:.1f} s" if self.timed_out else ending(self.status)
         lines = [f"{what} {how}:", f"  {pasteable(self.argv, self.cwd)}"]
-        tail = self.stdout.splitlines()[-10:] + self.stderr.splitlines()[-25:]
+        tail = _excerpt(self.stdout, 10) + _excerpt(self.stderr, 25)
         lines += [f"  | {line[:400]}" for line in tail]
         if self.log:
             lines.append(f"Log: {self.log}")
         raise CommandError("\n".join(lines), fix)
+
+
+def _excerpt(output: str, count: int) -> list[str]:
+    """The last lines, and the first errors before them, which a long traceback would push out."""
+    lines = output.splitlines()
+    errors = [line for line in lines[:-count] if "error:" in line][:5]
+    return [*errors, *["..."] * bool(errors), *lines[-count:]]
 
 
 def ending(status: int) -> str:
