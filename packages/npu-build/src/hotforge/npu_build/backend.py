@@ -7,8 +7,8 @@ import tarfile
 from collections.abc import Callable
 from pathlib import Path
 
-from hotforge.core import HotforgeError, progress
 from hotforge.npu_build import api, cleaning, metadata, packing
+from hotforge.npu_build.hooks import reported
 from hotforge.npu_build.project import Project, files_under
 
 __all__ = ["build_editable", "build_sdist", "build_wheel", "prepare_metadata_for_build_wheel"]
@@ -21,11 +21,8 @@ def _hook(body: Callable[[Project, Path], str]) -> Callable[..., str]:
     def hook(*args: str, **kwargs: str) -> str:
         names = ("wheel_directory", "sdist_directory", "metadata_directory")
         folder = args[0] if args else next(kwargs[name] for name in names if name in kwargs)
-        try:
-            with progress.displayed():
-                return body(Project.at("."), Path(folder).resolve())
-        except HotforgeError as error:
-            raise SystemExit(f"error: {error}") from None
+        with reported():
+            return body(Project.at("."), Path(folder).resolve())
 
     del hook.__wrapped__
     return hook

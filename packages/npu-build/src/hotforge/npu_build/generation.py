@@ -59,8 +59,7 @@ def _by_script(project: Project, store: cache.Cache) -> list[Path]:
             changed.append(path)
         elif path.stat().st_ctime_ns != then.st_ctime_ns:
             os.utime(path, ns=(then.st_atime_ns, then.st_mtime_ns))
-            old = [then.st_ino, then.st_size, then.st_mtime_ns, then.st_ctime_ns]
-            if saved.get("inputs", {}).get(str(path)) == old:
+            if saved.get("inputs", {}).get(str(path)) == state.identity_of(then):
                 saved["inputs"][str(path)] = state.identity(path)
     if saved:
         state.save(project, saved)

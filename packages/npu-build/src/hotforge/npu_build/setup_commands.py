@@ -5,16 +5,15 @@ setup(ext_modules=[CppExtension("torch_npu._C")], cmdclass={"build_ext": Build, 
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
 import setuptools
 from setuptools.command.build_ext import build_ext
 
-from hotforge.core import HotforgeError, progress
 from hotforge.npu_build import api, building, guard
+from hotforge.npu_build.hooks import reported
 from hotforge.npu_build.project import GUARD, Extras, Project
 from hotforge.npu_build.steps import PORTABLE
 
@@ -24,15 +23,6 @@ __all__ = ["Build", "Clean", "CppExtension"]
 def CppExtension(name: str, sources: Sequence[str] = (), **options: Any) -> setuptools.Extension:
     """Without `sources`, it has every .cpp file under the package's csrc."""
     return setuptools.Extension(name, list(sources), **{"language": "c++", **options})
-
-
-@contextmanager
-def _reported() -> Iterator[None]:
-    try:
-        with progress.displayed():
-            yield
-    except HotforgeError as error:
-        raise SystemExit(f"error: {error}") from None
 
 
 class Build(build_ext):
@@ -48,7 +38,7 @@ class Build(build_ext):
         project = Project(Path.cwd(), package.replace(".", "/"), extras)
         target = Path(self.get_ext_fullpath(ext.name))
         target.parent.mkdir(parents=True, exist_ok=True)
-        with _reported(), project.locked():
+        with reported(), project.locked():
             building.build(project, [PORTABLE])
             shutil.copy(project.build_dir / PORTABLE, target)
         if (
@@ -70,7 +60,7 @@ class Clean(setuptools.Command):
         pass
 
     def run(self) -> None:
-        with _reported():
+        with reported():
             api.clean(
                 dry_run=bool(getattr(self.distribution, "dry_run", False)), yes=bool(self.yes)
             )

@@ -27,9 +27,12 @@ class BuildResult(NamedTuple):
 def identity(path: str | Path) -> Identity:
     """With the change time, which no tool can set back."""
     try:
-        info = os.stat(path)
+        return identity_of(os.stat(path))
     except OSError:
         return None
+
+
+def identity_of(info: os.stat_result) -> list[int]:
     return [info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns]
 
 

@@ -24,9 +24,13 @@ class Origin:
     subdirectory: str = ""
 
     def __str__(self) -> str:
-        # Reports get shared, and a URL may hold a password.
-        location = re.sub(r"(?<=://)[^/@]+@", "", self.location)
+        location = without_credentials(self.location)
         return f"{self.kind} {location}" + (f" at {self.ref}" if self.ref else "")
+
+
+def without_credentials(text: str) -> str:
+    """Reports and messages get shared, and a URL may hold a password."""
+    return re.sub(r"(?<=://)[^/@]+@", "", text)
 
 
 def parse(source: str) -> Origin:

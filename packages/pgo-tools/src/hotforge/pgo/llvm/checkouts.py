@@ -11,16 +11,13 @@ from pathlib import Path
 from hotforge.core import HotforgeError, UsageError, cache, files, locks, progress
 from hotforge.pgo.llvm import repository, revisions
 from hotforge.pgo.llvm.repository import Repository
+from hotforge.pgo.origin import without_credentials
 
 UPSTREAM = "https://github.com/llvm/llvm-project.git"
 _OWN_HEAD = "hotforge-head"
 _FETCH = ("fetch", "--quiet", "--prune", "--tags", "--force", "--update-shallow", "origin")
 
 _log = logging.getLogger(__name__)
-
-
-def _shown(remote: str) -> str:
-    return re.sub(r"(?<=://)[^/@]+@", "", remote)
 
 
 @contextmanager
@@ -38,7 +35,9 @@ def mirror(remote: str, *, offline: bool = False, partial: bool = False) -> Iter
             if is_new := not path.exists():
                 if offline:
                     fix = "run it once without --offline"
-                    raise HotforgeError(f"there is no mirror of {_shown(remote)} yet", fix)
+                    raise HotforgeError(
+                        f"there is no mirror of {without_credentials(remote)} yet", fix
+                    )
                 _create(remote, path, store, partial)
             os.utime(path)
             with repository.opened(path) as found:
@@ -46,7 +45,7 @@ def mirror(remote: str, *, offline: bool = False, partial: bool = False) -> Iter
                     with progress.stage("mirror"):
                         fetched = found.change(*_FETCH)
                     if not fetched.ok:
-                        said = _shown(fetched.stderr.strip().partition("\n")[0])
+                        said = without_credentials(fetched.stderr.strip().partition("\n")[0])
                         _log.warning(
                             "using the mirror as it is, since it cannot be updated: %s", said
                         )
@@ -65,7 +64,8 @@ def _create(remote: str, path: Path, store: cache.Cache, partial: bool) -> None:
         with progress.stage("mirror"):
             for step in steps:
                 repository.run_git(*step, cwd=staging).check(
-                    f"mirroring {_shown(remote)}", "check the URL and your access to it"
+                    f"mirroring {without_credentials(remote)}",
+                    "check the URL and your access to it",
                 )
         repository.run_git("remote", "set-head", "origin", "--auto", cwd=staging)
         path.parent.mkdir(exist_ok=True)
@@ -97,8 +97,9 @@ def checkout(
     repository.require_ref(ref)
     dest = Path(dest).expanduser().resolve()
     is_new = not dest.exists() or (dest.is_dir() and not any(dest.iterdir()))
+    shown = without_credentials(remote)
     foreign = UsageError(
-        f"{dest} is not a checkout that hotforge made of {_shown(remote)}, and was left alone",
+        f"{dest} is not a checkout that hotforge made of {shown}, and was left alone",
         "give a new or empty --dest",
     )
     if not is_new and not (dest / ".git").is_file():
