@@ -1,3 +1,5 @@
+import platform
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -78,3 +80,12 @@ def test_every_call_in_threads_and_workers_is_counted_once(build, compiler, work
         Path("profile", name).write_bytes(data)
     assert 1_200_077 in toolchains.find(compiler).counts(Path("profile")).values()
     assert not result.notes
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 assembly")
+def test_counters_are_updated_atomically(compiler):
+    """Threads lose counts only now and then, so the test above cannot be relied on to show it."""
+    toolchain = toolchains.find(compiler)
+    Path("one.c").write_text("int one(int x) { return x + 1; }")
+    command = [toolchain.compiler.cc, "-O2", *toolchain.generate_flags(), "-S", "-o-", "one.c"]
+    assert "\tlock" in subprocess.check_output(command, text=True)

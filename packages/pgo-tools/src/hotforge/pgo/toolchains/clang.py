@@ -13,6 +13,7 @@ from hotforge.pgo.toolchains.base import NOWHERE, Compilation, Compiler, Misses
 from hotforge.probes import Result, unmet
 from hotforge.probes.builtin import compilers
 
+ATOMIC = "-instrprof-atomic-counter-update-all"
 _MERGED = "merged.profdata"
 
 
@@ -44,7 +45,8 @@ class Clang:
         return ["-flto=thin", "-fuse-ld=lld", "-Qunused-arguments"]
 
     def generate_flags(self) -> list[str]:
-        return [f"-fprofile-generate={NOWHERE}", "-fprofile-update=atomic", "-Qunused-arguments"]
+        # clang 14 accepts -fprofile-update=atomic here, and ignores it.
+        return [f"-fprofile-generate={NOWHERE}", "-mllvm", ATOMIC, "-Qunused-arguments"]
 
     def use_flags(self, profile: Path) -> list[str]:
         return [
