@@ -106,9 +106,9 @@ def measure(trial: Trial, variants: list[str], rounds: int) -> tuple[dict[str, s
     cache = trial.folder / "cache"
     trial.by_hand()
     trial.hotforge("hotforge", [], cache)
-    wheels = set(cache.glob("*/entries/wheel/*"))
+    wheels = set(cache.glob("*/entries/build/*"))
     trial.hotforge("again", [], cache)
-    rebuilt = len(set(cache.glob("*/entries/wheel/*")) - wheels)
+    rebuilt = len(set(cache.glob("*/entries/build/*")) - wheels)
     del trial.pythons["again"]
     for variant in variants:
         trial.hotforge(f"hotforge `{variant}`", shlex.split(variant), cache)

@@ -19,6 +19,13 @@ def project(folder="tiny-src", backend="bare"):
     return Path(folder).resolve()
 
 
+def program(system, folder="counter"):
+    """The `counter` program, with the build files of one system."""
+    for part in ("counter", f"counter-{system}"):
+        shutil.copytree(PROJECTS / part, folder, dirs_exist_ok=True)
+    return Path(folder).resolve()
+
+
 def python(code):
     return "python -c " + shlex.quote(f"import os, tiny\n{code}")
 

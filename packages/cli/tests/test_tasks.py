@@ -40,7 +40,7 @@ def test_a_dry_run_prints_the_plan_from_settings_and_builds_nothing(hotforge, ow
     assert "3. training: one; two" in plan
     assert "comparing on the training command" in plan
     assert not Path("dist").exists()
-    assert not [*own_cache.glob("*/entries/wheel")]
+    assert not [*own_cache.glob("*/entries/build")]
 
 
 def test_compare(hotforge):
@@ -105,7 +105,7 @@ def test_cache_info_and_prune(hotforge):
     assert report("cache.info")["entries"] == 0
     hotforge(*COMPARED)
     held = report("cache.info")
-    assert held["kinds"]["wheel"]["entries"] == 3
+    assert held["kinds"]["build"]["entries"] == 3
     assert report("cache.prune")["entries"] == 0
     assert report("cache.prune", "--all", "--dry-run") == held == report("cache.prune", "--all")
     assert report("cache.info")["bytes"] == 0

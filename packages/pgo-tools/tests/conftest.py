@@ -16,6 +16,17 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture
+def build_program():
+    """`pgo.build` on the counter program. -DCOST=0.5 makes a build "faster"."""
+
+    def call(source, **changes):
+        arguments = {"train": "counter left 100000", "eval": "counter", "metric": "stdout"}
+        return pgo.build(source, **arguments | {"budget": 0.01} | changes)
+
+    return call
+
+
+@pytest.fixture
 def tiny():
     return helpers.project()
 

@@ -14,7 +14,7 @@ import helpers
 from helpers import edit, python
 from hotforge import pgo
 from hotforge.core import CommandError, HotforgeError, MissingError
-from hotforge.pgo import plan, tree, wheels
+from hotforge.pgo import request, tree, wheels
 
 
 def cold_one_is(side):
@@ -29,12 +29,13 @@ def test_a_faster_build_is_delivered_with_its_bundle_and_report(build, tiny, com
         result.artifact,
         result.profile,
         result.report,
+        result.summary,
     }
     assert wheels.read(result.artifact).native
     assert b"gcda" not in result.artifact.read_bytes()
     assert b"__llvm_prf" not in result.artifact.read_bytes()
     assert (result.profiled_functions, result.functions) == (3, 9)
-    assert "faster: 2.000" in result.report.read_text()
+    assert "faster: 2.000" in result.summary.read_text()
     assert tree.digests(tiny, sorted(map(str, filter(Path.is_file, tiny.rglob("*"))))) == before
 
 
@@ -42,7 +43,10 @@ def test_a_slower_build_is_not_delivered(build):
     with pytest.raises(pgo.SlowerError, match="slower") as caught:
         build(cflags="-DMARK=0.5", budget=None)
     assert caught.value.result.speedup == 0.5
-    assert [*Path("dist").resolve().iterdir()] == [caught.value.result.report]
+    assert {*Path("dist").resolve().iterdir()} == {
+        caught.value.result.report,
+        caught.value.result.summary,
+    }
 
 
 @pytest.mark.parametrize("one_call", [False, True])
@@ -266,5 +270,5 @@ def test_paths_with_spaces_quotes_and_other_scripts(build, compiler, monkeypatch
 def test_the_library_call_and_the_task_have_the_same_arguments():
     parameters = inspect.signature(pgo.build).parameters.values()
     assert {p.name: p.default for p in parameters} == {
-        field.name: field.default for field in fields(plan.Request)
-    }
+        field.name: field.default for field in fields(request.Request)
+    } | {"engine": None}

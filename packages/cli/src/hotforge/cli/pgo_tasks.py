@@ -1,10 +1,12 @@
 """Profile-guided builds."""
 
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from invoke import Context
 
 from hotforge.cli import contract
+from hotforge.cli.job_tasks import ENGINE_HELP, choose_engine
 
 if TYPE_CHECKING:
     from hotforge.pgo import BuildResult
@@ -21,22 +23,30 @@ MEASURING = {
 
 @contract.task(
     {
-        "source": "A folder (default: this one), an sdist, a requirement or a git URL.",
+        "source": "A folder (default: this one), a source archive, a requirement or a git URL.",
         "train": "A shell command that does typical work. Repeatable.",
         "eval": "The shell command to compare on. Default: the training commands.",
         "check": "A shell command that must pass on the optimised build.",
         "requires": "A package that those commands need. Repeatable.",
-        "out": "The folder for the wheel, the profile bundle and the report. Default: dist.",
+        "out": "The folder for the build, the profile bundle and the reports. Default: dist.",
         "profile": "Build from this profile bundle, a file or a published URL, without training.",
-        "python": "The Python to build for. Default: the running one.",
-        "compiler": "gcc, clang, or a name or path such as clang-19. Default: $CC, else gcc.",
+        "system": "wheel, cargo, meson, cmake, autotools or make. Default: detected.",
+        "build": "A shell command that builds the project, in place of a build system.",
+        "option": "An argument for the build system; for a wheel, KEY=VALUE. Repeatable.",
+        "python": "A Python to build a wheel for. Repeatable. Default: the running one.",
+        "compiler": "gcc, clang, rustc, or a name or path like clang-19. Default: $CC, else gcc.",
         "lto": "Add link-time optimisation.",
         "cflags": "More flags for the instrumented and the optimised build.",
+        "bolt": "Rearrange the linked binaries with BOLT.",
+        "tune": "Search for the fastest compiler and flags.",
+        "repair": "Run auditwheel on the wheel.",
         "fresh": "Use nothing that earlier runs cached.",
         "dry_run": "Print the plan and build nothing.",
+        **ENGINE_HELP,
         **MEASURING,
+        "budget": "Seconds to spend comparing (default: 60). With --tune, minutes in all (15).",
     },
-    repeatable=("train", "requires"),
+    repeatable=("train", "requires", "option", "python"),
 )
 def build(
     _: Context,
@@ -47,29 +57,41 @@ def build(
     requires: list[str] | None = None,
     out: str | None = None,
     profile: str | None = None,
-    python: str | None = None,
+    system: str | None = None,
+    build: str | None = None,
+    option: list[str] | None = None,
+    python: list[str] | None = None,
     compiler: str | None = None,
     lto: bool = False,
     cflags: str | None = None,
+    bolt: bool = False,
+    tune: bool = False,
+    repair: bool = False,
     metric: str | None = None,
     higher_is_better: bool = False,
     budget: str | None = None,
     timeout: str | None = None,
+    engine: str | None = None,
+    workers: str | None = None,
+    partition: str | None = None,
+    scheduler: str | None = None,
     fresh: bool = False,
     dry_run: bool = False,
     json: bool = False,
 ) -> None:
-    """Build a faster wheel with a profile, and prove that it is faster."""
+    """Build a faster wheel or program with a profile, and prove that it is faster."""
     flags = dict(locals())
-    with contract.running(json) as output:
-        from hotforge.pgo import SlowerError, pipeline, plan
+    with contract.running(json) as output, ExitStack() as stack:
+        from hotforge.pgo import SlowerError, pipeline, plan, request
 
-        planned = plan.make(plan.Request(**_settings(flags), fresh=fresh))
+        chosen = _settings(flags)
+        where = [chosen.pop(name, None) for name in ENGINE_HELP]
+        plans = plan.make(request.Request(**chosen, fresh=fresh))
         if dry_run:
-            output.result(*_planned(planned))
+            output.result(*_planned(plans))
             return
         try:
-            output.result(*_built(pipeline.execute(planned)))
+            output.result(*_built(pipeline.execute(plans, choose_engine(stack, *where))))
         except SlowerError as slower:
             output.result(*_built(slower.result))
             raise
@@ -104,18 +126,20 @@ def compare(
 
 
 def _settings(flags: dict[str, object]) -> dict[str, Any]:
-    from hotforge.cli.schema import SETTINGS
     from hotforge.core import settings
+    from hotforge.core.schema import SETTINGS
 
     given = {k: v for k, v in flags.items() if k.replace("_", "-") in SETTINGS["pgo"]}
     return settings.resolve(SETTINGS, "pgo", given)
 
 
-def _planned(plan: "Plan") -> tuple[dict[str, object], str]:
+def _planned(plans: "list[Plan]") -> tuple[dict[str, object], str]:
+    plan, compiler = plans[0], plans[0].recipe.toolchain.compiler
     facts = {
         "source": str(plan.origin),
-        "python": f"{plan.python.version} ({plan.python.executable})",
-        "compiler": f"{plan.toolchain.compiler} ({plan.toolchain.compiler.cc})",
+        "system": plan.system or "detected when the source is fetched",
+        "python": ", ".join(f"{each.python.version} ({each.python.executable})" for each in plans),
+        "compiler": f"{compiler} ({compiler.cc})",
         "out": str(plan.out),
     }
     stages = plan.stages()
@@ -132,13 +156,18 @@ def _built(result: "BuildResult") -> tuple[dict[str, object], str]:
     document = {name: getattr(result, name) for name in derived} | asdict(result)
     lines = [str(result.comparison or "not compared")]
     if result.verdict == "not-significant":
-        lines.append("The wheel works, but is not shown to be faster than a plain build.")
+        lines.append("The build works, but is not shown to be faster than a plain build.")
     if result.compared_on == "train":
         lines.append("Compared on the training command: give --eval for a fair figure.")
     lines.append(
         f"{result.profiled_functions} of {result.functions} functions had a profile "
         f"({result.profiled_share:.0%}), with {result.compiler}"
     )
-    paths = {"wheel": result.artifact, "profile": result.profile, "report": result.report}
+    if result.candidates:
+        lines.append(f"The best of {len(result.candidates)} candidates: {result.recipe}")
+    kind = "wheel" if result.system == "wheel" else "tree"
+    paths = {kind: result.artifact, "profile": result.profile, "report": result.report}
     lines += [f"{name + ':':9}{path}" for name, path in paths.items() if path]
-    return document, "\n".join(lines)
+    others = [_built(each) for each in result.others]
+    document["others"] = [each for each, _ in others]
+    return document, "\n\n".join(["\n".join(lines), *(text for _, text in others)])

@@ -16,7 +16,7 @@ _log = logging.getLogger(__name__)
 
 @contextmanager
 def exclusive(path: Path, waiting_for: str) -> Iterator[None]:
-    """Hold a lock alone, saying what it waits for if it must wait."""
+    """Hold a lock alone, saying what it waits for, if that is not empty, when it must wait."""
     import filelock
 
     lock = filelock.FileLock(
@@ -51,7 +51,7 @@ def _wait(acquire: Callable[[], object], busy: type[OSError], path: Path, what: 
             try:
                 acquire()
             except busy:
-                if not announced:
+                if what and not announced:
                     _log.info("waiting for %s", what)
                     announced = True
                 time.sleep(0.02)

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
+from hotforge.core.errors import HotforgeError
+
 _log = logging.getLogger("hotforge")
 
 
@@ -87,3 +89,13 @@ def displayed() -> Iterator[None]:
         _log.removeHandler(display)
         _log.setLevel(before[0])
         _log.propagate = before[1]
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    """Progress, and errors without a traceback, for work that pip or setuptools starts."""
+    try:
+        with displayed():
+            yield
+    except HotforgeError as error:
+        raise SystemExit(f"error: {error}") from None

@@ -60,7 +60,7 @@ def convert(reader: Reader, value: object, where: str) -> Any:
 
 def resolve(schema: Schema, section: str, flags: Mapping[str, object]) -> dict[str, Any]:
     """The value of each of `flags` that is set anywhere. Keys are spelt as Python names."""
-    origin, saved = _read_file(schema)
+    origin, tables = _read_file(schema, Path())
     _check_variables(schema, section)
     result = {}
     for name, flag in flags.items():
@@ -69,12 +69,21 @@ def resolve(schema: Schema, section: str, flags: Mapping[str, object]) -> dict[s
         for where, value in (
             (f"--{key}", None if flag is False or flag == [] else flag),
             (variable, os.environ.get(variable) or None),
-            (f"{section}.{key} in {origin}", saved.get(section, {}).get(key)),
+            (f"{section}.{key} in {origin}", tables.get(section, {}).get(key)),
         ):
             if value is not None:
                 result[name] = convert(schema[section][key], value, where)
                 break
     return result
+
+
+def saved(schema: Schema, section: str, folder: Path) -> dict[str, Any]:
+    """What the settings file in that folder says. Keys are spelt as there."""
+    origin, tables = _read_file(schema, folder)
+    return {
+        key: convert(schema[section][key], value, f"{section}.{key} in {origin}")
+        for key, value in tables.get(section, {}).items()
+    }
 
 
 def _variable(section: str, key: str) -> str:
@@ -97,11 +106,11 @@ def read_toml(path: Path) -> dict[str, Any]:
         ) from None
 
 
-def _read_file(schema: Schema) -> tuple[Path, dict[str, Any]]:
-    path, saved = Path("hotforge.toml"), {}
+def _read_file(schema: Schema, folder: Path) -> tuple[Path, dict[str, Any]]:
+    path, saved = folder / "hotforge.toml", {}
     if path.is_file():
         saved = read_toml(path)
-    elif (path := Path("pyproject.toml")).is_file():
+    elif (path := folder / "pyproject.toml").is_file():
         tool = read_toml(path).get("tool")
         saved = tool.get("hotforge", {}) if isinstance(tool, dict) else {}
     if not isinstance(saved, dict):

@@ -113,10 +113,11 @@ class Context:
         """The `shared_dir` of the job that this one is a child of. For the root, its own."""
         return self._shared(self._order.parent_chain or self._order.chain)
 
-    def _leader(self) -> bytes:
-        """Differs between a run and one that resumes it."""
+    @property
+    def leader(self) -> str:
+        """The same for all jobs of a run, and another when the run is resumed."""
         with open(f"{self._store}/{LEADER_FILE}", "rb") as stream:
-            return stream.read()
+            return stream.read().decode(errors="replace")
 
     def _shared(self, chain: int) -> "Path":
         from pathlib import Path

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hotforge.jobtree import database
-from hotforge.jobtree.failures import Failure
+from hotforge.jobtree.failures import Failure, JobsFailed
 from hotforge.jobtree.folder import Folder
 
 STATES = ("done", "running", "ready", "waiting", "failed")
@@ -35,14 +35,15 @@ def failures(db: sqlite3.Connection, folder: Folder) -> list[Failure]:
     ]
 
 
-def raised(store: "str | os.PathLike[str]", failure: Failure) -> BaseException | None:
-    """The failure's own exception, if it was one of hotforge's or of the system's."""
+def cause(store: "str | os.PathLike[str]", failed: JobsFailed) -> BaseException:
+    """The first failure's own exception if it was hotforge's or the system's, else `failed`."""
     import pickle
 
+    failure = failed.failures[0]
     with database.opened(Folder(store), write=False) as db:
         query = "SELECT error FROM attempts WHERE job = ? AND attempt = ?"
         (data,) = db.execute(query, (failure.job, failure.attempts)).fetchone()
-    return pickle.loads(data) if data else None
+    return pickle.loads(data) if data else failed
 
 
 def status(store: "str | os.PathLike[str]") -> dict[str, Any]:

@@ -7,8 +7,8 @@ import tarfile
 from collections.abc import Callable
 from pathlib import Path
 
+from hotforge.core.progress import reported
 from hotforge.npu_build import api, cleaning, metadata, packing
-from hotforge.npu_build.hooks import reported
 from hotforge.npu_build.project import Project, files_under
 
 __all__ = ["build_editable", "build_sdist", "build_wheel", "prepare_metadata_for_build_wheel"]

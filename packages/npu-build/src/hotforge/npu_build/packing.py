@@ -1,10 +1,6 @@
 """Packs a wheel, and proves that it imports."""
 
-import base64
-import csv
 import fnmatch
-import hashlib
-import io
 import os
 import shutil
 import sys
@@ -12,7 +8,7 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from hotforge.core import cache, files, process, progress
+from hotforge.core import cache, files, process, progress, wheelfile
 from hotforge.npu_build import building, guard, metadata
 from hotforge.npu_build.project import Project, files_under
 from hotforge.npu_build.steps import PORTABLE
@@ -59,22 +55,10 @@ def _package_files(project: Project) -> dict[str, bytes]:
 
 
 def write(distribution: metadata.Distribution, content: Mapping[str, bytes], folder: Path) -> Path:
-    info, record = f"{distribution.stem}.dist-info", io.StringIO()
+    info = f"{distribution.stem}.dist-info"
     members = {**content, **{f"{info}/{name}": data for name, data in distribution.files.items()}}
-    rows = csv.writer(record, lineterminator="\n")
-    for name, data in members.items():
-        digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
-        rows.writerow([name, f"sha256={digest}", len(data)])
-    rows.writerow([f"{info}/RECORD", "", ""])
-    members[f"{info}/RECORD"] = record.getvalue().encode()
     path = folder / f"{distribution.stem}-{distribution.tag}.whl"
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, data in members.items():
-            member = zipfile.ZipInfo(name)
-            member.external_attr = (
-                0o100755 if data.startswith((b"\x7fELF", b"#!")) else 0o100644
-            ) << 16
-            archive.writestr(member, data, zipfile.ZIP_DEFLATED)
+    wheelfile.write(path, members, info)
     return path
 
 

@@ -12,8 +12,8 @@ from typing import Any, ClassVar
 import setuptools
 from setuptools.command.build_ext import build_ext
 
+from hotforge.core.progress import reported
 from hotforge.npu_build import api, building, guard
-from hotforge.npu_build.hooks import reported
 from hotforge.npu_build.project import GUARD, Extras, Project
 from hotforge.npu_build.steps import PORTABLE
 

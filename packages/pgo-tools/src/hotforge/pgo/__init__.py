@@ -4,10 +4,11 @@ from hotforge.pgo.api import build
 from hotforge.pgo.comparison import Comparison, compare
 from hotforge.pgo.inspection import Inspection, inspect
 from hotforge.pgo.publishing import Publication, publish
-from hotforge.pgo.result import BuildResult, SlowerError
+from hotforge.pgo.result import BuildResult, Candidate, SlowerError
 
 __all__ = [
     "BuildResult",
+    "Candidate",
     "Comparison",
     "Inspection",
     "Publication",

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from hotforge.jobtree.engines import Engine
 from hotforge.pgo import pipeline, plan
 from hotforge.pgo.comparison import DEFAULT_TIMEOUT
-from hotforge.pgo.plan import PathArgument
+from hotforge.pgo.request import PathArgument, Request
 from hotforge.pgo.result import BuildResult
 
 
@@ -17,20 +18,28 @@ def build(
     requires: str | Sequence[str] = (),
     out: PathArgument = "dist",
     profile: PathArgument | None = None,
-    python: PathArgument | None = None,
+    system: str | None = None,
+    build: str | None = None,
+    option: str | Sequence[str] = (),
+    python: PathArgument | Sequence[PathArgument] = (),
     compiler: str | None = None,
     lto: bool = False,
     cflags: str = "",
+    bolt: bool = False,
+    tune: bool = False,
+    repair: bool = False,
     metric: str = "wall",
     higher_is_better: bool = False,
     budget: float | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     fresh: bool = False,
+    engine: Engine | None = None,
 ) -> BuildResult:
-    """Build a wheel with profile-guided optimisation, and compare it with a plain build.
+    """Build a project with profile-guided optimisation, and compare it with a plain build.
 
     Each argument is the `pgo.build` flag of the same name. Settings files and HOTFORGE_PGO_*
     variables are not read. Raises `SlowerError` if the result is significantly slower, and
     another `hotforge.core.HotforgeError` if any stage fails.
     """
-    return pipeline.execute(plan.make(plan.Request(**locals())))
+    asked = {name: value for name, value in locals().items() if name != "engine"}
+    return pipeline.execute(plan.make(Request(**asked)), engine)

@@ -32,14 +32,24 @@ class Bundle:
     compiler_family: str
     compiler_version: tuple[int, ...]
     machine: str
-    python_abi: str
+    system: str
+    python_abi: str | None
     flags: tuple[str, ...]
+    late_flags: tuple[str, ...]
+    context_sensitive: bool
+    bolt: bool
     build_tools: tuple[str, ...]
     functions: int
     """In the whole build. The profile lacks those of modules that training never loaded."""
     profile: Mapping[str, bytes]
 
-    def require_usable_by(self, toolchain: Toolchain, python: Interpreter) -> None:
+    def require_usable_by(self, toolchain: Toolchain, python: Interpreter, system: str) -> None:
+        if (self.machine, self.system) != (platform.machine(), system):
+            raise UsageError(
+                f"the profile is of a {self.system} build on {self.machine}, "
+                f"and this is a {system} build on {platform.machine()}",
+                f"build as it was built, {RETRAIN}",
+            )
         compiler, parts = toolchain.compiler, toolchain.version_parts
         made_with = (self.compiler_family, self.compiler_version[:parts])
         if made_with != (compiler.family, compiler.version[:parts]):
@@ -48,7 +58,7 @@ class Bundle:
                 f"the profile was made with {theirs}, and this compiler is {compiler}",
                 f"name that compiler with --compiler, {RETRAIN}",
             )
-        if (self.machine, self.python_abi) != (platform.machine(), python.abi):
+        if self.python_abi not in (None, python.abi):
             raise UsageError(
                 f"the profile was made for {self.python_abi}, and this Python is {python.abi}",
                 f"name that Python with --python, {RETRAIN}",
@@ -64,7 +74,11 @@ def write(bundle: Bundle, path: Path) -> None:
         "compiler": {"family": bundle.compiler_family, "version": bundle.compiler_version},
         "machine": bundle.machine,
         "python_abi": bundle.python_abi,
+        "system": bundle.system,
         "flags": bundle.flags,
+        "late_flags": bundle.late_flags,
+        "context_sensitive": bundle.context_sensitive,
+        "bolt": bundle.bolt,
         "build_tools": bundle.build_tools,
         "functions": bundle.functions,
         "files": _checksums(bundle),
@@ -104,7 +118,7 @@ def read(path: Path) -> Bundle:
 def _from_manifest(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Bundle:
     profile = {}
     for name, digest in manifest["files"].items():
-        if not re.fullmatch(r"[^/\0]+\.(gcda|profdata)|names\.json", name):
+        if not re.fullmatch(r"[^/\0]+\.(gcda|profdata|fdata)|names\.json", name):
             raise ValueError(f"{name!r} is not the name of a profile file")
         profile[name] = archive.read(f"profile/{name}")
         if hashlib.sha256(profile[name]).hexdigest() != digest:
@@ -115,8 +129,12 @@ def _from_manifest(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Bundle
         compiler_family=str(manifest["compiler"]["family"]),
         compiler_version=tuple(map(int, manifest["compiler"]["version"])),
         machine=str(manifest["machine"]),
-        python_abi=str(manifest["python_abi"]),
+        system=str(manifest["system"]),
+        python_abi=manifest["python_abi"] and str(manifest["python_abi"]),
         flags=tuple(map(str, manifest["flags"])),
+        late_flags=tuple(map(str, manifest["late_flags"])),
+        context_sensitive=bool(manifest["context_sensitive"]),
+        bolt=bool(manifest["bolt"]),
         build_tools=tuple(str(Requirement(each)) for each in manifest["build_tools"]),
         functions=int(manifest["functions"]),
         profile=profile,

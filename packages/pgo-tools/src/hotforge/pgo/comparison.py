@@ -48,6 +48,8 @@ class Method:
     higher_is_better: bool
     budget: float | None
     timeout: float
+    insists: bool = False
+    """On the pairs that a verdict needs, even past the budget."""
 
     def __post_init__(self) -> None:
         if self.metric not in metrics.METRICS:
@@ -115,7 +117,7 @@ def in_pairs(
         ratios: list[float] = []
         order = random.SystemRandom()
         while (estimate := stats.early(ratios)) is None:
-            if _spent(method.budget, len(ratios), time.monotonic() - started):
+            if _spent(method, len(ratios), time.monotonic() - started):
                 estimate = stats.last(ratios)
                 break
             for side in order.sample((0, 1), 2):
@@ -136,8 +138,8 @@ def in_pairs(
     )
 
 
-def _spent(budget: float | None, pairs: int, elapsed: float) -> bool:
-    if pairs < (1 if budget else stats.MIN_PAIRS):
+def _spent(method: Method, pairs: int, elapsed: float) -> bool:
+    if pairs < (1 if method.budget and not method.insists else stats.MIN_PAIRS):
         return False
     after_one_more = elapsed * (pairs + 2) / (pairs + 1)
-    return pairs >= stats.MAX_PAIRS or after_one_more > (budget or DEFAULT_BUDGET)
+    return pairs >= stats.MAX_PAIRS or after_one_more > (method.budget or DEFAULT_BUDGET)

@@ -14,7 +14,7 @@ from hotforge.pgo import variables
 from hotforge.pgo.plan import Plan
 
 _HASHED_UP_TO = 32 << 20
-_OUTPUT = re.compile(r"__pycache__|\.pytest_cache|.*\.(whl|hfprofile|report\.md)")
+_OUTPUT = re.compile(r"__pycache__|\.pytest_cache|.*\.(whl|hfprofile|report\.(md|html))")
 
 
 @dataclass(frozen=True)

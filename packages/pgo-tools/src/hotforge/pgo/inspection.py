@@ -47,7 +47,7 @@ def inspect(
         executed=sum(map(bool, counts.values())),
         hottest=tuple(
             Function(shown, counts[name], own[name], None if other is None else other.get(name, 0))
-            for name, shown in zip(hottest, _demangled(hottest), strict=True)
+            for name, shown in zip(hottest, demangled(hottest), strict=True)
         ),
         overlap=None if other is None else sum(min(s, other.get(n, 0)) for n, s in own.items()),
     )
@@ -58,34 +58,37 @@ def _shares(counts: Mapping[str, int]) -> dict[str, float]:
     return {name: count / total for name, count in counts.items()}
 
 
-def _demangled(names: list[str]) -> list[str]:
+def demangled(names: list[str]) -> list[str]:
     if not names or not shutil.which("c++filt"):
         return names
-    lines = process.run(["c++filt", "--", *names]).stdout.splitlines()
+    lines = process.run(["c++filt", "--no-verbose", "--", *names]).stdout.splitlines()
     return lines if len(lines) == len(names) else names
 
 
 def read(name: str) -> dict[str, int]:
-    """By the function's name alone, since its file's path differs between checkouts."""
-    counts: Counter[str] = Counter()
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(name).expanduser()
         if publishing.is_published(name):
             path = publishing.fetch(name, Path(scratch), needs_manifest=False)
-        members = _members(path)
-        names = json.loads(members.pop(gcno.NAMES, b"{}"))
-        for member, data in members.items():
-            if data.startswith(profdata.MAGIC):
-                (copy := Path(scratch, "profile")).write_bytes(data)
-                for function, count in profdata.counts(copy).items():
+        try:
+            return by_name(_members(path))
+        except ValueError:
+            fix = "give a .hfprofile bundle, or a profile that llvm-profdata or pgo.llvm wrote"
+            raise UsageError(f"{name} is not a profile", fix) from None
+
+
+def by_name(members: Mapping[str, bytes], tool: str | None = None) -> dict[str, int]:
+    """By the function's name alone, since its file's path differs between checkouts."""
+    counts: Counter[str] = Counter()
+    names = json.loads(members.get(gcno.NAMES, b"{}"))
+    for member, data in members.items():
+        if data.startswith(profdata.MAGIC):
+            with tempfile.NamedTemporaryFile() as copy:
+                Path(copy.name).write_bytes(data)
+                for function, count in profdata.counts(Path(copy.name), tool).items():
                     counts[re.split(r"[:;]", function)[-1]] += count
-                continue
-            try:
-                found = gcda.counts(data)
-            except ValueError:
-                fix = "give a .hfprofile bundle, or a profile that llvm-profdata or pgo.llvm wrote"
-                raise UsageError(f"{name} is not a profile", fix) from None
-            for number, count in found.items():
+        elif member != gcno.NAMES and not member.endswith(".fdata"):
+            for number, count in gcda.counts(data).items():
                 counts[names.get(f"{member}:{number}", f"{member}:{number}")] += count
     return counts
 

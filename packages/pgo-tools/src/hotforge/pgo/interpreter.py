@@ -19,8 +19,16 @@ class Interpreter:
     executable: str
     version: str
     abi: str
+    include: str
     variables: Mapping[str, str]
     """The compiler and linker commands that Python was built with."""
+
+    def require_headers(self) -> None:
+        if not Path(self.include, "Python.h").is_file():
+            raise MissingError(
+                f"{self.executable} has no Python.h in {self.include}",
+                "install its headers (Debian: apt install python3-dev)",
+            )
 
     def identity(self) -> object:
         return self.executable, files.identity(self.executable)
@@ -42,12 +50,9 @@ def find(name: str | None) -> Interpreter:
         raise MissingError(f"{path} is not a working Python: {said[0]}", fix) from None
     if tuple(facts["version"]) < OLDEST:
         raise MissingError(f"{path} is Python {version}, which is too old", fix)
-    if not Path(facts["include"], "Python.h").is_file():
-        raise MissingError(
-            f"{path} has no Python.h in {facts['include']}",
-            "install its headers (Debian: apt install python3-dev)",
-        )
-    return Interpreter(facts["executable"], version, facts["abi"], facts["variables"])
+    return Interpreter(
+        facts["executable"], version, facts["abi"], facts["include"], facts["variables"]
+    )
 
 
 def clean_environment() -> dict[str, str]:

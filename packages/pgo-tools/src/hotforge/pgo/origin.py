@@ -12,7 +12,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from hotforge.core import UsageError
 from hotforge.pgo import sdist
 
-_FIX = "give a folder, an sdist, a requirement such as ujson==6.1.0, or a git URL"
+_FIX = "give a folder, a source archive, a requirement such as ujson==6.1.0, or a git URL"
 _URL = re.compile(r"[a-z][a-z0-9+]*://|[\w.-]+@[\w.-]+:(?!//)")
 
 
@@ -22,6 +22,13 @@ class Origin:
     location: str
     ref: str = ""
     subdirectory: str = ""
+
+    def name(self) -> str:
+        """Fit for a file's name."""
+        last = (self.subdirectory or self.location).rstrip("/").rpartition("/")[2]
+        for suffix in (*sdist.SUFFIXES, ".git", ".orig"):
+            last = last.removesuffix(suffix)
+        return re.sub(r"[^\w.+-]+", "-", last).strip(".-") or "project"
 
     def __str__(self) -> str:
         location = without_credentials(self.location)
@@ -38,19 +45,11 @@ def parse(source: str) -> Origin:
         raise UsageError(f"--source cannot be {source!r}", _FIX)
     path = Path(os.path.abspath(os.path.expanduser(source)))
     if os.path.isdir(path):
-        if _is_project(path):
-            return Origin("directory", str(path))
-        if (path / "HEAD").is_file() and (path / "objects").is_dir():
-            return Origin("git", str(path))
-        if not re.fullmatch(r"\w[\w.-]*", source):
-            raise UsageError(f"{path} has no pyproject.toml or setup.py", _FIX)
-        raise UsageError(
-            f"the folder {path} has no pyproject.toml or setup.py",
-            f"name the project's folder, or write '{source}>0' for the package of that name",
-        )
+        is_bare = (path / "HEAD").is_file() and (path / "objects").is_dir()
+        return Origin("git" if is_bare else "directory", str(path))
     if os.path.isfile(path):
         if not source.endswith(sdist.SUFFIXES):
-            raise UsageError(f"{path} is not an sdist ({', '.join(sdist.SUFFIXES)})", _FIX)
+            raise UsageError(f"{path} is not a source archive ({', '.join(sdist.SUFFIXES)})", _FIX)
         return Origin("sdist", str(path))
     if _URL.match(source):
         return _url(source)
@@ -63,10 +62,6 @@ def parse(source: str) -> Origin:
     if source.endswith((*sdist.SUFFIXES, ".whl")):
         raise UsageError(f"there is no file {path}", _FIX)
     return Origin("requirement", f"{requirement.name}{requirement.specifier}")
-
-
-def _is_project(folder: Path) -> bool:
-    return (folder / "pyproject.toml").is_file() or (folder / "setup.py").is_file()
 
 
 def _url(url: str) -> Origin:

@@ -13,39 +13,53 @@ from pathlib import Path
 from hotforge import jobtree
 from hotforge.core import cache, files, locks
 from hotforge.jobtree import Context, Function, Promise, reports
-from hotforge.pgo import delivery, stages
-from hotforge.pgo.pep517 import Project
+from hotforge.jobtree.engines import Engine
+from hotforge.pgo import commands, delivery, repair, stages, wheels
+from hotforge.pgo.building import Project
 from hotforge.pgo.plan import Plan
-from hotforge.pgo.result import BuildResult, SlowerError
+from hotforge.pgo.result import BuildResult, Candidate, SlowerError
 from hotforge.pgo.training import Profile
+from hotforge.pgo.tuning import jobs as tuning
 
 _log = logging.getLogger(__name__)
 
 
-def execute(plan: Plan) -> BuildResult:
-    for note in plan.notes:
+def execute(plans: Sequence[Plan], engine: Engine | None = None) -> BuildResult:
+    for note in plans[0].notes:
         _log.warning("%s", note)
+    results: list[BuildResult] = []
+    for plan in plans:
+        made = [each.artifact for each in results if each.artifact]
+        if serving := next((path for path in made if wheels.serves(path, plan.python)), None):
+            _log.info("%s serves Python %s too", serving.name, plan.python.version)
+            continue
+        results.append(result := _execute(plan, engine))
+        if result.verdict == "slower":
+            raise SlowerError(replace(result, others=tuple(results[:-1])))
+    return replace(results[0], others=tuple(results[1:]))
+
+
+def _execute(plan: Plan, engine: Engine | None) -> BuildResult:
     with cache.opened() as store:
         project = stages.prepare(plan, store)
-        key = cache.key(project.key(), repr(replace(plan, jobs=0)))
-        with job_store(store, key) as folder:
-            result = jobtree.run(Function(pgo_build, project), folder, fail_fast=True)
-    if result.verdict == "slower":
-        raise SlowerError(result)
-    return result
+        spelt_alike = replace(plan.request, source="", out="", python=(), train=(), profile=None)
+        key = cache.key(project.key(), repr(replace(project.plan, jobs=0, request=spelt_alike)))
+        with _job_store(store, key) as folder:
+            root = Function(pgo_build, project, engine is not None)
+            return jobtree.run(root, folder, engine=engine, fail_fast=True)
 
 
 @contextmanager
-def job_store(store: cache.Cache, key: str) -> Iterator[Path]:
-    """A store that outlasts only a run that is interrupted. A job's error is raised as itself."""
+def _job_store(store: cache.Cache, key: str) -> Iterator[Path]:
+    """A store that outlasts a run that is interrupted. A job's error is raised as itself."""
     folder = store.root / "entries" / "jobs" / key
     with locks.exclusive(store.root / "locks" / f"jobs-{key}", "another run of the same build"):
         try:
             yield folder
         except jobtree.JobsFailed as failed:
-            if not (error := reports.raised(folder, failed.failures[0])):
-                raise
-            _discard(store, folder)
+            error = reports.cause(folder, failed)
+            if error is not failed and not isinstance(error, OSError):  # A full disk passes.
+                _discard(store, folder)
             raise error from None
         _discard(store, folder)
 
@@ -58,22 +72,21 @@ def _discard(store: cache.Cache, folder: Path) -> None:
 class Progress:
     """What the stages have made so far, and under which leader."""
 
-    leader: object
+    leader: str
     profile: Profile
     checked: Path | None = None
     notes: Sequence[str] = ()
 
 
-def pgo_build(job: Context, project: Project) -> Promise[BuildResult]:
+def pgo_build(job: Context, project: Project, has_cluster: bool) -> Promise[BuildResult]:
+    if project.plan.search_seconds:
+        found = job.add_child(Function(tuning.search, project, has_cluster))
+        return job.set_follow_on(Function(prove, project, found))
     # Only the comparison needs the plain build, so it runs beside all the others.
     made = job.add_child(Function(train if project.plan.bundle else instrument, project))
     if project.plan.evaluate:
-        job.add_child(Function(plain, project))
+        job.add_child(Function(tuning.plain, project))
     return job.set_follow_on(Function(compare, project, made))
-
-
-def plain(job: Context, project: Project) -> None:
-    stages.plain(project)
 
 
 def instrument(job: Context, project: Project) -> Promise[Progress]:
@@ -82,35 +95,46 @@ def instrument(job: Context, project: Project) -> Promise[Progress]:
 
 
 def train(job: Context, project: Project) -> Promise[Progress]:
-    made = Progress(job._leader(), stages.profile(project))
+    made = Progress(job.leader, stages.profile(project))
     return job.set_follow_on(Function(optimise, project, made))
 
 
 def optimise(job: Context, project: Project, made: Progress) -> Promise[Progress] | Progress:
     made, _ = _optimised(job, project, made)
-    return job.set_follow_on(Function(check, project, made)) if project.plan.check else made
+    return job.set_follow_on(Function(check, project, made)) if project.plan.request.check else made
 
 
 def check(job: Context, project: Project, made: Progress) -> Progress:
     made, build = _optimised(job, project, made)
-    notes = stages.check(project, build.wheel, project.plan.check or "")
-    return replace(made, checked=build.wheel.path, notes=notes)
+    notes = commands.check(project, build.artifact)
+    return replace(made, checked=build.artifact.path, notes=notes)
 
 
-def compare(job: Context, project: Project, made: Progress) -> BuildResult:
+def prove(job: Context, project: Project, found: tuning.Found) -> BuildResult:
+    """The search's own timings favour a lucky winner, so none of them is used again."""
+    made = Progress(found.leader, found.build.profile, found.build.artifact.path, found.notes)
+    return compare(job, project.following(found.recipe), made, found.candidates)
+
+
+def compare(
+    job: Context, project: Project, made: Progress, candidates: Sequence[Candidate] = ()
+) -> BuildResult:
     plan, (made, build) = project.plan, _optimised(job, project, made)
-    if plan.check and made.checked != build.wheel.path:
-        made = check(job, project, made)
+    if made.checked != build.artifact.path:
+        made = replace(made, notes=commands.check(project, build.artifact))
     notes = [*build.notes, *made.notes]
     for note in notes:
         _log.warning("%s", note)
-    comparison = None
-    if plan.evaluate:
-        comparison = stages.compare(project, stages.plain(project), build.wheel)
-    return delivery.deliver(project, build, comparison, [*plan.notes, *notes])
+    plain = stages.plain(project) if plan.evaluate else None
+    comparison = stages.compare(project, plain.artifact, build.artifact) if plain else None
+    build = replace(build, notes=[*plan.notes, *notes])
+    return delivery.deliver(project, plain, build, comparison, candidates)
 
 
 def _optimised(job: Context, project: Project, made: Progress) -> tuple[Progress, stages.Optimised]:
-    if made.leader != job._leader():
-        made = replace(made, leader=job._leader(), profile=stages.profile(project))
-    return made, stages.optimised(project, made.profile)
+    if made.leader != job.leader:
+        made = replace(made, leader=job.leader, profile=stages.profile(project))
+    build = stages.optimised(project, made.profile)
+    if project.plan.request.repair:
+        build = replace(build, artifact=repair.repaired(project, build.artifact))
+    return made, build

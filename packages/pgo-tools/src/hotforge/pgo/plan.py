@@ -1,129 +1,207 @@
 """Turns what the user asked for, and what the machine has, into a plan. Nothing is built here."""
 
+import math
 import os
-import re
 import shlex
 import shutil
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-
-from packaging.requirements import InvalidRequirement, Requirement
 
 from hotforge import probes
 from hotforge.core import MissingError, UsageError
-from hotforge.core.errors import raise_missing, require_linux
+from hotforge.core.errors import raise_missing, require_linux, suggest
+from hotforge.pgo import bolt, install_trees, interpreter, publishing, systems, toolchains, wrappers
 from hotforge.pgo import bundle as bundles
-from hotforge.pgo import interpreter, publishing, toolchains, wrappers
 from hotforge.pgo import origin as origins
-from hotforge.pgo.comparison import DEFAULT_TIMEOUT, Method
+from hotforge.pgo.comparison import DEFAULT_BUDGET, Method
+from hotforge.pgo.recipe import Recipe, compose
+from hotforge.pgo.request import Request, many, output_folder, requirements
+from hotforge.pgo.toolchains import rust
 from hotforge.pgo.toolchains.base import Toolchain
+from hotforge.probes.text import numbers
 
-PathArgument = str | os.PathLike[str]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    """The arguments of `hotforge.pgo.build`."""
-
-    source: PathArgument = "."
-    train: str | Sequence[str] = ()
-    eval: str | None = None
-    check: str | None = None
-    requires: str | Sequence[str] = ()
-    out: PathArgument = "dist"
-    profile: PathArgument | None = None
-    python: PathArgument | None = None
-    compiler: str | None = None
-    lto: bool = False
-    cflags: str = ""
-    metric: str = "wall"
-    higher_is_better: bool = False
-    budget: float | None = None
-    timeout: float = DEFAULT_TIMEOUT
-    fresh: bool = False
+DEFAULT_MINUTES = 15.0
+_PROOF_SHARE = 0.15
+"""Of a search's budget, for measuring the winner afresh."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    request: Request
     origin: origins.Origin
+    system: str
+    """Empty until source that must be fetched has been seen."""
+    options: tuple[str, ...]
     python: interpreter.Interpreter
-    toolchain: Toolchain
-    flags: tuple[str, ...]
-    """Given to the instrumented and the optimised build alike."""
+    baseline: Toolchain
+    """That of the plain build."""
+    recipe: Recipe
     bundle: bundles.Bundle | None
     train: tuple[str, ...]
     evaluate: tuple[str, ...]
     compared_on: str | None
-    check: str | None
     requires: tuple[str, ...]
     method: Method
+    search_seconds: float
+    """0 without --tune."""
     cwd: Path
     out: Path
     jobs: int
     salt: str
     """Part of the cache keys. A new one makes every stage run again."""
     notes: tuple[str, ...]
+    borrows_tools: bool = False
+    """Build with this process's packages, as a back end must."""
 
     def stages(self) -> dict[str, str]:
         """Each stage that will run, with what it does."""
-        flags = self.toolchain.generate_flags(), self.toolchain.use_flags(Path("PROFILE"))
-        instrument, use = (f"adds {shlex.join([*self.flags, *each])}" for each in flags)
-        trains = self.bundle is None
+        recipe, trains = self.recipe, self.bundle is None
+        use = [*recipe.toolchain.use_flags(Path("PROFILE")), *recipe.late_flags]
+        instrument = f"adds {shlex.join([*recipe.flags, *recipe.toolchain.generate_flags()])}"
         stages = {
             "plain build": self.evaluate and "the project's own flags",
             "instrumented build": trains and instrument,
             "training": trains and "; ".join(self.train),
             "merge": trains and "one profile from all processes",
-            "optimised build": use,
-            "check": self.check,
+            "optimised build": f"adds {shlex.join([*recipe.flags, *use])}",
+            "BOLT": recipe.bolt and "a new layout for each binary that training runs",
+            "search": self.search_seconds and f"other recipes, for {self.search_seconds:.0f} s",
+            "repair": self.request.repair and "auditwheel",
+            "check": self.request.check,
             "comparison": self.evaluate and f"{'; '.join(self.evaluate)} ({self.method.metric})",
         }
         return {name: str(what) for name, what in stages.items() if what}
 
 
-def make(request: Request) -> Plan:
+def make(request: Request) -> list[Plan]:
+    """One for each Python, the oldest first."""
     require_linux()
-    train = _many(request.train)
+    train = many(request.train)
+    _require_consistent(request, train)
+    method, search_seconds = _time_allowed(request)
+    origin = origins.parse(os.fspath(request.source))
+    requires = tuple(each for text in many(request.requires) for each in requirements(text))
+    out = output_folder(request.out)
+    bundle = _bundle(os.fspath(request.profile)) if request.profile else None
+    folder = Path(origin.location) if origin.kind == "directory" else None
+    system = _system(request, origin, folder)
+    missing: list[MissingError] = []
+    pythons = {}
+    for name in many(request.python) or [""]:
+        with _noting(missing):
+            python = interpreter.find(name)
+            pythons[python.executable] = python
+    with _noting(missing):
+        recipe = _recipe(request, system, folder, bundle)
+    if origin.kind == "git" and not shutil.which("git"):
+        missing.append(MissingError("there is no git to fetch the source with", "install git"))
+    raise_missing([*missing, *_lacking_programs(request, system, folder, bundle)])
+    plans = [
+        Plan(
+            request=request,
+            origin=origin,
+            system=system,
+            options=many(request.option),
+            python=python,
+            baseline=recipe.toolchain,
+            recipe=recipe,
+            bundle=bundle,
+            train=train,
+            evaluate=(request.eval,) if request.eval else train,
+            compared_on="eval" if request.eval else "train" if train else None,
+            requires=requires,
+            method=method,
+            search_seconds=search_seconds / len(pythons),
+            cwd=Path.cwd(),
+            out=out,
+            jobs=probes.probe("cpus").value or 1,
+            salt=os.urandom(8).hex() if request.fresh else "",
+            notes=(*wrappers.notes_on_environment(), *_notes(request, train)),
+        )
+        for python in sorted(pythons.values(), key=lambda each: numbers(each.version))
+    ]
+    for plan in plans if folder else ():
+        _require_fitting(plan)
+    return plans
+
+
+def settle(plan: Plan, folder: Path) -> Plan:
+    """Decide what depends on the source, now that it has been fetched to `folder`."""
+    if plan.origin.kind == "directory":
+        return plan
+    system = _system(plan.request, plan.origin, folder)
+    raise_missing(_lacking_programs(plan.request, system, folder, plan.bundle))
+    recipe = _recipe(plan.request, system, folder, plan.bundle)
+    _require_fitting(plan := replace(plan, system=system, baseline=recipe.toolchain, recipe=recipe))
+    return plan
+
+
+@contextmanager
+def _noting(missing: list[MissingError]) -> Iterator[None]:
+    try:
+        yield
+    except MissingError as error:
+        missing.append(error)
+
+
+def _require_consistent(request: Request, train: tuple[str, ...]) -> None:
     if not train and not request.profile:
-        raise UsageError("there is nothing to train on", "give --train CMD, or --profile BUNDLE")
+        fix = "give --train CMD or --profile BUNDLE, or write the settings with `hotforge init`"
+        raise UsageError("there is nothing to train on", fix)
     if not all(command.strip() for command in train):
         raise UsageError("a training command is empty", "give --train a command")
+    if request.tune and request.profile:
+        raise UsageError("a bundle has its recipe already", "leave out --tune or --profile")
+    if request.system not in (None, *systems.SYSTEMS):
+        fix = suggest(str(request.system), systems.SYSTEMS)
+        raise UsageError(f"there is no build system {request.system!r}", fix)
+    if request.system and (request.system == "command") != bool(request.build):
+        raise UsageError("--build goes with --system command alone", "give just --build CMD")
+    if request.build and request.option:
+        raise UsageError("--build takes no --option", "put the options in the command")
+
+
+def _require_fitting(plan: Plan) -> None:
+    """What can be told only when the build system is known."""
+    if plan.system == "wheel":
+        plan.python.require_headers()
+    elif plan.request.repair or len(many(plan.request.python)) > 1:
+        cause = f"--repair and several --python are for wheels, and this is a {plan.system} build"
+        raise UsageError(cause, "leave them out")
+    else:
+        install_trees.require_replaceable(plan.out / plan.origin.name())
+    if plan.bundle:
+        plan.bundle.require_usable_by(plan.recipe.toolchain, plan.python, plan.system)
+
+
+def _time_allowed(request: Request) -> tuple[Method, float]:
+    budget, search_seconds = request.budget, 0.0
+    if request.tune:
+        minutes = DEFAULT_MINUTES if budget is None else budget
+        if not 0 < minutes < math.inf:
+            raise UsageError(f"--budget cannot be {minutes}", "give minutes, above 0")
+        budget = min(DEFAULT_BUDGET, minutes * 60 * _PROOF_SHARE)
+        search_seconds = minutes * 60 - budget
     method = Method(
         metric=request.metric,
         higher_is_better=request.higher_is_better,
-        budget=request.budget,
+        budget=budget,
         timeout=request.timeout,
+        insists=request.tune,
     )
-    origin = origins.parse(os.fspath(request.source))
-    requires = tuple(each for text in _many(request.requires) for each in _requirements(text))
-    out = _output_folder(request.out)
-    bundle = _bundle(os.fspath(request.profile)) if request.profile else None
-    python, toolchain = _tools(request, origin, bundle)
-    notes = wrappers.notes_on_environment()
+    return method, search_seconds
+
+
+def _notes(request: Request, train: tuple[str, ...]) -> Iterator[str]:
     if not request.eval and train:
-        notes.append("no --eval: comparing on the training command, which flatters the result")
+        yield "no --eval: comparing on the training command, which flatters the result"
     elif not request.eval:
-        notes.append("no --eval: the wheel is not compared with a plain build")
-    return Plan(
-        origin=origin,
-        python=python,
-        toolchain=toolchain,
-        flags=_flags(request, toolchain, bundle),
-        bundle=bundle,
-        train=train,
-        evaluate=(request.eval,) if request.eval else train,
-        compared_on="eval" if request.eval else "train" if train else None,
-        check=request.check,
-        requires=requires,
-        method=method,
-        cwd=Path.cwd(),
-        out=out,
-        jobs=probes.probe("cpus").value or 1,
-        salt=os.urandom(8).hex() if request.fresh else "",
-        notes=tuple(notes),
-    )
+        yield "no --eval: the build is not compared with a plain one"
+    if request.tune and not request.check:
+        yield "no --check: a candidate that gives wrong results would not be noticed"
 
 
 def _bundle(name: str) -> bundles.Bundle:
@@ -133,68 +211,70 @@ def _bundle(name: str) -> bundles.Bundle:
         return bundles.read(publishing.fetch(name, Path(folder)))
 
 
-def _many(value: str | Sequence[str]) -> tuple[str, ...]:
-    return (value,) if isinstance(value, str) else tuple(value)
+def _system(request: Request, origin: origins.Origin, folder: Path | None) -> str:
+    if named := request.system or (request.build and "command"):
+        return named
+    if not folder:
+        return ""
+    if found := systems.detect(folder):
+        return found
+    fix = "name the project's folder, or give its build command with --build"
+    if origin.kind == "git":
+        fix += "; a git URL can end with #subdirectory=DIR"
+    elif origin.kind == "directory" and os.fspath(request.source) == folder.name:
+        fix += f"; for the package of that name, write '{folder.name}>0'"
+    raise UsageError(f"the {origin} {systems.UNKNOWN}", fix)
 
 
-def _requirements(text: str) -> list[str]:
-    """One requirement or local path, or several parted by commas or spaces."""
-    if ("/" in text or text.endswith(".whl")) and os.path.exists(text):
-        return [os.path.abspath(text)]
-    for words in ([text], re.split(r"[\s,]+(?=[A-Za-z])(?![^\[]*\])", text.strip())):
-        try:
-            return [str(Requirement(word)) for word in words]
-        except InvalidRequirement:
-            continue
-    raise UsageError(
-        f"--requires cannot be {text!r}",
-        "give a requirement such as numpy>=2, or the path of a wheel or a project",
-    )
+def _lacking_programs(
+    request: Request, system: str, folder: Path | None, bundle: bundles.Bundle | None
+) -> list[MissingError]:
+    programs = systems.SYSTEMS[system].programs(folder) if folder else {}
+    missing = [
+        MissingError(f"there is no {name}", f"install it (Debian: apt install {package})")
+        for name, package in programs.items()
+        if not shutil.which(name)
+    ]
+    if request.bolt or (bundle and bundle.bolt):
+        with _noting(missing):
+            bolt.find()
+    return missing
 
 
-def _output_folder(name: PathArgument) -> Path:
-    out = Path(name).expanduser().resolve()
-    nearest = next(each for each in (out, *out.parents) if os.path.exists(each))
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
-        raise UsageError(f"{nearest} is not a folder that you can write to", "choose another --out")
-    return out
-
-
-def _tools(
-    request: Request, origin: origins.Origin, bundle: bundles.Bundle | None
-) -> tuple[interpreter.Interpreter, Toolchain]:
-    missing = []
-    compiler = request.compiler
-    if bundle and not compiler:
+def _toolchain(
+    request: Request, system: str, folder: Path | None, bundle: bundles.Bundle | None
+) -> Toolchain:
+    name = request.compiler
+    if bundle and not name:
         versioned = f"{bundle.compiler_family}-{bundle.compiler_version[0]}"
-        compiler = versioned if shutil.which(versioned) else bundle.compiler_family
-    try:
-        python = interpreter.find(os.fspath(request.python or ""))
-    except MissingError as error:
-        missing.append(error)
-    try:
-        toolchain = toolchains.find(compiler, lto=request.lto, instrumenting=bundle is None)
-    except MissingError as error:
-        missing.append(error)
-    if origin.kind == "git" and not shutil.which("git"):
-        missing.append(MissingError("there is no git to fetch the source with", "install git"))
-    raise_missing(missing)
-    if bundle:
-        bundle.require_usable_by(toolchain, python)
-    return python, toolchain
+        name = versioned if shutil.which(versioned) else bundle.compiler_family
+    if name == "rustc" or (not name and folder and systems.builds_rust(system, folder)):
+        return rust.find(folder or Path.cwd())
+    if system == "cargo" and name:
+        raise UsageError(f"cargo builds with rustc, and not with {name}", "leave out --compiler")
+    return toolchains.find(name, instrumenting=bundle is None)
 
 
-def _flags(
-    request: Request, toolchain: Toolchain, bundle: bundles.Bundle | None
-) -> tuple[str, ...]:
-    asked = toolchain.lto_flags() if request.lto else []
-    asked += wrappers.split_flags(request.cflags, "--cflags")
+def _recipe(
+    request: Request, system: str, folder: Path | None, bundle: bundles.Bundle | None
+) -> Recipe:
+    toolchain = _toolchain(request, system, folder, bundle)
+    extra = wrappers.split_flags(request.cflags, "--cflags")
+    if request.lto:
+        toolchains.require_lto(toolchain)
     if bundle is None:
-        return (*toolchain.tuning, *asked)
-    if new := [flag for flag in asked if flag not in bundle.flags]:
+        return compose(toolchain, fixed_knobs(request), extra)
+    asked = [*(toolchain.knobs["lto"]["on"].flags if request.lto else ()), *extra]
+    new = [flag for flag in asked if flag not in bundle.flags] + ["--bolt"] * request.bolt
+    if new and (new, bundle.bolt) != (["--bolt"], True):
         raise UsageError(
             f"the profile was made without {shlex.join(new)}, and flags must be equal "
             "in the instrumented and the optimised build",
-            f"leave out --lto and --cflags, {bundles.RETRAIN}",
+            f"leave out --lto, --bolt and --cflags, {bundles.RETRAIN}",
         )
-    return bundle.flags
+    return Recipe(toolchain, bundle.flags, bundle.late_flags, bundle.context_sensitive, bundle.bolt)
+
+
+def fixed_knobs(request: Request) -> dict[str, str]:
+    """What the user's flags have decided, and a search leaves alone."""
+    return {knob: "on" for knob, asked in (("lto", request.lto), ("bolt", request.bolt)) if asked}

@@ -28,6 +28,10 @@ class Source:
     variables: tuple[str, ...]
     """Words in its build scripts that could be names of environment variables."""
 
+    @property
+    def folder(self) -> Path:
+        return self.tree / self.subdirectory
+
 
 def fetch(plan: Plan, store: cache.Cache) -> Source:
     origin = plan.origin
@@ -74,11 +78,8 @@ def _clone(origin: Origin, folder: Path, store: cache.Cache) -> Path:
 
 def _snapshot(root: Path, plan: Plan, store: cache.Cache) -> Source:
     subdirectory = plan.origin.subdirectory
-    if not any((root / subdirectory / name).is_file() for name in ("pyproject.toml", "setup.py")):
-        raise UsageError(
-            f"the {plan.origin} has no pyproject.toml or setup.py",
-            "name a Python project; in a git URL, end with #subdirectory=DIR",
-        )
+    if not (root / subdirectory).is_dir():
+        raise UsageError(f"the {plan.origin} has no {subdirectory}", "correct #subdirectory=")
     names = tree.listing(root, (plan.out, store.root))
     _require_native_code(root / subdirectory, names, plan.origin)
 
@@ -101,8 +102,8 @@ def _require_native_code(project: Path, names: list[str], origin: Origin) -> Non
     scripts = (project / name for name in ("setup.py", "pyproject.toml", "build.py"))
     if not any(path.is_file() and _GENERATORS.search(path.read_bytes()) for path in scripts):
         raise HotforgeError(
-            f"the {origin} has no native code in C or C++, so a profile has nothing to speed up",
-            "give a package with a C, C++ or Cython extension",
+            f"the {origin} has no native code in C, C++ or Rust for a profile to speed up",
+            "give a project in one of those, or in Cython",
         )
 
 

@@ -1,16 +1,27 @@
 """The stages of a profile-guided build, each with the proof that it did its job."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
-from hotforge.core import HotforgeError, UsageError, cache, process, progress
-from hotforge.pgo import bundle, comparison, installation, pep517, sources, training, wrappers
-from hotforge.pgo.installation import Installation
-from hotforge.pgo.pep517 import Built, Project
-from hotforge.pgo.plan import Plan
+from hotforge.core import HotforgeError, UsageError, cache, progress
+from hotforge.pgo import (
+    building,
+    bundle,
+    commands,
+    comparison,
+    installation,
+    plan,
+    relayout,
+    runtime,
+    sources,
+    training,
+)
+from hotforge.pgo.artifacts import Artifact
+from hotforge.pgo.building import Built, Project
+from hotforge.pgo.toolchains.rust import Rust
 from hotforge.pgo.training import Profile
-from hotforge.pgo.wheels import Wheel
 from hotforge.pgo.wrappers import Injection
 
 TOLERATED_MISSES = 0.1
@@ -19,61 +30,94 @@ TOLERATED_MISSES = 0.1
 
 @dataclass(frozen=True)
 class Optimised:
-    wheel: Wheel
+    artifact: Artifact
     profile: Profile
     profiled_functions: int
     notes: Sequence[str]
+    seconds: float
+    bolt_profile: Path | None = None
+
+    def profile_files(self) -> dict[str, bytes]:
+        folders = filter(None, (self.profile.folder, self.bolt_profile))
+        return {path.name: path.read_bytes() for folder in folders for path in folder.iterdir()}
 
 
-def prepare(plan: Plan, store: cache.Cache) -> Project:
-    if not plan.bundle:
-        wrappers.runtime_object(store, plan.toolchain, plan.flags)
+def prepare(planned: plan.Plan, store: cache.Cache) -> Project:
     with store.busy(), progress.stage("source"):
-        source = sources.fetch(plan, store)
-        if plan.bundle and plan.bundle.source_digest != source.digest:
+        source = sources.fetch(planned, store)
+        planned = plan.settle(planned, source.folder)
+        if not planned.bundle:
+            runtime.compiled(store, planned.recipe)
+        elif planned.bundle.source_digest != source.digest:
             raise UsageError(
-                f"the profile was made from other source ({plan.bundle.package}): "
-                f"the native code or the build files of the {plan.origin} differ",
+                f"the profile was made from other source ({planned.bundle.package}): "
+                f"the native code or the build files of the {planned.origin} differ",
                 f"give the source that it was made from, {bundle.RETRAIN}",
             )
-        return pep517.prepare(plan, store, source)
+        return building.prepare(planned, store, source)
 
 
-def plain(project: Project) -> Wheel:
-    return _build(project, "plain", Injection()).wheel
+def plain(project: Project) -> Built:
+    return building.build(project, "plain", Injection(project.plan.baseline))
 
 
-def instrumented(project: Project) -> Built:
-    plan = project.plan
-    runtime = wrappers.runtime_object(project.store, plan.toolchain, plan.flags)
-    built = _build(project, "instrumented", Injection(plan.flags, runtime=runtime))
-    if not built.compilations or not built.wheel.instrumented:
+def instrumented(project: Project, first: Profile | None = None) -> Built:
+    """With the `first` profile, for the second run of context-sensitive training."""
+    recipe = project.plan.recipe
+    injection = Injection(
+        recipe.toolchain, recipe.flags, (), runtime.compiled(project.store, recipe)
+    )
+    if first:
+        injection = replace(injection, late_flags=recipe.late_flags, profile=first.folder)
+    built = building.build(project, "instrumented", injection)
+    if not built.compilations or not built.artifact.instrumented:
         raise HotforgeError(
-            f"the native code in {built.wheel.path.name} was not compiled through hotforge: "
+            f"the native code in {built.artifact.path.name} was not compiled through hotforge: "
             "the project ships it ready-made, or names its compiler by an absolute path",
-            "remove old build products from the source, and let the build use $CC and $CXX",
+            "remove old build products from the source, and let the build use $CC and $CXX, "
+            "or for Rust its release profile",
         )
     return built
 
 
 def profile(project: Project) -> Profile:
     """Train, or unpack the bundle."""
-    plan, store = project.plan, project.store
-    if saved := plan.bundle:
-        return Profile(bundle.unpacked(saved, store), saved.functions)
-    built = instrumented(project)
-    with store.busy(), progress.stage("training"):
-        return training.train(plan, store, built)
+    if saved := project.plan.bundle:
+        return Profile(bundle.unpacked(saved, project.store), saved.functions)
+    found = training.train(project, instrumented(project))
+    if project.plan.recipe.context_sensitive:
+        found = training.train(project, instrumented(project, found), found)
+    return found
 
 
 def optimised(project: Project, used: Profile) -> Optimised:
-    toolchain = project.plan.toolchain
-    built = _build(project, "optimised", Injection(project.plan.flags, profile=used.folder))
-    if left := built.wheel.instrumented:
+    recipe = project.plan.recipe
+    toolchain = recipe.toolchain
+    if isinstance(toolchain, Rust):
+        with project.store.scratch() as scratch:
+            toolchain.require_readable(used.folder, scratch)
+    injection = Injection(
+        toolchain, recipe.flags, recipe.late_flags, None, used.folder, recipe.bolt
+    )
+    built = building.build(project, "optimised", injection)
+    if left := built.artifact.instrumented:
         raise HotforgeError(
-            f"the optimised wheel still has instrumentation, in {', '.join(left)}",
+            f"the optimised build still has instrumentation, in {', '.join(left)}",
             "remove coverage and profiling flags from the project's build",
         )
+    applied, notes = _applied(project, built, used)
+    result = Optimised(built.artifact, used, applied, notes, built.seconds)
+    if not recipe.bolt:
+        return result
+    new = relayout.rearrange(project, built, used.folder)
+    return replace(
+        result, artifact=new.artifact, bolt_profile=new.profile, notes=[*notes, *new.notes]
+    )
+
+
+def _applied(project: Project, built: Built, used: Profile) -> tuple[int, list[str]]:
+    """How many trained functions the compiler matched up with the profile, and notes."""
+    toolchain = project.plan.recipe.toolchain
     counts = toolchain.counts(used.folder)
     trained = sum(map(bool, counts.values()))
     misses = toolchain.misses(counts, built.compilations)
@@ -92,53 +136,26 @@ def optimised(project: Project, used: Profile) -> Optimised:
         notes.append(f"the compiler missed the profile of {misses.functions} functions")
     if not any(each.optimised for each in built.compilations):
         notes.append("the project compiles without optimisation: add --cflags=-O2")
-    return Optimised(built.wheel, used, trained - misses.functions, notes)
+    return trained - misses.functions, notes
 
 
-def _build(project: Project, stage: str, injection: Injection) -> Built:
-    with project.store.busy():
-        return pep517.build_wheel(project, stage, injection)
-
-
-def check(project: Project, wheel: Wheel, command: str) -> list[str]:
-    """Returns notes."""
-    plan, store = project.plan, project.store
-    with store.busy(), progress.stage("check"), installation.installed(wheel, plan, store) as build:
-        finished = process.run(
-            process.shell(command),
-            cwd=plan.cwd,
-            env=build.environment(),
-            timeout=plan.method.timeout,
-            log=store.new_log("check"),
-        )
-        finished.check("the check of the optimised build", comparison.fix_for(finished))
-        return [] if build.was_used() else ["--check passed without importing the optimised build"]
-
-
-def compare(project: Project, baseline: Wheel, candidate: Wheel) -> comparison.Comparison:
-    plan, store = project.plan, project.store
+def require_complete(project: Project, baseline: Artifact, candidate: Artifact) -> None:
     if lacking := sorted(set(baseline.native) - set(candidate.native)):
         raise HotforgeError(
             f"the optimised build left out {', '.join(lacking)}, which the plain build has",
-            f"see why in the newest log of that build, in {store.root / 'logs'}",
+            f"see why in the newest log of that build, in {project.store.root / 'logs'}",
         )
 
-    def measure(name: str, build: Installation) -> float:
-        what = f"the comparison's run on the {name} build"
-        value = plan.method.measure(what, plan.evaluate, plan.cwd, build.environment())
-        if not build.was_used():
-            raise HotforgeError(
-                f"{what} did not import it, so it measures something else:\n  "
-                + "; ".join(plan.evaluate),
-                "start Python as plain `python` in --eval, and import the package",
-            )
-        return value
 
+def compare(project: Project, baseline: Artifact, candidate: Artifact) -> comparison.Comparison:
+    store, method = project.store, project.plan.method
+    require_complete(project, baseline, candidate)
+    measure = partial(commands.measure, project.plan, method)
     with (
-        installation.installed(baseline, plan, store) as before,
-        installation.installed(candidate, plan, store) as after,
+        installation.installed(baseline, project.plan, store) as before,
+        installation.installed(candidate, project.plan, store) as after,
         store.quiet(),
     ):
         return comparison.in_pairs(
-            partial(measure, "plain", before), partial(measure, "optimised", after), plan.method
+            partial(measure, "plain", before), partial(measure, "optimised", after), method
         )

@@ -9,19 +9,30 @@ from pathlib import Path
 
 from hotforge.core import HotforgeError, files
 
-NATIVE = {".c", ".cc", ".cpp", ".cxx", ".c++", ".cp", ".C", ".pyx", ".i"}
+MARK = ".hotforge-tree"
+"""The file that shows an install tree to be hotforge's."""
+
+NATIVE = {".c", ".cc", ".cpp", ".cxx", ".c++", ".cp", ".C", ".pyx", ".i", ".rs"}
 _INCLUDED = {".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".ipp", ".tcc", ".pxd", ".pxi", ".S"}
-_BUILD_FILES = {"setup.py", "CMakeLists.txt", "meson.build", "Makefile"}
+_BUILD_FILES = {"setup.py", "CMakeLists.txt", "meson.build", "Makefile", "configure.ac"}
+_BUILD_FILES |= {"Makefile.am", "Cargo.toml", "Cargo.lock"}
 
 _NOT_SOURCE = re.compile(
     r"(.*/)?(\.git|\.hg|\.nox|\.tox|__pycache__|\.mesonpy-\w+|\.\w+\.partial)"
     # Left-over objects would be taken as up to date, and left-over profiles as new.
     r"|build/(lib|(lib|temp|bdist|scripts)[.-][^/]+)"
-    r"|.*\.(o|gcda|gcno|profraw|hfprofile|report\.md|(cpython-[\w-]+|abi3)\.so)"
+    r"|.*\.(o|gcda|gcno|profraw|hfprofile|report\.(md|html)|(cpython-[\w-]+|abi3)\.so)"
     r"|(dist/|wheelhouse/)?[^/]*\.whl",
     re.DOTALL,
 )
-_MARKS_OF_OUTPUT = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt", "meson-info", "CACHEDIR.TAG")
+_MARKS_OF_OUTPUT = (
+    "pyvenv.cfg",
+    "conda-meta",
+    "CMakeCache.txt",
+    "meson-info",
+    "CACHEDIR.TAG",
+    MARK,
+)
 
 
 def listing(root: Path, skipped: Sequence[Path] = ()) -> list[str]:

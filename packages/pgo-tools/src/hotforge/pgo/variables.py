@@ -12,14 +12,17 @@ from pathlib import Path
 _READ_BY_TOOLS = re.compile(
     r"CC|CXX|AR|RANLIB|LD|LD(CXX)?SHARED|\w*FLAGS|\w*(LIBRARY|INCLUDE)_PATH|CPATH|LD_RUN_PATH"
     r"|SOURCE_DATE_EPOCH|DIST_EXTRA_CONFIG|_?PYTHON\w+|OMP_\w+"
-    r"|(CMAKE|SKBUILD|MESON|SETUPTOOLS|HATCH|PKG_CONFIG|CYTHON|GCC)_\w+"
+    r"|(CMAKE|SKBUILD|MESON|SETUPTOOLS|HATCH|PKG_CONFIG|CYTHON|GCC|CARGO|MATURIN|PYO3)_\w+"
+    r"|RUSTC_BOOTSTRAP|LIBS|CONFIG_SITE"
 )
 _INCIDENTAL = re.compile(
     r"PATH|(OLD)?PWD|SHLVL|TERM|TMPDIR|COLUMNS|LINES|NO_COLOR|VIRTUAL_ENV|(HOTFORGE|PYTEST)_\w+"
     r"|PYTHON(UNBUFFERED|DONTWRITEBYTECODE)"
 )
 _WORD = re.compile(rb"\b[A-Z][A-Z0-9_]*\b")
-_SCRIPT = re.compile(r".*(\.(py|toml|cfg|cmake|sh|mk|build|in|ac)|Makefile|CMakeLists.txt)")
+_SCRIPT = re.compile(
+    r".*(\.(py|toml|cfg|cmake|sh|mk|build|in|ac|am)|build\.rs|Makefile|CMakeLists.txt)"
+)
 _LARGEST_SCRIPT = 1 << 20
 
 

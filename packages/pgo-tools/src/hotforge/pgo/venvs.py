@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from importlib.metadata import distributions
+from importlib.util import find_spec
 from pathlib import Path
 
 from hotforge.core import cache, files, process
@@ -18,7 +19,10 @@ _SHEBANG = re.compile(rb"#!(/bin/sh\n'''exec' .*\n' '''|.*python.*)\n")
 
 def pip(python: str | Path, args: Sequence[str], store: cache.Cache) -> process.Finished:
     """pip, and not a faster installer, because it follows the user's index and proxy settings."""
-    command = [sys.executable, "-m", "pip", "--python", str(python), *args]
+    # By its folder, since in a front end's isolated build only PYTHONPATH leads to it.
+    spec = find_spec("pip")
+    assert spec
+    command = [sys.executable, os.path.dirname(str(spec.origin)), "--python", str(python), *args]
     env = interpreter.clean_environment() | {
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         "PIP_NO_INPUT": "1",
@@ -70,6 +74,18 @@ def template(
     return store.entry("venv", key, fill)
 
 
+def borrowed(plan: Plan, store: cache.Cache) -> Path:
+    """A venv that sees the packages of this process, which a build front end has installed."""
+    folders = [each for each in sys.path if each.endswith(("site-packages", "dist-packages"))]
+
+    def fill(entry: Path) -> None:
+        shutil.copytree(template(plan, store, ()), entry, symlinks=True, dirs_exist_ok=True)
+        lines = (f"import site; site.addsitedir({folder!a})\n" for folder in folders)
+        (site_packages(entry) / "_hotforge_front_end.pth").write_text("".join(lines))
+
+    return store.entry("venv", cache.key(plan.python.identity(), folders, _pins(folders)), fill)
+
+
 def _local_state(requirement: str) -> object:
     path = Path(requirement)
     if not path.is_absolute():
@@ -96,7 +112,11 @@ def site_packages(venv: Path) -> Path:
 
 def pins(venv: Path) -> list[str]:
     """What is installed, as requirements."""
-    found = distributions(path=[str(site_packages(venv))])
+    return _pins([str(site_packages(venv))])
+
+
+def _pins(folders: list[str]) -> list[str]:
+    found = distributions(path=folders)
     return sorted(
         f"{each.name}=={each.version}" for each in found if not each.read_text("direct_url.json")
     )

@@ -3,10 +3,14 @@
 import email
 import re
 import zipfile
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-_INSTRUMENTATION = (b"HOTFORGE_TRAINING_EVENTS", b"profiling:%s:Cannot open", b"__llvm_prf_cnts")
+from hotforge.core import wheelfile
+from hotforge.pgo import elf
+from hotforge.pgo.interpreter import Interpreter
+
 _EXTENSION = re.compile(r"([\w/]+)(\.[\w-]+)?\.so")
 _SHIPPED_BY_MISTAKE = {"test", "tests", "benchmarks", "examples", "docs"}
 
@@ -21,6 +25,30 @@ class Wheel:
     """As installed, relative to site-packages."""
     native: tuple[str, ...]
     instrumented: tuple[str, ...]
+
+    @property
+    def stem(self) -> str:
+        return self.path.stem
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} {self.version}"
+
+    def binaries(self) -> dict[str, bytes]:
+        with zipfile.ZipFile(self.path) as archive:
+            members = {_installed_as(member): member for member in archive.namelist()}
+            return {name: archive.read(members[name]) for name in self.native}
+
+    def with_binaries(self, changed: Mapping[str, bytes], folder: Path) -> "Wheel":
+        """A copy in `folder`."""
+        with zipfile.ZipFile(self.path) as archive:
+            members = {
+                member: changed.get(_installed_as(member)) or archive.read(member)
+                for member in archive.namelist()
+                if not member.endswith("/")
+            }
+        wheelfile.write(folder / self.path.name, members, _dist_info(self.files))
+        return read(folder / self.path.name)
 
     def extension_modules(self) -> list[str]:
         found = filter(None, map(_EXTENSION.fullmatch, self.native))
@@ -42,19 +70,27 @@ class Wheel:
         )
 
 
+def _installed_as(member: str) -> str:
+    return re.sub(r"^[^/]+\.data/(plat|pure)lib/", "", member)
+
+
+def _dist_info(names: Sequence[str]) -> str:
+    found = (re.fullmatch(r"([^/]+\.dist-info)/METADATA", name) for name in names)
+    return next(filter(None, found))[1]
+
+
 def read(path: Path) -> Wheel:
     names, native, instrumented = [], [], []
     with zipfile.ZipFile(path) as archive:
         for member in archive.namelist():
-            names.append(name := re.sub(r"^[^/]+\.data/(plat|pure)lib/", "", member))
+            names.append(name := _installed_as(member))
             with archive.open(member) as stream:
-                if stream.read(4) == b"\x7fELF":
+                if stream.read(4) == elf.MAGIC:
                     native.append(name)
-                    content = stream.read()
-                    if any(mark in content for mark in _INSTRUMENTATION):
+                    if elf.is_instrumented(stream.read()):
                         instrumented.append(name)
-        metadata = next(name for name in names if re.fullmatch(r"[^/]+\.dist-info/METADATA", name))
-        fields = email.message_from_string(archive.read(metadata).decode(errors="replace"))
+        metadata = archive.read(f"{_dist_info(names)}/METADATA")
+    fields = email.message_from_string(metadata.decode(errors="replace"))
     return Wheel(
         path,
         fields["Name"],
@@ -64,3 +100,10 @@ def read(path: Path) -> Wheel:
         tuple(sorted(native)),
         tuple(instrumented),
     )
+
+
+def serves(path: Path, python: Interpreter) -> bool:
+    """Whether it is an abi3 wheel that this Python loads. A free-threaded one loads none."""
+    oldest = re.search(r"-cp3(\d+)-abi3-", path.name)
+    usual = re.match(r"cpython-3(\d+)-", python.abi)
+    return bool(oldest and usual and int(oldest[1]) <= int(usual[1]))

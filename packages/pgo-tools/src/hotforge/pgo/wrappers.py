@@ -8,11 +8,16 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from hotforge.core import MissingError, UsageError, cache, files, process
+from hotforge.core import UsageError
 from hotforge.pgo import assets
 from hotforge.pgo.interpreter import Interpreter
 from hotforge.pgo.toolchains.base import Compilation, Toolchain
+from hotforge.pgo.toolchains.clang import Clang
+from hotforge.pgo.toolchains.rust import Rust
+
+STRIP_LATER = "strip-later"
 
 _NAMES = {"c": ("cc", "gcc", "clang"), "c++": ("c++", "g++", "clang++")}
 _REPLACING = {"c": "CFLAGS", "c++": "CXXFLAGS"}
@@ -22,12 +27,24 @@ _UNWANTED = re.compile(r"-O.*|--coverage|-fprofile-(arcs|(instr-)?(generate|use)
 
 @dataclass(frozen=True)
 class Injection:
-    """What the wrapper adds to a project's own flags. Empty for the plain build."""
+    """What the wrapper adds to a project's own flags. The plain build has only a toolchain."""
 
+    toolchain: Toolchain
     flags: tuple[str, ...] = ()
+    late_flags: tuple[str, ...] = ()
     runtime: Path | None = None
     """Instrument, and link this object in."""
     profile: Path | None = None
+    for_bolt: bool = False
+    """Keep relocations and symbols. `STRIP_LATER` then tells that the project strips."""
+
+    def stage_flags(self, profile: Path | None) -> list[str]:
+        if not profile:
+            return self.toolchain.generate_flags() if self.runtime else []
+        flags = self.toolchain.use_flags(profile)
+        if self.runtime and isinstance(self.toolchain, Clang):
+            flags += self.toolchain.context_flags()
+        return flags
 
 
 def split_flags(text: str, where: str) -> list[str]:
@@ -52,66 +69,106 @@ def notes_on_environment() -> list[str]:
     ]
 
 
-def runtime_object(store: cache.Cache, toolchain: Toolchain, flags: tuple[str, ...]) -> Path:
-    """Compile runtime.c, and prove that this machine can link instrumented code."""
-    source, cc = assets.FOLDER / "runtime.c", toolchain.compiler.cc
-
-    def fill(folder: Path) -> None:
-        compiled = process.run([cc, "-O1", "-fPIC", "-c", source, "-o", "runtime.o"], cwd=folder)
-        compiled.check("compiling hotforge's runtime", "install the C library's headers")
-        (folder / "main.c").write_text("int main(void) { return 0; }\n")
-        if not (tried := process.run([cc, *flags, "-fsyntax-only", "main.c"], cwd=folder)).ok:
-            raise UsageError(
-                f"{toolchain.compiler} refuses the flags:\n{tried.stderr.strip()}",
-                "correct --cflags",
-            )
-        link = [cc, *flags, *toolchain.generate_flags(), "main.c", "runtime.o", "-pthread"]
-        if not (linked := process.run(link, cwd=folder)).ok:
-            raise MissingError(
-                f"{toolchain.compiler} cannot link instrumented code:\n{linked.stderr.strip()}",
-                toolchain.runtime_fix.replace("-N-", f"-{toolchain.compiler.version[0]}-"),
-            )
-
-    name = cache.key(toolchain.compiler.identity(), flags, files.file_digest(source))
-    return store.entry("runtime", name, fill) / "runtime.o"
-
-
 def install(
-    root: Path,
-    toolchain: Toolchain,
-    python: Interpreter,
-    injection: Injection,
-    env: Mapping[str, str],
+    root: Path, injection: Injection, python: Interpreter | None, env: Mapping[str, str]
 ) -> dict[str, str]:
-    """Write the wrappers for a build in the workspace `root`. Returns the build's environment."""
-    folder = root / "wrappers"
-    folder.mkdir()
+    """Write the wrappers for a build in the workspace `root`. Returns the build's environment.
+
+    `python` is that of a wheel, and None for an install tree.
+    """
+    (root / "wrappers").mkdir()
     (root / "notes").mkdir()
-    config = root / "wrapper.json"
-    config.write_text(json.dumps(_config(root, toolchain, injection)))
-    env = {k: v for k, v in env.items() if k not in (*_REPLACING.values(), "OPT", "CPP")}
-    for language, driver, linker in (("c", "CC", "LDSHARED"), ("c++", "CXX", "LDCXXSHARED")):
-        own = shlex.split(python.variables[driver]) or [_NAMES[language][0]]
-        call = [sys.executable, "-IS", assets.FOLDER / "compiler_wrapper.py", config, language]
-        known = [name for name in own if not name.startswith("-") and "cache" not in name][:1]
-        for name in {*_NAMES[language], *map(os.path.basename, known)}:
-            (folder / name).write_text(f'#!/bin/sh\nexec {shlex.join(map(str, call))} "$@"\n')
-            (folder / name).chmod(0o755)
-        wrapper = str(folder / _driver_name(toolchain, language))
-        env[driver] = _with_driver(wrapper, env.get(driver) or python.variables[driver])
-        env[linker] = _with_driver(
-            wrapper, env.get(linker) or python.variables[linker] or "-shared"
-        )
-    for variable in env.keys() & {"CPPFLAGS", "LDFLAGS"}:
-        env[variable] = shlex.join(inherited(variable))
-    return env | {
-        "PATH": f"{folder}:{env['PATH']}",
+    if injection.for_bolt:
+        for name in ("strip", "llvm-strip"):
+            _script(root / "wrappers" / name, f": >{shlex.quote(str(root / STRIP_LATER))}")
+    wrap = _wrap_rustc if isinstance(injection.toolchain, Rust) else _wrap_cc
+    return wrap(root, injection, python, dict(env)) | {
+        "PATH": f"{root / 'wrappers'}:{env['PATH']}",
         # A compiler cache in front of the wrapper would not see the flags that it adds.
         "CCACHE_DISABLE": "1",
         "SCCACHE_RECACHE": "1",
-        # Configure checks run instrumented programs, whose counts belong in no profile.
-        **toolchain.counting_into(root / "discarded"),
+        # A build may run what it has made, whose counts belong in no profile.
+        **injection.toolchain.counting_into(root / "discarded"),
     }
+
+
+def _script(path: Path, line: str) -> None:
+    path.write_text(f"#!/bin/sh\n{line}\n")
+    path.chmod(0o755)
+
+
+def _calling(asset: str, root: Path, *args: str) -> str:
+    call = [sys.executable, "-IS", str(assets.FOLDER / asset), str(root / "wrapper.json"), *args]
+    return f'exec {shlex.join(call)} "$@"'
+
+
+def _config(root: Path, injection: Injection) -> dict[str, Any]:
+    link_flags = ["-Wl,--emit-relocs"] * injection.for_bolt
+    if injection.runtime:
+        # nodelete: the runtime's signal handlers must outlive a dlclose.
+        link_flags += ["-x", "none", str(injection.runtime), "-pthread", "-Wl,-z,nodelete"]
+    return {
+        "records": str(root / "compilations.jsonl"),
+        "flags": injection.flags,
+        "stage_flags": injection.stage_flags(injection.profile),
+        "late_flags": injection.late_flags,
+        "link_flags": link_flags,
+        "strip_later": injection.for_bolt and str(root / STRIP_LATER),
+    }
+
+
+def _wrap_rustc(
+    root: Path, injection: Injection, python: Interpreter | None, env: dict[str, str]
+) -> dict[str, str]:
+    config, wrapper = _config(root, injection), root / "wrappers" / "rustc-wrapper"
+    # cargo must know of LTO, since the libraries are then compiled differently.
+    if kinds := [flag for flag in injection.flags if flag.startswith("-Clto")]:
+        env["CARGO_PROFILE_RELEASE_LTO"] = kinds[-1].partition("=")[2] or "fat"
+        config["flags"] = [flag for flag in injection.flags if flag not in kinds]
+    (root / "wrapper.json").write_text(json.dumps(config))
+    _script(wrapper, _calling("rustc_wrapper.py", root))
+    # In a target folder that the user shares between builds, nothing would be compiled.
+    env.pop("CARGO_BUILD_BUILD_DIR", None)
+    return env | {
+        "RUSTC": injection.toolchain.compiler.cc,
+        "RUSTC_WRAPPER": str(wrapper),
+        "CARGO_TARGET_DIR": str(root / "src" / "target"),
+        "CARGO_INCREMENTAL": "0",
+        "CARGO_PROFILE_RELEASE_BUILD_OVERRIDE_OPT_LEVEL": "0",
+    }
+
+
+def _wrap_cc(
+    root: Path, injection: Injection, python: Interpreter | None, env: dict[str, str]
+) -> dict[str, str]:
+    toolchain, folder, config = injection.toolchain, root / "wrappers", _config(root, injection)
+    if not python:  # So that a program finds its own libraries wherever the tree is put.
+        config["link_flags"] += ["-Wl,-rpath,$ORIGIN/../lib"]
+    config |= {
+        "root": str(root),
+        "bin": str(folder),
+        "notes": str(root / "notes"),
+        "compilers": {"c": toolchain.compiler.cc, "c++": toolchain.compiler.cxx},
+        "cxx_fix": f"install the {_driver_name(toolchain, 'c++')} of {toolchain.compiler}",
+        "inherited": {language: inherited(name) for language, name in _REPLACING.items()},
+        "name_units": toolchain.names_units and bool(config["stage_flags"]),
+        "profile": injection.profile and str(injection.profile),
+    }
+    (root / "wrapper.json").write_text(json.dumps(config))
+    env = {k: v for k, v in env.items() if k not in (*_REPLACING.values(), "OPT", "CPP")}
+    usual = python.variables if python else {}
+    for language, driver, linker in (("c", "CC", "LDSHARED"), ("c++", "CXX", "LDCXXSHARED")):
+        own = shlex.split(usual.get(driver, ""))
+        known = [name for name in own if not name.startswith("-") and "cache" not in name][:1]
+        for name in {*_NAMES[language], *map(os.path.basename, known)}:
+            _script(folder / name, _calling("compiler_wrapper.py", root, language))
+        wrapper = str(folder / _driver_name(toolchain, language))
+        env[driver] = _with_driver(wrapper, env.get(driver) or usual.get(driver, ""))
+        if python:
+            env[linker] = _with_driver(wrapper, env.get(linker) or usual[linker] or "-shared")
+    for variable in env.keys() & {"CPPFLAGS", "LDFLAGS"}:
+        env[variable] = shlex.join(inherited(variable))
+    return env
 
 
 def _driver_name(toolchain: Toolchain, language: str) -> str:
@@ -123,31 +180,6 @@ def _with_driver(wrapper: str, command: str) -> str:
     words = split_flags(command, repr(command))
     start = next((i for i, word in enumerate(words) if word.startswith("-")), len(words))
     return shlex.join([wrapper, *words[start:]])
-
-
-def _config(root: Path, toolchain: Toolchain, injection: Injection) -> dict[str, object]:
-    stage_flags, link_flags = [], []
-    if injection.runtime:
-        stage_flags = toolchain.generate_flags()
-        # nodelete: the runtime's signal handlers must outlive a dlclose.
-        link_flags = ["-x", "none", str(injection.runtime), "-pthread", "-Wl,-z,nodelete"]
-    if injection.profile:
-        stage_flags = toolchain.use_flags(injection.profile)
-    compiler = toolchain.compiler
-    return {
-        "root": str(root),
-        "bin": str(root / "wrappers"),
-        "records": str(root / "compilations.jsonl"),
-        "notes": str(root / "notes"),
-        "compilers": {"c": compiler.cc, "c++": compiler.cxx},
-        "cxx_fix": f"install the {_driver_name(toolchain, 'c++')} that goes with {compiler}",
-        "inherited": {language: inherited(name) for language, name in _REPLACING.items()},
-        "flags": injection.flags,
-        "stage_flags": stage_flags,
-        "link_flags": link_flags,
-        "name_units": toolchain.names_units and bool(stage_flags),
-        "profile": injection.profile and str(injection.profile),
-    }
 
 
 def compilations(folder: Path) -> list[Compilation]:

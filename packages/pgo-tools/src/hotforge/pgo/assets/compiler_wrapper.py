@@ -23,6 +23,8 @@ TAKES_VALUE |= {"-MQ", "-Xlinker", "-Xassembler", "-Xpreprocessor", "-Xclang", "
 TAKES_VALUE |= {"-target", "-isysroot", "--sysroot", "-include-pch", "-arch"}
 NO_CODE = {"-E", "-M", "-MM", "-fsyntax-only", "--version", "-###"}
 NO_FINAL_LINK = {"-c", "-S", "-r", "-nostdlib", "-nodefaultlibs"}
+STRIPS = re.compile(r"-s|-Wl,(-s|-S|--?strip-(all|debug))")
+OWN_CHECK = re.compile(r"(^|/)(conftest\.|CMakeFiles/(CMakeTmp|CMakeScratch|\d)|meson-private/)")
 TEMPORARY = re.compile(r"^tmp/[^/]+|\.mesonpy-\w+")
 
 
@@ -114,6 +116,11 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
     if NO_CODE.intersection(call.args):
         os.execve(compiler, [compiler, *before, *args, *config["flags"]], env)
 
+    inputs = [os.path.abspath(path) for path in (*call.sources, call.output) if path]
+    if any(OWN_CHECK.search(os.path.relpath(path, config["root"])) for path in inputs):
+        # What the build finds out about the compiler must not depend on the stage.
+        os.execve(compiler, [compiler, *before, *args, *config["flags"]], env)
+
     name, after = "", list(config["stage_flags"])
     if config["name_units"] and call.sources:
         name, naming = name_for_gcc(call, config["profile"])
@@ -125,8 +132,12 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
             [arg for arg in each if arg != "-w" and not arg.startswith("-Werror")]
             for each in (before, call.args)
         )
+    after += config["late_flags"]
     if not NO_FINAL_LINK.intersection(call.args):
         after += config["link_flags"]
+        if config["strip_later"] and any(map(STRIPS.fullmatch, call.args)):
+            call.args = [arg for arg in call.args if not STRIPS.fullmatch(arg)]
+            open(config["strip_later"], "w").close()
     command = [compiler, *before, *call.args, *config["flags"], *after]
     if not call.sources:
         os.execve(compiler, command, env)

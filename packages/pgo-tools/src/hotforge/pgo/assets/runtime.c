@@ -13,11 +13,16 @@
 #include <time.h>
 #include <unistd.h>
 
-#ifdef __clang__
+#if defined __clang__ && !defined FOR_RUST
 /* Defining this keeps clang's runtime from saving at exit by itself. A second save would merge the
  * file into the counters again, doubling all earlier processes' counts. */
 __attribute__((visibility("hidden"))) int __llvm_profile_runtime;
 void __llvm_profile_initialize_file(void);
+#endif
+
+/* rustc insists on its runtime's own exit handler. This file is linked last, so its handler runs
+ * first, and the other then finds nothing left to do. */
+#if defined __clang__ || defined FOR_RUST
 int __llvm_profile_dump(void);
 void __llvm_profile_reset_counters(void);
 #define dump_counters __llvm_profile_dump
@@ -85,7 +90,7 @@ static void after_fork(void) {
 
 __attribute__((constructor)) static void start(void) {
     struct sigaction action = {0}, current;
-#ifdef __clang__
+#if defined __clang__ && !defined FOR_RUST
     __llvm_profile_initialize_file();
 #endif
     sigaddset(&action.sa_mask, SIGTERM);

@@ -70,7 +70,7 @@ def execute(plan: Plan) -> Result:
         try:
             jobtree.run(jobtree.Function(stages.pgo_llvm, plan), store)
         except jobtree.JobsFailed as failed:
-            raise reports.raised(store, failed.failures[0]) or failed from None
+            raise reports.cause(store, failed) from None
         before, after = (stages.environment(plan, stage) for stage in ("plain", "optimised"))
         if plan.request.check:
             stages.run_all(plan, "the check of the optimised build", [plan.request.check], after)

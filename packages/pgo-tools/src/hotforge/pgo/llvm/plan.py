@@ -67,7 +67,7 @@ class Plan:
         flags, link = [], []
         if stage != "plain":
             is_gcc = toolchain.compiler.family == "gcc"
-            flags = toolchain.lto_flags() if request.thinlto else []
+            flags = [*toolchain.knobs["lto"]["on"].flags] if request.thinlto else []
             flags += ["-fno-reorder-blocks-and-partition"] * (is_gcc and request.bolt)
             flags += [f"-fprofile-prefix-path={self.folder(stage)}"] * is_gcc
             if stage == "instrumented":
@@ -178,7 +178,9 @@ def _tools(request: Request) -> tuple[Toolchain, Bolt | None]:
         missing.append(MissingError(bolt.reason, "; ".join(bolt.fixes)))
     try:
         usual = "clang" if request.thinlto or probes.probe("clang") else None
-        toolchain = toolchains.find(request.compiler or usual, lto=request.thinlto)
+        toolchain = toolchains.find(request.compiler or usual)
+        if request.thinlto:
+            toolchains.require_lto(toolchain)
         if not toolchain.compiler.cxx:
             raise MissingError(f"{toolchain.compiler} has no C++ compiler beside it", "install it")
     except MissingError as error:

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from hotforge.core import HotforgeError, cache, files, process, progress
 from hotforge.jobtree import Context, Function
+from hotforge.pgo import bolt as bolting
+from hotforge.pgo import elf
 from hotforge.pgo.comparison import fix_for
 from hotforge.pgo.llvm import workload
 from hotforge.pgo.llvm.plan import Plan
 from hotforge.pgo.toolchains import gcno
-from hotforge.probes.text import numbers
 
-_INSTRUMENTATION = (b"profiling:%s:Cannot open", b"LLVM Profile Error: ")
 _MISMATCH = "does not match its profile data"
 
 
@@ -109,7 +109,7 @@ def optimised_build(job: Context, plan: Plan) -> None:
     if _MISMATCH in _build(plan, "optimised"):
         problem = f"the profile does not fit the code: see {_log(plan, 'optimised')}"
         raise HotforgeError(problem, "leave the source unchanged while this runs")
-    if any(mark in program(plan, "optimised").read_bytes() for mark in _INSTRUMENTATION):
+    if elf.is_instrumented(program(plan, "optimised").read_bytes()):
         fix = "remove profiling flags from --define"
         raise HotforgeError("the optimised build still has instrumentation", fix)
 
@@ -122,19 +122,9 @@ def bolt(job: Context, plan: Plan) -> None:
         with files.replacing(original) as partial:
             shutil.copy(target, partial)
 
-    def rewrite(*options: str) -> None:
-        with files.replacing(target) as partial:
-            argv = [tool, str(original), "-o", str(partial), *options]
-            process.run(argv, log=_log(plan, "bolt")).check("BOLT", "leave out --bolt")
-
-    tool, merger = os.path.realpath(plan.bolt.path), plan.bolt.merge_fdata or "merge-fdata"
+    log = _log(plan, "bolt")
     with progress.stage("BOLT"):
-        rewrite(
-            "-instrument", f"-instrumentation-file={data}/run", "-instrumentation-file-append-pid"
-        )
+        bolting.instrument(plan.bolt, original, target, data, log)
         run_all(plan, "training for BOLT", training_commands(plan), environment(plan, "optimised"))
-        runs = sorted(data.glob("run*"))
-        process.run([merger, "-o", data / "merged", *runs]).check("merging BOLT's counts")
-        order = "cdsort" if numbers(plan.bolt.version) >= (18,) else "hfsort+"
-        layout = ("-reorder-blocks=ext-tsp", f"-reorder-functions={order}", "-split-functions")
-        rewrite(f"-data={data}/merged", *layout, "-split-all-cold")
+        bolting.merge(plan.bolt, data, data / "merged")
+        bolting.optimise(plan.bolt, original, target, data / "merged", log)

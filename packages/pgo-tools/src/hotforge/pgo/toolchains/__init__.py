@@ -2,20 +2,23 @@
 
 import os
 import shlex
+from collections.abc import Callable
+from contextlib import suppress
 
 from hotforge.core import MissingError
+from hotforge.pgo.toolchains import clang, gcc
 from hotforge.pgo.toolchains.base import Compiler, Toolchain
-from hotforge.pgo.toolchains.clang import Clang
-from hotforge.pgo.toolchains.gcc import Gcc
 from hotforge.probes import Host
 from hotforge.probes.builtin import compilers
+from hotforge.probes.host import search_path
 from hotforge.probes.result import Unknown
 from hotforge.probes.text import numbers
 
-FAMILIES: dict[str, type[Toolchain]] = {"gcc": Gcc, "clang": Clang}
+FAMILIES: dict[str, Callable[..., Toolchain]] = {"gcc": gcc.around, "clang": clang.around}
+"""For C and C++. Each raises `MissingError` if the compiler is too old or lacks a tool."""
 
 
-def find(name: str | None, *, lto: bool = False, instrumenting: bool = True) -> Toolchain:
+def find(name: str | None, *, instrumenting: bool = True) -> Toolchain:
     """The compiler of that name or path. Without one: that of $CC, else gcc, else clang."""
     host = Host()
     words = [word for word in shlex.split(os.environ.get("CC", "")) if not word.startswith("-")]
@@ -34,4 +37,25 @@ def find(name: str | None, *, lto: bool = False, instrumenting: bool = True) -> 
     if not found or (instrumenting and not found.profile_runtime):
         raise MissingError(probed.reason, "; ".join(probed.fixes))
     compiler = Compiler(found.family, numbers(found.version), path, found.cxx)
-    return FAMILIES[found.family].around(compiler, probed, lto)
+    return FAMILIES[found.family](compiler, probed)
+
+
+def rivals(first: Toolchain) -> list[Toolchain]:
+    """The newest usable compiler of each other family."""
+    host, found = Host(), []
+    for family in FAMILIES.keys() - {first.compiler.family}:
+        usable = []
+        for name in {
+            n for each in search_path(host) for n in host.names(each, rf"{family}(-\d+)?")
+        }:
+            with suppress(MissingError):
+                usable.append(find(name))
+        usable = [each for each in usable if each.compiler.family == family]
+        found += sorted(usable, key=lambda each: (each.compiler.version, each.compiler.cc))[-1:]
+    return found
+
+
+def require_lto(toolchain: Toolchain) -> None:
+    if "lto" not in toolchain.knobs:
+        fix = f"install it (Debian: apt install lld-{toolchain.compiler.version[0]})"
+        raise MissingError(f"{toolchain.compiler} needs lld for link-time optimisation", fix)

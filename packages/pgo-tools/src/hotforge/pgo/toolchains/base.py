@@ -3,11 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Protocol, Self
+from typing import ClassVar, Protocol
 
 from hotforge.core import files
-from hotforge.probes import Result
-from hotforge.probes.builtin import compilers
 
 NOWHERE = "/dev/null/hotforge"
 """Compiled in as the profile's folder, so that only the environment can name a real one."""
@@ -47,23 +45,41 @@ class Misses:
     """Functions that it could not match up with the profile by name."""
 
 
+@dataclass(frozen=True)
+class Choice:
+    """One position of a knob: its part of a `Recipe`."""
+
+    flags: tuple[str, ...] = ()
+    late_flags: tuple[str, ...] = ()
+    context_sensitive: bool = False
+    bolt: bool = False
+
+
+Knobs = Mapping[str, Mapping[str, Choice]]
+"""Each knob's first choice is the default. The search turns the first knobs first."""
+
+
+def both(flags: str) -> Choice:
+    return Choice(flags=tuple(flags.split()))
+
+
+def late(flags: str) -> Choice:
+    return Choice(late_flags=tuple(flags.split()))
+
+
 class Toolchain(Protocol):
     names_units: ClassVar[bool]
     """Whether the wrapper must give each compilation's profile file a stable name."""
     version_parts: ClassVar[int]
     """How many parts of the version must be equal for a profile to be usable."""
-    tuning: ClassVar[tuple[str, ...]]
-    """Flags that both the instrumented and the optimised build get."""
     runtime_fix: ClassVar[str]
 
     @property
     def compiler(self) -> Compiler: ...
 
-    @classmethod
-    def around(cls, compiler: Compiler, probed: Result[compilers.Compiler], lto: bool) -> Self:
-        """Raises `MissingError` if the compiler is too old or lacks a tool."""
-
-    def lto_flags(self) -> list[str]: ...
+    @property
+    def knobs(self) -> Knobs:
+        """Those that this machine can follow. `lto` has the choice `on`, if it is there."""
 
     def generate_flags(self) -> list[str]: ...
 
@@ -73,7 +89,7 @@ class Toolchain(Protocol):
         """The variables that make instrumented programs write their counts to `raw`."""
 
     def merge(self, raw: Path, profile: Path) -> None:
-        """Fill the folder `profile` from the counts in `raw`."""
+        """Add the counts in `raw` to the folder `profile`."""
 
     def counts(self, profile: Path) -> dict[str, int]:
         """Each function in the profile, with the sum of its counters."""

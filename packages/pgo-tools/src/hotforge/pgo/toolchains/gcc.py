@@ -4,16 +4,55 @@ import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import ClassVar
 
 from hotforge.core import HotforgeError, MissingError
 from hotforge.pgo.toolchains import gcda
-from hotforge.pgo.toolchains.base import NOWHERE, Compilation, Compiler, Misses
+from hotforge.pgo.toolchains.base import (
+    NOWHERE,
+    Choice,
+    Compilation,
+    Compiler,
+    Knobs,
+    Misses,
+    both,
+    late,
+)
 from hotforge.probes import Result
 from hotforge.probes.builtin import compilers
 
 OLDEST = 11
 """The first with -fprofile-prefix-path and today's -dumpbase, which the stable names need."""
+
+_KNOBS: Knobs = {
+    "lto": {
+        "off": Choice(),
+        "on": both("-flto=auto"),
+        "full": Choice(("-flto=auto",), ("-flto-partition=one",)),
+    },
+    "level": {"own": Choice(), "-O3": both("-O3"), "-O2": both("-O2")},
+    "partial training": {"off": Choice(), "on": late("-fprofile-partial-training")},
+    "bolt": {"off": Choice(), "on": Choice((), ("-fno-reorder-blocks-and-partition",), bolt=True)},
+    "inlining": {
+        "own": Choice(),
+        "more": late("--param=max-inline-insns-auto=100 --param=inline-unit-growth=100"),
+    },
+    "jumps": {"own": Choice(), "unmerged": late("-fno-crossjumping -fno-gcse")},
+    "alignment": {"own": Choice(), "64": late("-falign-functions=64 -falign-loops=32")},
+    "unrolling": {"own": Choice(), "off": late("-fno-unroll-loops -fno-peel-loops")},
+    "visibility": {"own": Choice(), "hidden": both("-fvisibility=hidden")},
+    "function order": {"by first call": Choice(), "own": late("-fno-profile-reorder-functions")},
+    "interposition": {"off": both("-fno-plt -fno-semantic-interposition"), "own": Choice()},
+}
+
+
+def around(compiler: Compiler, probed: Result[compilers.Compiler]) -> "Gcc":
+    if compiler.version[0] < OLDEST:
+        raise MissingError(
+            f"{compiler.cc} is {compiler}, and hotforge needs gcc {OLDEST} or later",
+            "name a newer one, or clang, with --compiler",
+        )
+    return Gcc(compiler)
 
 
 @dataclass(frozen=True)
@@ -22,20 +61,11 @@ class Gcc:
 
     names_units: ClassVar[bool] = True
     version_parts: ClassVar[int] = 2
-    tuning: ClassVar[tuple[str, ...]] = ("-fno-plt", "-fno-semantic-interposition")
     runtime_fix: ClassVar[str] = "install gcc's libgcov.a (Debian: apt install libgcc-N-dev)"
 
-    @classmethod
-    def around(cls, compiler: Compiler, probed: Result[compilers.Compiler], lto: bool) -> Self:
-        if compiler.version[0] < OLDEST:
-            raise MissingError(
-                f"{compiler.cc} is {compiler}, and hotforge needs gcc {OLDEST} or later",
-                "name a newer one, or clang, with --compiler",
-            )
-        return cls(compiler)
-
-    def lto_flags(self) -> list[str]:
-        return ["-flto=auto"]
+    @property
+    def knobs(self) -> Knobs:
+        return _KNOBS
 
     def generate_flags(self) -> list[str]:
         return [f"-fprofile-generate={NOWHERE}", "-fprofile-update=prefer-atomic"]

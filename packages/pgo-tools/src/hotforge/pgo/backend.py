@@ -1,0 +1,62 @@
+"""The PEP 517 back end that wraps a project's own: `build-backend = "hotforge.pgo.backend"`."""
+
+import importlib
+import shutil
+import sys
+import tempfile
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from hotforge.core import progress, settings
+from hotforge.core.schema import SETTINGS
+from hotforge.pgo import pipeline, plan
+from hotforge.pgo.request import Request, many
+from hotforge.pgo.systems import wheel
+
+__all__ = ["build_wheel"]
+
+_PASSED_ON = ("get_requires_for_build_", "prepare_metadata_for_build_", "build_")
+_DECIDED_BY_THE_FRONT_END = ("source", "system", "build", "python", "repair", "fresh")
+
+
+def __getattr__(name: str) -> Any:
+    """Every other hook is the real back end's, and is missing where that lacks it."""
+    if not name.startswith(_PASSED_ON):
+        raise AttributeError(name)
+    with progress.reported():
+        real = wheel.backend_of(Path.cwd())
+    sys.path[:0] = [str(Path(folder).resolve()) for folder in real.path]
+    module, _, inside = real.name.partition(":")
+    return reduce(
+        getattr, [*filter(None, inside.split(".")), name], importlib.import_module(module)
+    )
+
+
+def build_wheel(
+    wheel_directory: str,
+    config_settings: Mapping[str, str | list[str]] | None = None,
+    metadata_directory: str | None = None,
+) -> str:
+    with progress.reported(), tempfile.TemporaryDirectory() as scratch:
+        names = [
+            each.name for each in fields(Request) if each.name not in _DECIDED_BY_THE_FRONT_END
+        ]
+        chosen = settings.resolve(SETTINGS, "pgo", dict.fromkeys(names))
+        chosen.setdefault("out", scratch)
+        for key, values in (config_settings or {}).items():
+            chosen["option"] = (*chosen.get("option", ()), *(f"{key}={v}" for v in many(values)))
+        request = Request(**chosen, system="wheel")
+        (planned,) = plan.make(request)
+        if not request.eval and not request.tune:
+            # Nobody waits for a verdict that flatters.
+            notes = tuple(note for note in planned.notes if "--eval" not in note)
+            planned = replace(planned, evaluate=(), compared_on=None, notes=notes)
+        result = pipeline.execute([replace(planned, borrows_tools=True)])
+        assert result.artifact
+        print(result.comparison or "built with a profile; set `eval` to compare", file=sys.stderr)
+        if result.artifact.parent != Path(wheel_directory).resolve():
+            shutil.copy(result.artifact, wheel_directory)
+        return result.artifact.name

@@ -1,0 +1,1 @@
+"""The reports that go beside a build."""

@@ -1,0 +1,110 @@
+"""Python projects, through their own PEP 517 back end."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyproject_hooks
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from hotforge.core import HotforgeError, UsageError, settings
+from hotforge.core.schema import SETTINGS
+from hotforge.pgo.systems.base import System, Workspace
+
+OWN_BACKEND = "hotforge.pgo.backend"
+_OWN_NAMES = ("hotforge", "hotforge-pgo-tools")
+_LEGACY = {"requires": ["setuptools>=40.8.0"], "build-backend": "setuptools.build_meta:__legacy__"}
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    path: Sequence[str]
+    requires: Sequence[str]
+
+    def builds_rust(self) -> bool:
+        return any(_name(each) in ("maturin", "setuptools-rust") for each in self.requires)
+
+
+def _name(requirement: str) -> str:
+    return canonicalize_name(Requirement(requirement).name)
+
+
+def _pyproject(folder: Path) -> dict[str, Any]:
+    path = folder / "pyproject.toml"
+    return settings.read_toml(path) if path.is_file() else {}
+
+
+def backend_of(folder: Path) -> Backend:
+    """The project's real back end, also where hotforge's own wraps it."""
+    project = _pyproject(folder)
+    try:
+        table = _LEGACY | project.get("build-system", {})
+        name, path = table["build-backend"], table.get("backend-path", ())
+        requires = [str(Requirement(each)) for each in table["requires"]]
+    except (TypeError, ValueError) as problem:
+        cause = f"cannot read [build-system] in the project's pyproject.toml: {problem}"
+        raise HotforgeError(cause, "make `requires` a list of requirements") from None
+    if name != OWN_BACKEND:
+        return Backend(name, path, requires)
+    own = settings.saved(SETTINGS, "pgo", folder)
+    if own.get("backend", OWN_BACKEND) == OWN_BACKEND:
+        fix = 'name it under [tool.hotforge.pgo], such as backend = "setuptools.build_meta"'
+        raise UsageError(f"{OWN_BACKEND} needs the project's real back end", fix)
+    requires = [each for each in requires if _name(each) not in _OWN_NAMES]
+    return Backend(own["backend"], own.get("backend-path", ()), requires)
+
+
+def _config_settings(options: Sequence[str]) -> dict[str, str | list[str]] | None:
+    values: dict[str, list[str]] = {}
+    for option in options:
+        key, _, value = option.partition("=")
+        values.setdefault(key, []).append(value)
+    return {key: each if len(each) > 1 else each[0] for key, each in values.items()} or None
+
+
+@contextmanager
+def _hooks(space: Workspace) -> Iterator[pyproject_hooks.BuildBackendHookCaller]:
+    def runner(
+        cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
+    ) -> None:
+        space.run(cmd, **extra_environ or {})
+
+    backend, python = backend_of(space.source), f"{space.env['VIRTUAL_ENV']}/bin/python"
+    # These are for the project's authors, and would bury hotforge's own warnings.
+    warnings.filterwarnings("ignore", category=pyproject_hooks.BuildBackendWarning)
+    try:
+        yield pyproject_hooks.BuildBackendHookCaller(
+            str(space.source), backend.name, backend.path, runner, python
+        )
+    except (pyproject_hooks.BackendUnavailable, pyproject_hooks.HookMissing, ValueError) as error:
+        raise HotforgeError(
+            f"the project's build back end {backend.name} failed: {error}",
+            "check [build-system] in its pyproject.toml",
+        ) from None
+
+
+def more_requirements(space: Workspace) -> Sequence[str]:
+    with _hooks(space) as hooks:
+        return hooks.get_requires_for_build_wheel(_config_settings(space.options))
+
+
+def _build(space: Workspace) -> Path:
+    space.destination.mkdir()
+    with _hooks(space) as hooks:
+        name = hooks.build_wheel(str(space.destination), _config_settings(space.options))
+    return space.destination / name
+
+
+def _detect(folder: Path) -> bool:
+    """Projects in other languages keep their Python tools' settings in a pyproject.toml too."""
+    return (folder / "setup.py").is_file() or bool(
+        {"build-system", "project"} & {*_pyproject(folder)}
+    )
+
+
+SYSTEM = System(name="wheel", detect=_detect, programs=lambda _: {}, build=_build)

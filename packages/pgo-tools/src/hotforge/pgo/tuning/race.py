@@ -1,0 +1,69 @@
+"""Times several builds against each other, spending the runs on those that may win."""
+
+import math
+import random
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from hotforge.core import progress
+from hotforge.pgo import stats
+
+LEAST_ROUNDS = 3
+MOST_ROUNDS = 60
+
+Costs = Sequence[float]
+"""One for each round since the first. Lower is better."""
+
+
+def gain(slow: Costs, fast: Costs) -> float:
+    """Over the rounds that both ran in, since the machine's speed drifts."""
+    return stats.last([a / b for a, b in zip(slow, fast, strict=False)]).speedup
+
+
+def lead(slow: Costs, fast: Costs) -> float:
+    """The gain in standard errors."""
+    logs = [math.log(a / b) for a, b in zip(slow, fast, strict=False)]
+    error = statistics.stdev(logs) / math.sqrt(len(logs))
+    return math.log(gain(slow, fast)) / max(error, 1e-9)
+
+
+def ranked(costs: Mapping[int, Costs]) -> list[int]:
+    """Of runners with equally many rounds. The best comes first."""
+    usual = [statistics.median(each) for each in zip(*costs.values(), strict=True)]
+    return sorted(costs, key=lambda runner: -gain(usual, costs[runner]))
+
+
+def run(
+    reference: Callable[[], float],
+    runners: Mapping[int, Callable[[], float | None]],
+    seconds: float,
+) -> tuple[Costs, dict[int, Costs], list[int]]:
+    """The reference's costs, each runner's, and the ranking of those that lasted to the end.
+
+    A runner that gives None has failed, and is in neither.
+    """
+    started, order = time.monotonic(), random.SystemRandom()
+    base: list[float] = []
+    costs: dict[int, list[float]] = {key: [] for key in runners}
+    alive = list(runners)
+    while alive:
+        for key in order.sample([None, *alive], len(alive) + 1):
+            if key is None:
+                base.append(reference())
+            elif (cost := runners[key]()) is None:
+                alive.remove(key)
+                del costs[key]
+            else:
+                costs[key].append(cost)
+        progress.update("race", f"race: round {len(base)}, {len(alive)} left")
+        if len(base) < LEAST_ROUNDS or not alive:
+            continue
+        alive = ranked({key: costs[key] for key in alive})
+        spent = (time.monotonic() - started) / seconds
+        # Clear losers go at once, and the field narrows to two as the time runs out.
+        room = max(2, math.ceil(len(runners) * min(1, 1.4 * (1 - spent))))
+        alive = [key for key in alive[:room] if lead(costs[key], costs[alive[0]]) < 3]
+        if len(alive) == 1 or spent >= 1 or len(base) == MOST_ROUNDS:
+            break
+    return base, dict(costs), alive

@@ -1,0 +1,145 @@
+import os
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+
+import pytest
+
+import helpers
+from helpers import edit
+from hotforge.core import HotforgeError, MissingError, UsageError
+from hotforge.pgo import systems
+
+pytestmark = pytest.mark.one_python
+
+RIGHT_IS_COLD = 'test "$(counter cold)" = right'
+
+
+def output(*command):
+    return subprocess.check_output(command, text=True, env={}).strip()
+
+
+@pytest.mark.parametrize("system", ["cmake", "meson", "make", "autotools"])
+def test_each_system_gives_a_tree_that_runs_anywhere(build_program, system, compiler):
+    source = helpers.program(system)
+    for program in systems.SYSTEMS[system].programs(source):
+        if not shutil.which(program):
+            helpers.lacking(program)
+    before = sorted(source.rglob("*"))
+    result = build_program(source, compiler=compiler, cflags="-DCOST=0.5", check=RIGHT_IS_COLD)
+    assert (result.system, result.speedup, result.notes) == (system, 2, ())
+    assert result.artifact == Path("dist/counter").resolve()
+    moved = result.artifact.rename("else where")
+    assert output(moved / "bin/counter", "cold") == "right"
+    assert os.listdir(moved / "bin") == ["counter"]
+    assert (moved / "include/steps.h").exists() == (system in ("cmake", "autotools"))
+    assert sorted(source.rglob("*")) == before
+
+
+def test_make_never_installs_where_destdir_is_ignored(build_program, monkeypatch):
+    monkeypatch.setenv("ESCAPE", str(Path("escaped").resolve()))
+    assert build_program(helpers.program("make")).artifact
+    assert not Path("escaped").exists()
+
+
+def test_a_program_from_the_users_own_build_is_not_taken_as_up_to_date(build_program):
+    source = helpers.program("make")
+    subprocess.run(["make", "-C", source], check=True, capture_output=True)
+    shutil.copy(source / "counter", source / "left-over")
+    result = build_program(source, check=RIGHT_IS_COLD)
+    assert os.listdir(result.artifact / "bin") == ["counter"]
+
+
+@pytest.mark.parametrize("place", ["counter", '"$PREFIX/bin/counter"'])
+def test_a_build_command(build_program, place):
+    command = f'mkdir "$PREFIX/bin" && $CC -O2 main.c steps.c -o {place}'
+    result = build_program(helpers.program("cmake"), build=command, check=RIGHT_IS_COLD)
+    assert result.system == "command"
+    assert output(result.artifact / "bin/counter", "left", "3") == "3"
+
+
+def test_system_overrides_detection_and_options_reach_it(build_program):
+    source = helpers.program("make", helpers.program("cmake"))
+    assert systems.detect(source) == "cmake"
+    result = build_program(source, system="make", option="CFLAGS=-O2 -DCOST=7")
+    assert result.comparison.baseline_samples == result.comparison.candidate_samples == (7,)
+
+
+def test_settings_for_python_tools_do_not_make_a_python_project():
+    source = helpers.program("meson")
+    (source / "pyproject.toml").write_text("[tool.hotforge.pgo]\ntrain = 'counter'")
+    assert systems.detect(source) == "meson"
+
+
+def test_an_archive_builds_and_its_bundle_rebuilds_without_training(build_program):
+    with tarfile.open("counter_1.0.orig.tar.gz", "w:gz") as archive:
+        archive.add(helpers.program("make"), "counter-1.0")
+    first = build_program("counter_1.0.orig.tar.gz")
+    assert first.artifact.name == "counter_1.0"
+    again = build_program("counter", profile=first.profile, train=(), check=RIGHT_IS_COLD)
+    assert again.profiled_functions == first.profiled_functions == 3
+
+
+def test_a_tree_replaces_only_an_untouched_earlier_one(build_program):
+    source = helpers.program("make")
+    build_program(source)
+    tree = build_program(source, cflags="-DCOST=0.25").artifact
+    assert output(tree / "bin/counter") == "0.25"
+    (tree / "bin/mine").write_text("precious")
+    for out in ("dist", "."):
+        with pytest.raises(UsageError, match="left alone"):
+            build_program(source, out=out)
+    assert (tree / "bin/mine").exists()
+
+
+def test_a_program_is_trained_again_since_nothing_tells_what_it_read(build_program):
+    source, train = helpers.program("make"), "sh train.sh"
+    Path("train.sh").write_text('counter "$(cat side)" 100000')
+    for side, cold in (("left", "right"), ("right", "left")):
+        Path("side").write_text(side)
+        assert output(build_program(source, train=train).artifact / "bin/counter", "cold") == cold
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [("train", "did not load hotforge's build"), ("eval", "did not run it")]
+)
+def test_commands_that_miss_the_program_are_loud(build_program, change, message):
+    with pytest.raises(HotforgeError, match=message):
+        build_program(helpers.program("make"), **{change: "echo 1"})
+
+
+def test_a_program_whose_code_differs_between_the_builds_is_loud(build_program, compiler):
+    source = helpers.program("make")
+    edit(source / "Makefile", "-O2", "-O2 -DSECOND=$(words $(wildcard ../use))")
+    edit(source / "steps.c", "left ? left_step", "if (!SECOND || i % 3) left ? left_step")
+    with pytest.raises(HotforgeError, match="does not fit"):
+        build_program(source, compiler=compiler)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"system": "cmkae"}, "did you mean cmake"),
+        ({"system": "make", "build": "make"}, "give just --build"),
+        ({"repair": True}, "are for wheels"),
+        ({"system": "cargo", "compiler": "gcc"}, "builds with rustc"),
+    ],
+)
+def test_flags_that_do_not_fit_are_refused(build_program, change, message):
+    with pytest.raises(UsageError, match=message):
+        build_program(helpers.program("make"), **change)
+
+
+def test_the_systems_programs_are_missed_with_the_rest(build_program, monkeypatch):
+    monkeypatch.setenv("PATH", "/nowhere")
+    with pytest.raises(MissingError, match=r"(?s)compiler.*meson.*ninja.*llvm-bolt"):
+        build_program(helpers.program("meson"), bolt=True)
+
+
+def test_a_cython_wheel(build):
+    source = shutil.copytree(helpers.PROJECTS / "cython", "collatz-src")
+    train = "python -c 'import collatz; print(sum(map(collatz.steps, range(1, 999))))'"
+    result = build(source=source, train=train, eval=train)
+    assert result.artifact.name.startswith("collatz-1.0-")
+    assert not result.notes
