@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from hotforge.core import progress
 from hotforge.pgo import stats
 
-LEAST_ROUNDS = 3
+LEAST_ROUNDS = 5
 MOST_ROUNDS = 60
 
 Costs = Sequence[float]
@@ -26,6 +26,11 @@ def lead(slow: Costs, fast: Costs) -> float:
     logs = [math.log(a / b) for a, b in zip(slow, fast, strict=False)]
     error = statistics.stdev(logs) / math.sqrt(len(logs))
     return math.log(gain(slow, fast)) / max(error, 1e-9)
+
+
+def _is_beaten(costs: Costs, leader: Costs) -> bool:
+    """A slow spell of the machine can fake a lead over a few rounds, but not a best run."""
+    return lead(costs, leader) >= 3 and min(costs) > min(leader)
 
 
 def ranked(costs: Mapping[int, Costs]) -> list[int]:
@@ -63,7 +68,7 @@ def run(
         spent = (time.monotonic() - started) / seconds
         # Clear losers go at once, and the field narrows to two as the time runs out.
         room = max(2, math.ceil(len(runners) * min(1, 1.4 * (1 - spent))))
-        alive = [key for key in alive[:room] if lead(costs[key], costs[alive[0]]) < 3]
+        alive = [key for key in alive[:room] if not _is_beaten(costs[key], costs[alive[0]])]
         if len(alive) == 1 or spent >= 1 or len(base) == MOST_ROUNDS:
             break
     return base, dict(costs), alive
