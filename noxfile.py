@@ -17,13 +17,6 @@ PYTHONS = ["3.11", "3.12", "3.13"]
 PACKAGES = sorted(path.parent.name for path in ROOT.glob("packages/*/pyproject.toml"))
 PROJECT: dict[str, Any] = tomllib.loads((ROOT / "pyproject.toml").read_text())
 EXTRAS: dict[str, list[str]] = PROJECT["project"]["optional-dependencies"]
-FOR_TESTS = {
-    "jobtree": EXTRAS["dask"],
-    "pgo-tools": [*EXTRAS["gcs"], *PROJECT["dependency-groups"]["emulators"]],
-    "npu-build": [*EXTRAS["npu"], "setuptools"],
-    "scorep-subsystem": EXTRAS["scorep"],
-    "cli": EXTRAS["scorep"],
-}
 TORCH = "torch==2.13.0"
 
 nox.options.download_python = "never"
@@ -41,10 +34,13 @@ def install(session: nox.Session, *groups: str, also: tuple[str, ...] = ()) -> N
     session.install("--constraint", "requirements.lock", *wanted, *also)
 
 
+def member(package: str) -> dict[str, Any]:
+    return tomllib.loads((ROOT / "packages" / package / "pyproject.toml").read_text())
+
+
 def with_members(package: str) -> set[str]:
     """A package and the members that it needs."""
-    project = tomllib.loads((ROOT / "packages" / package / "pyproject.toml").read_text())
-    needs = (each.partition("==")[0] for each in project["project"]["dependencies"])
+    needs = (each.partition("==")[0] for each in member(package)["project"]["dependencies"])
     members = [each.removeprefix("hotforge-") for each in needs if each.startswith("hotforge-")]
     return {package}.union(*map(with_members, members))
 
@@ -62,26 +58,29 @@ def wheel_of(package: str) -> str:
     return str(next(folder.glob("*.whl")))
 
 
-def install_members(session: nox.Session, package: str) -> None:
-    """Real wheels with only their declared dependencies, so that an undeclared one shows."""
-    # The tests' `requires` marker comes from probes.
-    wheels = tuple(map(wheel_of, sorted(with_members(package) | with_members("probes"))))
+def install_members(session: nox.Session, package: str, *also: str) -> None:
+    """Real wheels with only what the package declares, so that an undeclared dependency shows."""
+    wheels = map(wheel_of, sorted(with_members(package)))
     for old in Path(session.virtualenv.location).glob("lib/*/site-packages/hotforge*"):
         shutil.rmtree(old)  # pip would keep them, as their version is the same.
-    install(session, "test", also=(*wheels, *FOR_TESTS.get(package, ())))
+    for_tests = member(package).get("dependency-groups", {}).get("test", ())
+    install(session, "test", also=(*wheels, *for_tests, *also))
+
+
+def pytest(session: nox.Session, *args: str, slurm: bool = False) -> None:
+    """With Slurm there is no network. Only a selection by the user may match no test."""
+    has_slurm = slurm and os.geteuid() == 0 and os.path.exists("/usr/sbin/slurmctld")
+    command = [*["ci/with-slurm"] * has_slurm, "pytest", "-q", "-n", "auto", *args]
+    codes = [0, 5] if "-k" in session.posargs else [0]
+    session.run(*command, *session.posargs, external=True, success_codes=codes)
 
 
 def package_session(package: str) -> None:
     @nox.session(name=package, python=PYTHONS, tags=["test"])
     def tests(session: nox.Session) -> None:
         install_members(session, package)
-        if package == "npu-build" and session.python == PYTHONS[0] and os.environ.get("CI"):
-            session.install(TORCH, "numpy")  # Large, and the real builds take minutes.
-        pytest = ["pytest", "-q", "-n", "auto", f"packages/{package}/tests", *session.posargs]
-        if package == "jobtree" and os.geteuid() == 0 and os.path.exists("/usr/sbin/slurmctld"):
-            session.run("ci/with-slurm", *pytest, external=True)
-        else:
-            session.run(*pytest)
+        later = ["--on-a-later-python"] * (session.python != PYTHONS[0])
+        pytest(session, f"packages/{package}/tests", *later, slurm=package == "jobtree")
 
 
 for name in PACKAGES:
@@ -90,9 +89,19 @@ for name in PACKAGES:
 
 @nox.session(name="install", tags=["test"])
 def installation(session: nox.Session) -> None:
-    """Run the main job outside the checkout, from a wheel and from a git URL."""
-    install_members(session, "cli")
-    session.run("pytest", "-q", "-n", "auto", "tests", *session.posargs)
+    """The product as a whole: installed from a wheel and a git URL, adopted, and under hardship."""
+    install_members(session, "cli", "griffe", "build", *EXTRAS["dask"])
+    pytest(session, "tests", "--ignore=tests/with_torch", "--ignore=tests/test_clusters.py")
+    pytest(session, "tests/test_clusters.py", slurm=True)
+
+
+@nox.session(name="torch", python=PYTHONS[0], tags=["test"])
+def with_torch(session: nox.Session) -> None:
+    """The NPU back end on the real torch, and the example that joins every package."""
+    if not os.environ.get("CI"):
+        session.skip("installs torch, which is large: set CI=1 to run it")
+    install_members(session, "cli", TORCH, "numpy")
+    pytest(session, "tests/with_torch", "-n0")
 
 
 @nox.session
@@ -110,7 +119,9 @@ def types(session: nox.Session) -> None:
     """Strict mypy on the source."""
     install(session, "types", also=("nox", *PROJECT["project"]["dependencies"], *EXTRAS["npu"]))
     sources = [f"packages/{package}/src" for package in PACKAGES]
-    session.run("mypy", *sources, "benchmarks", "examples", "noxfile.py", "tasks.py")
+    session.run("mypy", *sources, "benchmarks", "ci", *map(str, ROOT.glob("examples/*.py")))
+    for folder in (".", "examples/adopter"):  # Each has a tasks.py and a noxfile.py.
+        session.run("mypy", f"{folder}/noxfile.py", f"{folder}/tasks.py")
 
 
 @nox.session(default=False)

@@ -1,6 +1,7 @@
 """hotforge's tasks, and those of the repository itself."""
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -57,8 +58,15 @@ def lock(_: Context) -> None:
     _become("-m", "nox", "--sessions", "lock")
 
 
+@contract.task({})
+def reference(_: Context) -> None:
+    """Write docs/reference.md anew from the tasks."""
+    page = subprocess.check_output([sys.executable, ROOT / "ci/reference.py"])
+    (ROOT / "docs/reference.md").write_bytes(page)
+
+
 namespace = cli.namespace()
-for own in (test, lint, bench, demo, lock):
+for own in (test, lint, bench, demo, lock, reference):
     namespace.add_task(own)
 
 if __name__ == "__main__":

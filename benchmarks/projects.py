@@ -55,7 +55,7 @@ PROJECTS = {
         "autotools",
         "mawk -f {0}.awk {0}.txt",
         "execute.c",
-        f'./configure && make -j"$JOBS" && {_COPY.format("mawk")}',
+        f'CC=gcc LDFLAGS= ./configure && make -j"$JOBS" CC="$CC" && {_COPY.format("mawk")}',
     ),
     "bzip2": Project(
         "bzip2_*.orig.tar.gz",

@@ -82,3 +82,17 @@ def alive(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except OSError:
         return False
+
+
+def processes_in(folder):
+    """The others whose working directory or arguments lie in that folder."""
+    found = []
+    for entry in Path("/proc").glob("[0-9]*"):
+        try:
+            words = os.fsencode(os.readlink(entry / "cwd")) + (entry / "cmdline").read_bytes()
+        except OSError:
+            continue
+        is_own = int(entry.name) == os.getpid() or b"lifeline" in words
+        if os.fsencode(folder) in words and not is_own:
+            found.append(words)
+    return found

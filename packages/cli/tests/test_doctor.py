@@ -22,7 +22,7 @@ def test_require_exits_3_and_says_what_is_unmet(hotforge):
 def test_another_root_is_recorded_and_replayed(hotforge):
     Path("root/proc").mkdir(parents=True)
     Path("root/proc/meminfo").write_text("MemTotal: 2048 kB\n")
-    hotforge("probes.record", "--root", "root", "--out", "my host.json")
+    hotforge("probes.record", "--root", "root", "--out", "my host.json", "--json")
     for machine in (["--root", "root"], ["--host", "my host.json"]):
         document = json.loads(hotforge("doctor", *machine, "--only", "memory", "--json").stdout)
         assert document["probes"]["memory"]["value"] == 2 << 20

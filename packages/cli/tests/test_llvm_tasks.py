@@ -8,12 +8,16 @@ import histories
 
 def test_checkout_and_rev(hotforge):
     commits = histories.upstream()
-    hotforge(
-        "llvm.checkout", "--remote", "upstream", "--ref", "chromeos/llvm-r102-1", "--dest", "tree"
+    wanted = ("--remote", "upstream", "--ref", "chromeos/llvm-r102-1", "--dest", "tree")
+    assert (
+        json.loads(hotforge("llvm.checkout", *wanted, "--json").stdout)["commit"]
+        == commits["patched"]
     )
     asking = ("llvm.rev", "--repo", "tree", "--base", f"{commits[100]}=100")
     assert hotforge(*asking).stdout == "r102\n"
     assert hotforge(*asking, "--rev", "r104").stdout == f"{commits[104]}\n"
+    for question in ((), ("--rev", "r102")):
+        assert json.loads(hotforge(*asking, *question, "--json").stdout)["revision"] == 102
     assert "is not a ref" in hotforge(*asking, "--ref=--all", status=2).stderr
 
 
@@ -40,6 +44,9 @@ def test_chromeos_prints_every_command_in_a_dry_run(hotforge):
         in lines[1]
     )
     assert lines[-1].endswith("/llvm-profdata-r42.xz")
+    assert not json.loads(
+        hotforge("pgo.chromeos", "--branch", "main", "--dry-run", "--json").stdout
+    )["uploaded"]
 
 
 def test_pgo_llvm_and_then_inspect_and_publish(hotforge):
@@ -54,5 +61,10 @@ def test_pgo_llvm_and_then_inspect_and_publish(hotforge):
         in hotforge("pgo.inspect", "--profile", profile, "--against", profile).stdout
     )
     assert "give --upload" in hotforge("pgo.publish", "--profile", profile, "--to", "store").stdout
+    assert json.loads(hotforge("pgo.inspect", "--profile", profile, "--json").stdout)["hottest"]
+    assert json.loads(
+        hotforge("pgo.publish", "--profile", profile, "--to", "store", "--json").stdout
+    )["url"]
+    assert json.loads(hotforge(*args, "--dry-run", "--json").stdout)["revision"] == "r7"
     published = hotforge("pgo.publish", "--profile", profile, "--to", "store", "--upload").stdout
     assert json.loads(Path(f"{published.strip()}.json").read_text())["revision"] == "r7"

@@ -37,10 +37,16 @@ def test_a_slower_build_exits_1_and_still_gives_its_figures(hotforge):
 def test_a_dry_run_prints_the_plan_from_settings_and_builds_nothing(hotforge, own_cache):
     Path("hotforge.toml").write_text('[pgo]\nsource = "tiny-src"\ntrain = ["one", "two"]\n')
     plan = hotforge("pgo.build", "--dry-run").stdout
+    assert json.loads(hotforge("pgo.build", "--dry-run", "--json").stdout)["system"] == "wheel"
     assert "3. training: one; two" in plan
     assert "comparing on the training command" in plan
     assert not Path("dist").exists()
     assert not [*own_cache.glob("*/entries/build")]
+
+
+def test_a_search_lists_its_candidates(hotforge):
+    result = json.loads(hotforge(*COMPARED, "--tune", "--budget", "0.0001", "--json").stdout)
+    assert [each["status"] for each in result["candidates"]] == ["chosen"]
 
 
 def test_compare(hotforge):
@@ -116,4 +122,16 @@ def test_help_imports_none_of_the_packages_that_do_the_work():
     finished = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "pgo.build" in finished.stdout
     assert "--pty" not in finished.stdout
-    assert not any(name in finished.stderr for name in ("hotforge.pgo", "filelock", "packaging"))
+    assert not any(
+        name in finished.stderr
+        for name in (
+            "hotforge.pgo",
+            "filelock",
+            "packaging",
+            "nox",
+            " yaml",
+            "otf2",
+            "distributed",
+            "fsspec",
+        )
+    )

@@ -9,30 +9,21 @@ from pathlib import Path
 
 import pytest
 
+import clusters
 import helpers
 import sample_jobs as jobs
+from clusters import on_slurm
 from hotforge import jobtree
 from hotforge.jobtree import Function, JobsFailed, Pool, Slurm, killing, reports
 from hotforge.jobtree.batches import Batch
 from hotforge.jobtree.drivers import slurm
 
-# Never a real cluster: only the one that ci/with-slurm starts.
-on_slurm = pytest.mark.skipif(
-    not os.environ.get("INSIDE_SLURM_NAMESPACE") and not os.environ.get("CI"),
-    reason="needs the Slurm of ci/with-slurm, which needs root",
-)
 MIB = 1 << 20
 
 
 @pytest.fixture(scope="module")
 def dask():
-    distributed = pytest.importorskip("distributed")
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    options |= {"worker_dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-    with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        distributed.Client(cluster) as client,
-    ):
+    with clusters.dask() as client:
         yield client
 
 

@@ -1,30 +1,11 @@
-"""Most tests build against a stand-in for torch: a few headers and empty libraries.
-
-That shows what is compiled and linked, and when. test_real_torch.py covers the real one.
-"""
-
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
+import npu_samples
 from hotforge.npu_build import installed
 
 SWITCHES = "DEBUG COMPILE_PARALLEL IMPORT_TORCHNPU TORCH_NPU_PACKAGE_NAME MAX_JOBS CPPFLAGS LDFLAGS"
-TORCH_INIT = """import ctypes, glob
-from .version import __version__
-libraries = [*map(ctypes.CDLL, glob.glob(__path__[0] + "/lib/*.so"))]
-"""
-MODULE = """#include <Python.h>
-int op0(), op1(), op2(), op3(), op4(), op5();
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_C"};
-PyMODINIT_FUNC PyInit__C() {
-  PyObject* module = PyModule_Create(&definition);
-  PyModule_AddIntConstant(module, "total", op0() + op1() + op2() + op3() + op4() + op5());
-  return module;
-}
-"""
 
 
 @pytest.fixture(autouse=True)
@@ -34,83 +15,13 @@ def _no_switches(monkeypatch, shared_cache):
     monkeypatch.setenv("CCACHE_DIR", str(shared_cache / "ccache"))
 
 
-def write(root, files):
-    for name, text in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text)
-
-
 @pytest.fixture
 def torch(tmp_path, monkeypatch):
-    root = tmp_path / "site/torch"
-    write(
-        root,
-        {
-            "__init__.py": TORCH_INIT,
-            "version.py": "__version__ = '9.1.0+cpu'",
-            "include/ATen/ATen.h": "#pragma once\nconstexpr int kTorch = 100;\n",
-            "share/cmake/Torch/TorchConfig.cmake": "CXX_STANDARD 20",
-            "lib/empty.c": 'const char* abi = "__cxx11";',
-        },
-    )
-    for name in ("c10", "torch", "torch_cpu", "torch_python"):
-        subprocess.run(
-            [
-                "cc",
-                "-shared",
-                "-fPIC",
-                "empty.c",
-                "-o",
-                f"lib{name}.so",
-                f"-Wl,-soname,lib{name}.so",
-            ],
-            cwd=root / "lib",
-            check=True,
-        )
-    monkeypatch.setenv("PYTHONPATH", str(root.parent))
-    monkeypatch.syspath_prepend(root.parent)
-    monkeypatch.delitem(sys.modules, "torch", raising=False)
+    root = npu_samples.install_torch(tmp_path / "site", monkeypatch)
     assert installed.torch().root == root
     return root
 
 
-class Sample:
-    def __init__(self, root):
-        self.root, self.csrc = root, root / "torch_npu/csrc"
-        self.write(
-            {"../__init__.py": '"""Doc."""\nfrom __future__ import annotations\nfrom . import _C'}
-        )
-        self.write(
-            {
-                "Module.cpp": MODULE,
-                "aten/Common.h": "#pragma once\n#include <ATen/ATen.h>\nconstexpr int kOwn = 1;\n",
-            }
-        )
-        for number in range(6):
-            self.op(number, "return kTorch + kOwn;")
-
-    def write(self, files):
-        write(self.csrc, files)
-
-    def op(self, number, body, before=""):
-        self.write(
-            {
-                f"ops/op{number}.cpp": f'#include "Common.h"\n{before}\nint op{number}() {{ {body} }}\n'
-            }
-        )
-
-    def build(self):
-        from hotforge import npu_build
-
-        return {path.stem for path in npu_build.build(self.root).compiled}
-
-    def total(self):
-        code = "import torch_npu; print(torch_npu._C.total)"
-        return int(subprocess.check_output([sys.executable, "-B", "-c", code], cwd=self.root))
-
-
 @pytest.fixture
 def sample(torch):
-    root = Path("it's 東京 $x #1").resolve()
-    (root / "torch_npu/csrc").mkdir(parents=True)
-    return Sample(root)
+    return npu_samples.Sample(Path("it's 東京 $x #1").resolve())

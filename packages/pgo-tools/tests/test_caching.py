@@ -7,7 +7,7 @@ import pytest
 import helpers
 from helpers import edit, python
 
-pytestmark = pytest.mark.requires("gcc")
+pytestmark = [pytest.mark.one_python, pytest.mark.requires("gcc")]
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from hotforge.core import HotforgeError, MissingError, UsageError
 from hotforge.pgo.comparison import Method
 from hotforge.pgo.llvm import pipeline, plan
 
-pytestmark = pytest.mark.requires("gcc.cxx")
+pytestmark = [pytest.mark.one_python, pytest.mark.requires("gcc.cxx")]
 QUICK = Method(metric="wall", higher_is_better=False, budget=0.001, timeout=60)
 
 

@@ -37,6 +37,20 @@ def test_each_system_gives_a_tree_that_runs_anywhere(build_program, system, comp
     assert sorted(source.rglob("*")) == before
 
 
+@pytest.mark.requires("clang", "linkers.lld")
+def test_lto_gets_the_archiver_of_its_own_clang(build_program, monkeypatch):
+    for name in ("ar", "llvm-ar"):
+        other = helpers.script(f"other/{name}", "exit 1")
+    monkeypatch.setenv("PATH", f"{other.parent}:{os.environ['PATH']}")
+    source = helpers.program("make")
+    edit(
+        source / "Makefile",
+        "\t$(CC)",
+        "\t$(CC) -c steps.c; ar rc lib.a steps.o || test ! -e ../use\n\t$(CC)",
+    )
+    assert build_program(source, compiler="clang", lto=True).artifact
+
+
 def test_make_never_installs_where_destdir_is_ignored(build_program, monkeypatch):
     monkeypatch.setenv("ESCAPE", str(Path("escaped").resolve()))
     assert build_program(helpers.program("make")).artifact

@@ -9,7 +9,7 @@ import helpers
 from hotforge.core import MissingError
 from hotforge.scorep import subsystem
 
-pytestmark = pytest.mark.usefixtures("stand_in")
+pytestmark = pytest.mark.usefixtures("scorep_stand_in")
 BUILD = [sys.executable, "-c", "from hotforge.scorep import subsystem; print(subsystem.library())"]
 
 
@@ -17,17 +17,17 @@ def compiles():
     return Path("compiles").read_text().splitlines()
 
 
-def test_it_is_linked_once_with_every_library_and_again_after_a_change(stand_in):
+def test_it_is_linked_once_with_every_library_and_again_after_a_change(scorep_stand_in):
     children = [subprocess.Popen(BUILD, stdout=subprocess.PIPE, text=True) for _ in range(64)]
     (path,) = {child.communicate()[0].strip() for child in children}
     (command,) = compiles()
     assert path.endswith("/libscorep_init_subsystem-{}.{}.so".format(*sys.version_info))
-    assert f"-rpath={stand_in}/lib" in command
+    assert f"-rpath={scorep_stand_in}/lib" in command
     assert "-Wl,-no-as-needed -lscorep_measurement" in command
     assert subsystem.library(["--thread=pthread", "--user"]) == path
     assert subsystem.library(["--mpp=mpi"]) != path
     for changed in ("lib/libscorep_measurement.so", "bin/scorep-cc", "bin/scorep-config"):
-        os.utime(stand_in / changed, (1, 1))
+        os.utime(scorep_stand_in / changed, (1, 1))
         assert path != (path := subsystem.library())
     assert len(compiles()) == 5
 
@@ -71,22 +71,24 @@ def test_an_unsupported_option_is_never_compiled(option):
     assert not Path("compiles").exists()
 
 
-def test_a_static_scorep_is_explained(stand_in):
-    (stand_in / "lib/libscorep_measurement.so").rename(stand_in / "lib/libscorep_measurement.a")
+def test_a_static_scorep_is_explained(scorep_stand_in):
+    (scorep_stand_in / "lib/libscorep_measurement.so").rename(
+        scorep_stand_in / "lib/libscorep_measurement.a"
+    )
     with pytest.raises(MissingError, match="--enable-shared"):
         subsystem.library()
 
 
-def test_a_library_that_the_machine_lacks_is_named(stand_in):
-    (stand_in / "more-libs").write_text("-lbfd-none")
+def test_a_library_that_the_machine_lacks_is_named(scorep_stand_in):
+    (scorep_stand_in / "more-libs").write_text("-lbfd-none")
     with pytest.raises(MissingError, match="links -lbfd-none"):
         subsystem.library()
 
 
 @pytest.mark.parametrize(("symbol", "flag"), [("bfd_init", "-lbfd"), ("gzopen_x", "-lz")])
-def test_a_link_that_lacks_a_library_is_explained(stand_in, symbol, flag):
+def test_a_link_that_lacks_a_library_is_explained(scorep_stand_in, symbol, flag):
     code = f"void {symbol}(void); void f(void) {{ {symbol}(); }}"
-    library = stand_in / "lib/libscorep_measurement.so"
+    library = scorep_stand_in / "lib/libscorep_measurement.so"
     subprocess.run(
         ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library], input=code, text=True, check=True
     )

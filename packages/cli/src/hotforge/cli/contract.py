@@ -11,7 +11,7 @@ from typing import Any
 
 import invoke
 
-from hotforge.core.errors import HotforgeError, require_linux
+from hotforge.core.errors import MAKE_ROOM, HotforgeError, require_linux
 
 SCHEMA = 1
 JSON_HELP = "Print the result as one JSON document."
@@ -79,7 +79,5 @@ def _from_os(error: OSError) -> HotforgeError:
     full = error.errno in (errno.ENOSPC, errno.EDQUOT)
     return HotforgeError(
         f"{error.filename}: {error.strerror}" if error.filename else str(error),
-        "make room (cache.prune can help) and run it again"
-        if full
-        else "check that the path exists and that you may use it",
+        MAKE_ROOM if full else "check that the path exists and that you may use it",
     )

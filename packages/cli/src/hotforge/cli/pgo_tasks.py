@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from invoke import Context
 
 from hotforge.cli import contract
-from hotforge.cli.job_tasks import ENGINE_HELP, choose_engine
+from hotforge.cli.engines import ENGINE_HELP, choose_engine
 
 if TYPE_CHECKING:
     from hotforge.pgo import BuildResult
@@ -40,6 +40,7 @@ MEASURING = {
         "bolt": "Rearrange the linked binaries with BOLT.",
         "tune": "Search for the fastest compiler and flags.",
         "repair": "Run auditwheel on the wheel.",
+        "no_isolation": "Build and run with the packages that are installed beside hotforge.",
         "fresh": "Use nothing that earlier runs cached.",
         "dry_run": "Print the plan and build nothing.",
         **ENGINE_HELP,
@@ -67,6 +68,7 @@ def build(
     bolt: bool = False,
     tune: bool = False,
     repair: bool = False,
+    no_isolation: bool = False,
     metric: str | None = None,
     higher_is_better: bool = False,
     budget: str | None = None,

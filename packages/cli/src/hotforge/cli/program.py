@@ -63,4 +63,4 @@ class _Program(Program):
 
 
 def main(tasks: Collection | None = None, binary: str = "hotforge") -> None:
-    _Program(namespace=tasks or namespace(), name="hotforge", binary=binary).run(sys.argv)
+    _Program(namespace=tasks or namespace(), binary=binary, binary_names=[binary]).run(sys.argv)

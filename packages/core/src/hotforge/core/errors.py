@@ -1,7 +1,9 @@
 """The errors that users see. Each one knows its exit status."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+
+MAKE_ROOM = "make room on the disk (cache.prune can help), and run it again"
 
 
 class HotforgeError(Exception):
@@ -42,6 +44,32 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if close := difflib.get_close_matches(word, names):
         return f"did you mean {' or '.join(close)}?"
     return f"use one of: {', '.join(names)}"
+
+
+def lacking_programs(packages: Mapping[str, str]) -> list[MissingError]:
+    """`packages` holds each program with its Debian package."""
+    import shutil
+
+    return [
+        MissingError(f"there is no {name}", f"install it (Debian: apt install {package})")
+        for name, package in packages.items()
+        if not shutil.which(name)
+    ]
+
+
+class noting:
+    """Keeps a block's `MissingError` for `raise_missing`. Not by contextlib, for a quick start."""
+
+    def __init__(self, missing: list[MissingError]) -> None:
+        self.missing = missing
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
+        if isinstance(error, MissingError):
+            self.missing.append(error)
+        return isinstance(error, MissingError)
 
 
 def raise_missing(missing: Iterable[MissingError]) -> None:

@@ -31,6 +31,16 @@ def identity(path: str | Path) -> tuple[int, ...]:
     return info.st_dev, info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns
 
 
+def tail(path: str | Path, size: int) -> str:
+    """The last bytes of a log, or nothing if it cannot be read."""
+    try:
+        with open(path, "rb") as stream:
+            stream.seek(max(stream.seek(0, os.SEEK_END) - size, 0))
+            return stream.read().decode(errors="replace")
+    except OSError:
+        return ""
+
+
 def link_or_copy(source: str | Path, target: str | Path) -> None:
     try:
         os.link(source, target)

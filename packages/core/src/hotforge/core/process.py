@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import IO
 
 from hotforge.core import lifeline, shutdown
-from hotforge.core.errors import CommandError
+from hotforge.core.errors import MAKE_ROOM, CommandError
 
 KEPT_BYTES = 64 << 20
 """How much of each stream, counted from its end, stays in memory. The log has all of it."""
 
+_FULL_DISK = ("No space left on device", "Disk quota exceeded", "Out of diskspace")
 _SHELL = ("/bin/sh", "-c")
 
 
@@ -49,7 +50,8 @@ class Finished:
         lines += [f"  | {line[:400]}" for line in tail]
         if self.log:
             lines.append(f"Log: {self.log}")
-        raise CommandError("\n".join(lines), fix)
+        is_full = any(words in self.stderr + self.stdout for words in _FULL_DISK)
+        raise CommandError("\n".join(lines), MAKE_ROOM if is_full else fix)
 
 
 def _excerpt(output: str, count: int) -> list[str]:

@@ -21,6 +21,7 @@ SETTINGS: Schema = {
         "bolt": switch,
         "tune": switch,
         "repair": switch,
+        "no-isolation": switch,
         "metric": text,
         "higher-is-better": switch,
         "budget": number,

@@ -106,12 +106,17 @@ def read_toml(path: Path) -> dict[str, Any]:
         ) from None
 
 
+def pyproject(folder: Path) -> dict[str, Any]:
+    path = folder / "pyproject.toml"
+    return read_toml(path) if path.is_file() else {}
+
+
 def _read_file(schema: Schema, folder: Path) -> tuple[Path, dict[str, Any]]:
     path, saved = folder / "hotforge.toml", {}
     if path.is_file():
         saved = read_toml(path)
-    elif (path := folder / "pyproject.toml").is_file():
-        tool = read_toml(path).get("tool")
+    else:
+        path, tool = folder / "pyproject.toml", pyproject(folder).get("tool")
         saved = tool.get("hotforge", {}) if isinstance(tool, dict) else {}
     if not isinstance(saved, dict):
         raise UsageError(f"tool.hotforge in {path} is not a table", "write [tool.hotforge.pgo]")

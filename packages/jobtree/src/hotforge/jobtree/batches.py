@@ -94,12 +94,9 @@ class Batch:
         self._write("finished", None)
 
     def log_tail(self) -> str:
-        try:
-            with open(f"{self.path}/log", "rb") as stream:
-                stream.seek(max(os.fstat(stream.fileno()).st_size - 2000, 0))
-                return stream.read().decode(errors="replace").strip()
-        except OSError:
-            return ""
+        from hotforge.core import files
+
+        return files.tail(f"{self.path}/log", 2000).strip()
 
     def remove(self) -> None:
         import shutil

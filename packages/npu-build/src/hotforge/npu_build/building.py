@@ -35,6 +35,8 @@ _CCACHE = {
     "CCACHE_DEPEND": "1",
 }
 _SHOWN_LINES = 40
+_CACHE_TAG = "Signature: 8a477f597d28d172789f06886806bc55\n"
+"""Tells backups, and pgo.build, that a folder holds no source."""
 
 _log = logging.getLogger(__name__)
 
@@ -61,6 +63,7 @@ def build(project: Project, also: Sequence[str] = ()) -> state.BuildResult:
         files.remove_tree(folder)
         before = {}
     folder.mkdir(parents=True, exist_ok=True)
+    writing.if_changed(folder / "CACHEDIR.TAG", _CACHE_TAG)
     seen, layout = before.get("inputs", {}), grouping.Layout(**before.get("layout", {}))
     layout.note_edits([p for p in paths if p in seen and seen[p] != state.identity(p)])
     grouping.arrange(layout, sources, jobs := toolchain.jobs())

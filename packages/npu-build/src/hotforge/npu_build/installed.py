@@ -42,10 +42,9 @@ def torch() -> Torch:
         text = (root / "version.py").read_text()
         if version := re.search(r"""^__version__\b.*?['"](.+?)['"]""", text, re.MULTILINE):
             return Torch(root, version[1])
-    raise MissingError(
-        "torch is not installed for this Python",
-        "install the torch that the back end is for, in hotforge's own environment",
-    )
+    fix = "install the torch that the back end is for, in hotforge's own environment"
+    extra = "" if importlib.util.find_spec("yaml") else ", and hotforge's extra `npu`"
+    raise MissingError("torch is not installed for this Python", fix + extra)
 
 
 def require_extra(*modules: str) -> None:

@@ -6,9 +6,9 @@ import sys
 import sysconfig
 from dataclasses import dataclass
 
-from hotforge.core import UsageError
+from hotforge.core import UsageError, settings
 from hotforge.npu_build import guard, installed
-from hotforge.npu_build.project import Project, pyproject, switch
+from hotforge.npu_build.project import Project, switch
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ def describe(project: Project) -> Distribution:
     import pyproject_metadata
     from packaging.requirements import Requirement
 
-    table = dict(pyproject(project.root).get("project", {}))
+    table = dict(settings.pyproject(project.root).get("project", {}))
     table["name"] = os.environ.get("TORCH_NPU_PACKAGE_NAME") or table.get("name", project.package)
     if "version" not in table:
         path = project.root / "version.txt"

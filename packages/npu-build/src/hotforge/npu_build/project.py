@@ -5,10 +5,11 @@ import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from hotforge.core import settings
 from hotforge.core.errors import UsageError, require_linux
+from hotforge.core.schema import SETTINGS
 
 DEFAULT_PACKAGE = "torch_npu"
 GUARD = "_torch_guard.py"
@@ -40,7 +41,7 @@ class Project(NamedTuple):
         if not root.is_dir():
             raise UsageError(f"there is no folder {root}", "give --project, or run npu.new")
         found = sorted(path.parent.name for path in root.glob("*/csrc") if path.is_dir())
-        named = pyproject(root).get("tool", {}).get("hotforge", {}).get("npu", {}).get("package")
+        named = settings.saved(SETTINGS, "npu", root).get("package")
         if named in found or (not named and len(found) == 1):
             return cls(root, named or found[0])
         if not named and DEFAULT_PACKAGE in found:
@@ -89,11 +90,6 @@ class Project(NamedTuple):
 
     def locked(self) -> AbstractContextManager[None]:
         return locked(self.root)
-
-
-def pyproject(root: Path) -> dict[str, Any]:
-    path = root / "pyproject.toml"
-    return settings.read_toml(path) if path.is_file() else {}
 
 
 def files_under(*folders: Path) -> list[str]:

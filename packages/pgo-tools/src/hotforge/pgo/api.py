@@ -28,6 +28,7 @@ def build(
     bolt: bool = False,
     tune: bool = False,
     repair: bool = False,
+    no_isolation: bool = False,
     metric: str = "wall",
     higher_is_better: bool = False,
     budget: float | None = None,

@@ -67,7 +67,8 @@ def prepare(plan: Plan, store: cache.Cache, source: Source) -> Project:
         return project
     if plan.borrows_tools:
         return replace(project, tools=venvs.borrowed(plan, store))
-    if plan.bundle:  # Another Cython or pybind11 would write other code.
+    # Another Cython or pybind11 would write other code.
+    if plan.bundle and plan.bundle.build_tools:
         return replace(project, tools=venvs.template(plan, store, plan.bundle.build_tools))
     listed = {*wheel.backend_of(source.folder).requires}
     project = replace(project, tools=venvs.template(plan, store, sorted(listed)))
@@ -138,6 +139,8 @@ def _workspace(project: Project, injection: Injection, stage: str) -> Iterator[W
             env |= os.environ
         env |= {
             "TMPDIR": str(root / "tmp"),
+            # What an NPU build keeps there is made with this workspace's wrappers.
+            "HOTFORGE_CACHE_DIR": str(root / "cache"),
             "GIT_CEILING_DIRECTORIES": str(root),
             "GIT_OPTIONAL_LOCKS": "0",
         }

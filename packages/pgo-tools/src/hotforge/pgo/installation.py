@@ -82,6 +82,8 @@ class _OnPath:
 
 def packages(artifact: Artifact, plan: Plan, store: cache.Cache) -> Path | None:
     """The venv with what the commands need beside the build."""
+    if plan.request.no_isolation:
+        return venvs.borrowed(plan, store)
     if isinstance(artifact, Wheel):
         return venvs.template(plan, store, plan.requires, beside=artifact)
     return venvs.template(plan, store, plan.requires) if plan.requires else None

@@ -6,13 +6,12 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hotforge import probes
 from hotforge.core import MissingError, UsageError
-from hotforge.core.errors import raise_missing, require_linux, suggest
+from hotforge.core.errors import lacking_programs, noting, raise_missing, require_linux, suggest
 from hotforge.pgo import bolt, install_trees, interpreter, publishing, systems, toolchains, wrappers
 from hotforge.pgo import bundle as bundles
 from hotforge.pgo import origin as origins
@@ -53,7 +52,7 @@ class Plan:
     salt: str
     """Part of the cache keys. A new one makes every stage run again."""
     notes: tuple[str, ...]
-    borrows_tools: bool = False
+    borrows_tools: bool
     """Build with this process's packages, as a back end must."""
 
     def stages(self) -> dict[str, str]:
@@ -91,14 +90,14 @@ def make(request: Request) -> list[Plan]:
     missing: list[MissingError] = []
     pythons = {}
     for name in many(request.python) or [""]:
-        with _noting(missing):
+        with noting(missing):
             python = interpreter.find(name)
             pythons[python.executable] = python
-    with _noting(missing):
+    with noting(missing):
         recipe = _recipe(request, system, folder, bundle)
     if origin.kind == "git" and not shutil.which("git"):
         missing.append(MissingError("there is no git to fetch the source with", "install git"))
-    raise_missing([*missing, *_lacking_programs(request, system, folder, bundle)])
+    raise_missing([*missing, *_lacking_tools(request, system, folder, bundle)])
     plans = [
         Plan(
             request=request,
@@ -120,6 +119,7 @@ def make(request: Request) -> list[Plan]:
             jobs=probes.probe("cpus").value or 1,
             salt=os.urandom(8).hex() if request.fresh else "",
             notes=(*wrappers.notes_on_environment(), *_notes(request, train)),
+            borrows_tools=request.no_isolation,
         )
         for python in sorted(pythons.values(), key=lambda each: numbers(each.version))
     ]
@@ -133,18 +133,10 @@ def settle(plan: Plan, folder: Path) -> Plan:
     if plan.origin.kind == "directory":
         return plan
     system = _system(plan.request, plan.origin, folder)
-    raise_missing(_lacking_programs(plan.request, system, folder, plan.bundle))
+    raise_missing(_lacking_tools(plan.request, system, folder, plan.bundle))
     recipe = _recipe(plan.request, system, folder, plan.bundle)
     _require_fitting(plan := replace(plan, system=system, baseline=recipe.toolchain, recipe=recipe))
     return plan
-
-
-@contextmanager
-def _noting(missing: list[MissingError]) -> Iterator[None]:
-    try:
-        yield
-    except MissingError as error:
-        missing.append(error)
 
 
 def _require_consistent(request: Request, train: tuple[str, ...]) -> None:
@@ -160,6 +152,9 @@ def _require_consistent(request: Request, train: tuple[str, ...]) -> None:
         raise UsageError(f"there is no build system {request.system!r}", fix)
     if request.system and (request.system == "command") != bool(request.build):
         raise UsageError("--build goes with --system command alone", "give just --build CMD")
+    if request.no_isolation and (request.python or request.requires):
+        cause = "--no-isolation uses the running Python and its packages"
+        raise UsageError(cause, "leave out --python and --requires")
     if request.build and request.option:
         raise UsageError("--build takes no --option", "put the options in the command")
 
@@ -226,17 +221,12 @@ def _system(request: Request, origin: origins.Origin, folder: Path | None) -> st
     raise UsageError(f"the {origin} {systems.UNKNOWN}", fix)
 
 
-def _lacking_programs(
+def _lacking_tools(
     request: Request, system: str, folder: Path | None, bundle: bundles.Bundle | None
 ) -> list[MissingError]:
-    programs = systems.SYSTEMS[system].programs(folder) if folder else {}
-    missing = [
-        MissingError(f"there is no {name}", f"install it (Debian: apt install {package})")
-        for name, package in programs.items()
-        if not shutil.which(name)
-    ]
+    missing = lacking_programs(systems.SYSTEMS[system].programs(folder) if folder else {})
     if request.bolt or (bundle and bundle.bolt):
-        with _noting(missing):
+        with noting(missing):
             bolt.find()
     return missing
 

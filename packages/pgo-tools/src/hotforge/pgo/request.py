@@ -35,6 +35,7 @@ class Request:
     bolt: bool = False
     tune: bool = False
     repair: bool = False
+    no_isolation: bool = False
     metric: str = "wall"
     higher_is_better: bool = False
     budget: float | None = None

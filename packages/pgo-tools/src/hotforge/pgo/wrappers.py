@@ -155,6 +155,8 @@ def _wrap_cc(
         "profile": injection.profile and str(injection.profile),
     }
     (root / "wrapper.json").write_text(json.dumps(config))
+    if isinstance(toolchain, Clang) and any(flag.startswith("-flto") for flag in injection.flags):
+        _link_archivers(Path(os.path.realpath(toolchain.profdata)).parent, folder)
     env = {k: v for k, v in env.items() if k not in (*_REPLACING.values(), "OPT", "CPP")}
     usual = python.variables if python else {}
     for language, driver, linker in (("c", "CC", "LDSHARED"), ("c++", "CXX", "LDCXXSHARED")):
@@ -169,6 +171,14 @@ def _wrap_cc(
     for variable in env.keys() & {"CPPFLAGS", "LDFLAGS"}:
         env[variable] = shlex.join(inherited(variable))
     return env
+
+
+def _link_archivers(tools: Path, folder: Path) -> None:
+    """Objects are bitcode under LTO, which the tools of another LLVM version cannot read."""
+    for name in ("ar", "ranlib", "nm"):
+        if (own := tools / f"llvm-{name}").exists():
+            for alias in (name, own.name):
+                _script(folder / alias, f'exec {shlex.quote(str(own))} "$@"')
 
 
 def _driver_name(toolchain: Toolchain, language: str) -> str:

@@ -17,6 +17,7 @@ from typing import Any
 
 C_SUFFIXES = (".c", ".i")
 CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".cp", ".C", ".CPP", ".ii")
+HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx")
 INCLUDES = ("-isystem", "-iquote", "-idirafter", "-include", "-imacros", "-I")
 TAKES_VALUE = {*INCLUDES, "-o", "-x", "-D", "-U", "-L", "-l", "-u", "-z", "-T", "-B", "-MF", "-MT"}
 TAKES_VALUE |= {"-MQ", "-Xlinker", "-Xassembler", "-Xpreprocessor", "-Xclang", "-mllvm", "--param"}
@@ -35,7 +36,7 @@ class Call:
         self.root = root
         self.args: list[str] = []
         self.sources: list[str] = []
-        self.has_inputs = self.is_cxx = False
+        self.has_inputs = self.is_cxx = self.is_header = False
         self.output = language = ""
         remaining = iter(expand(args))
         for arg in remaining:
@@ -50,6 +51,7 @@ class Call:
                 self.args.append(flag + self.relative(arg[len(flag) :]))
             else:
                 self.has_inputs = True
+                self.is_header |= language.endswith("-header") or arg.endswith(HEADER_SUFFIXES)
                 if language in ("c", "c++") or arg.endswith(C_SUFFIXES + CXX_SUFFIXES):
                     self.is_cxx |= language == "c++" or arg.endswith(CXX_SUFFIXES)
                     self.sources.append(self.relative(arg))
@@ -133,7 +135,7 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
             for each in (before, call.args)
         )
     after += config["late_flags"]
-    if not NO_FINAL_LINK.intersection(call.args):
+    if not NO_FINAL_LINK.intersection(call.args) and (call.sources or not call.is_header):
         after += config["link_flags"]
         if config["strip_later"] and any(map(STRIPS.fullmatch, call.args)):
             call.args = [arg for arg in call.args if not STRIPS.fullmatch(arg)]

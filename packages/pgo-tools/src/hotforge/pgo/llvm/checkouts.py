@@ -96,17 +96,16 @@ def checkout(
     """Put `ref` in the worktree `dest`, and return its commit."""
     repository.require_ref(ref)
     dest = Path(dest).expanduser().resolve()
-    is_new = not dest.exists() or (dest.is_dir() and not any(dest.iterdir()))
     shown = without_credentials(remote)
     foreign = UsageError(
         f"{dest} is not a checkout that hotforge made of {shown}, and was left alone",
         "give a new or empty --dest",
     )
-    if not is_new and not (dest / ".git").is_file():
+    if not _is_unused(dest) and not (dest / ".git").is_file():
         raise foreign
     with mirror(remote, offline=offline, partial=partial) as found:
         commit = resolve(found, ref)
-        if is_new:
+        if _is_unused(dest):  # Only now, since another run may have had the lock first.
             # --force takes the place of a worktree that was deleted from there.
             add = ("worktree", "add", "--force", "--detach", "--no-checkout", dest, commit)
             found.change(*add).check("making the worktree", "check that --dest can be written")
@@ -120,6 +119,10 @@ def checkout(
             switch(tree, commit, discard=clean or not note.exists())
             note.write_text(commit)
     return commit
+
+
+def _is_unused(dest: Path) -> bool:
+    return not dest.exists() or (dest.is_dir() and not any(dest.iterdir()))
 
 
 def require_unchanged(tree: Repository, flag: str, own_head: str = "") -> None:

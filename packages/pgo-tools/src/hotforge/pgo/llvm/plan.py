@@ -10,8 +10,8 @@ from pathlib import Path
 
 from hotforge import probes
 from hotforge.core import HotforgeError, MissingError, UsageError, cache, files
-from hotforge.core.errors import raise_missing, suggest
-from hotforge.pgo import toolchains
+from hotforge.core.errors import lacking_programs, noting, raise_missing, suggest
+from hotforge.pgo import bolt, toolchains
 from hotforge.pgo.comparison import Method
 from hotforge.pgo.llvm import repository, revisions
 from hotforge.pgo.toolchains.base import Toolchain
@@ -131,7 +131,7 @@ def make(request: Request, method: Method) -> Plan:
     projects = default if request.projects is None else _listed(request.projects)
     for name in set(projects) - set(present):
         raise UsageError(f"{source} has no project {name}", suggest(name, present))
-    toolchain, bolt = _tools(request)
+    toolchain, bolt_tool = _tools(request)
     out = Path(request.out).expanduser().resolve()
     work = Path(request.work).expanduser().resolve() if request.work else out / "llvm-work"
     size, state = _survey(source, ["llvm", "cmake", *projects], (out, work))
@@ -156,7 +156,7 @@ def make(request: Request, method: Method) -> Plan:
         projects=tuple(projects),
         revision=_revision(request, source),
         toolchain=toolchain,
-        bolt=bolt,
+        bolt=bolt_tool,
         method=method,
         cwd=Path.cwd(),
         out=out,
@@ -168,27 +168,21 @@ def make(request: Request, method: Method) -> Plan:
 
 
 def _tools(request: Request) -> tuple[Toolchain, Bolt | None]:
-    missing = [
-        MissingError(f"there is no {name}", f"install it (Debian: apt install {package})")
-        for name, package in (("cmake", "cmake"), ("ninja", "ninja-build"))
-        if not shutil.which(name)
-    ]
-    bolt = probes.probe("bolt") if request.bolt else None
-    if bolt is not None and not bolt:
-        missing.append(MissingError(bolt.reason, "; ".join(bolt.fixes)))
-    try:
+    missing = lacking_programs({"cmake": "cmake", "ninja": "ninja-build"})
+    tool = None
+    with noting(missing):
+        tool = bolt.find() if request.bolt else None
+    with noting(missing):
         usual = "clang" if request.thinlto or probes.probe("clang") else None
         toolchain = toolchains.find(request.compiler or usual)
         if request.thinlto:
             toolchains.require_lto(toolchain)
         if not toolchain.compiler.cxx:
             raise MissingError(f"{toolchain.compiler} has no C++ compiler beside it", "install it")
-    except MissingError as error:
-        missing.append(error)
     raise_missing(missing)
     if request.thinlto and toolchain.compiler.family != "clang":
         raise UsageError("only clang has ThinLTO", "give --compiler clang")
-    return toolchain, bolt.value if bolt else None
+    return toolchain, tool
 
 
 def _survey(source: Path, parts: Sequence[str], own: Sequence[Path]) -> tuple[int, str]:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pyproject_hooks
 from packaging.requirements import Requirement
@@ -34,14 +33,9 @@ def _name(requirement: str) -> str:
     return canonicalize_name(Requirement(requirement).name)
 
 
-def _pyproject(folder: Path) -> dict[str, Any]:
-    path = folder / "pyproject.toml"
-    return settings.read_toml(path) if path.is_file() else {}
-
-
 def backend_of(folder: Path) -> Backend:
     """The project's real back end, also where hotforge's own wraps it."""
-    project = _pyproject(folder)
+    project = settings.pyproject(folder)
     try:
         table = _LEGACY | project.get("build-system", {})
         name, path = table["build-backend"], table.get("backend-path", ())
@@ -103,7 +97,7 @@ def _build(space: Workspace) -> Path:
 def _detect(folder: Path) -> bool:
     """Projects in other languages keep their Python tools' settings in a pyproject.toml too."""
     return (folder / "setup.py").is_file() or bool(
-        {"build-system", "project"} & {*_pyproject(folder)}
+        {"build-system", "project"} & {*settings.pyproject(folder)}
     )
 
 

@@ -21,13 +21,13 @@ class Point:
         changes = [f"{knob}: {choice}" for knob, choice in self.turned.items()]
         return ", ".join([str(self.toolchain.compiler), *(changes or ["default"])])
 
+    def chosen(self) -> dict[str, str]:
+        knobs = self.toolchain.knobs
+        return {knob: self.turned.get(knob) or next(iter(knobs[knob])) for knob in knobs}
+
     def turning(self, changes: Mapping[str, str]) -> "Point":
-        knobs, chosen = self.toolchain.knobs, {**self.turned, **changes}
-        usual = {knob: next(iter(choices)) for knob, choices in knobs.items()}
-        turned = {
-            knob: chosen[knob] for knob in knobs if chosen.get(knob, usual[knob]) != usual[knob]
-        }
-        return Point(self.toolchain, turned)
+        usual, chosen = Point(self.toolchain).chosen(), {**self.chosen(), **changes}
+        return Point(self.toolchain, {k: v for k, v in chosen.items() if v != usual[k]})
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Space:
         for point, speed in sorted(speeds, key=lambda each: each[1]):
             if point.toolchain == best.toolchain and speed >= 0.99 * top:
                 merged = merged.turning({**point.turned, **best.turned})
-        seen = [(p.toolchain, change) for p, _ in tried for change in p.turned.items()]
+        seen = [(p.toolchain, change) for p, _ in tried for change in p.chosen().items()]
         steps = [[(centre, change) for change in self.neighbours(centre)] for centre in centres]
         in_turn = filter(None, chain.from_iterable(zip_longest(*steps)))
         ordered = sorted(in_turn, key=lambda step: (step[0].toolchain, step[1]) in seen)

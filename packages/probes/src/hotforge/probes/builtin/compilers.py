@@ -62,7 +62,9 @@ def examine(host: Host, path: str) -> Result[Compiler]:
     version = ".".join(macros.get(part, "0") for part in _MACROS[family])
     major, name = numbers(version)[0], f"{family} {version}"
     runtime = _runtime(host, path, family)
-    profdata, others = _clang_profdata(host, path, major) if family == "clang" else (None, "")
+    profdata, others = None, ""
+    if family == "clang":
+        profdata, others = find_profdata(host, major, os.path.dirname(host.realpath(path)))
     value = Compiler(version, family, path, _cxx_beside(host, path), runtime, profdata)
     problems = {}
     if family == "clang" and not profdata:
@@ -91,10 +93,6 @@ def _runtime(host: Host, path: str, family: str) -> str | None:
             f"{lib}/{each}/libclang_rt.profile.a" for each in host.names(lib, f"{machine}-.*")
         ]
     return next(filter(host.exists, places), None)
-
-
-def _clang_profdata(host: Host, path: str, major: int) -> tuple[str | None, str]:
-    return find_profdata(host, major, os.path.dirname(host.realpath(path)))
 
 
 def find_profdata(host: Host, major: int, beside: str) -> tuple[str | None, str]:

@@ -1,23 +1,12 @@
-import importlib.util
-import os
 import re
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
-import pytest
-
 import helpers
 from hotforge import npu_build
 from hotforge.npu_build import run_torchgen
-
-# CI has torch for one Python, and must not skip there.
-if os.environ.get("CI") and sys.version_info[:2] != (3, 11):
-    __test__ = False
-pytestmark = pytest.mark.skipif(
-    not importlib.util.find_spec("torch") and not os.environ.get("CI"), reason="needs torch"
-)
 
 AGAINST_THE_CPU = """
 import io, torch

@@ -1,0 +1,42 @@
+"""Prints docs/reference.md: every task, flag and setting, from the tasks themselves."""
+
+import inspect
+from collections.abc import Iterator
+
+from hotforge import cli
+from hotforge.core.schema import SETTINGS
+
+_HEAD = """# Tasks and settings
+
+`./forge reference` writes this page from the tasks. [Settings](settings.md) says where a setting
+can stand."""
+_SECTIONS = {"pgo.build": "pgo", "pgo.compare": "pgo"}
+_WITHOUT_FLAG = {
+    "pgo.backend": "The real back end, which `hotforge.pgo.backend` wraps.",
+    "pgo.backend-path": "That back end's `backend-path`.",
+    "npu.package": "The package to build, where several have a `csrc` folder.",
+}
+
+
+def lines() -> Iterator[str]:
+    yield _HEAD
+    tasks, flagged = cli.namespace(), set()
+    for name in sorted(tasks.task_names):
+        task, section = tasks[name], _SECTIONS.get(name, "")
+        yield f"\n## {name}\n\n{inspect.getdoc(task.body)}\n"
+        yield "| Flag | Meaning |" + " Setting |" * bool(section)
+        yield "| --- | --- |" + " --- |" * bool(section)
+        for parameter in list(inspect.signature(task.body).parameters.values())[1:]:
+            key = parameter.name.replace("_", "-")
+            meaning = task.help[parameter.name].replace("*", "\\*")
+            flagged.add(setting := f"{section}.{key}")
+            cell = f" `{setting}` |" if key in SETTINGS.get(section, ()) else " |" * bool(section)
+            yield f"| `--{key}{' VALUE' * (parameter.default is not False)}` | {meaning} |{cell}"
+    yield "\n## Settings without a flag\n\n| Setting | Meaning |\n| --- | --- |"
+    for setting in (f"{section}.{key}" for section, keys in SETTINGS.items() for key in keys):
+        if setting not in flagged:
+            yield f"| `{setting}` | {_WITHOUT_FLAG[setting]} |"
+
+
+if __name__ == "__main__":
+    print("\n".join(lines()))

@@ -1,0 +1,2 @@
+counter: main.c steps.c
+	$(CC) -O2 -o $@ main.c steps.c

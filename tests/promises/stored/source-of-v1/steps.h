@@ -1,0 +1,3 @@
+long walk(int left, long count);
+const char *cold_one(void);
+double cost(void);

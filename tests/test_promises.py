@@ -1,0 +1,121 @@
+"""What users rely on: the public surface, and the files that they have stored."""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import helpers
+import json_fields
+import surface
+from hotforge import jobtree, pgo, probes
+from hotforge.core import settings
+from hotforge.core.schema import SETTINGS
+from hotforge.pgo import bundle, install_trees
+
+PROMISES = Path(__file__).with_name("promises")
+
+
+def test_nothing_public_has_gone_and_all_that_is_public_is_recorded():
+    path, now = PROMISES / "surface.txt", surface.current()
+    promised = {*path.read_text().splitlines()}
+    assert sorted(promised - now) == []
+    if os.environ.get("HOTFORGE_TEST_RECORD"):
+        path.write_text("".join(f"{line}\n" for line in sorted(now)))
+    else:
+        assert sorted(now - promised) == [], "promise these with HOTFORGE_TEST_RECORD=1"
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        "def f(b, a=1): ...",
+        "def f(a): ...",
+        "def f(a, b): ...",
+        "def f(a, *, b=1): ...",
+        "def f(a, b=2): ...",
+        "f = 1",
+    ],
+)
+def test_the_check_sees_a_break(broken):
+    def lines(code):
+        helpers.script("src/hotforge/m.py", f"__all__ = ['f']\n{code}")
+        return {*surface.python_api([Path("src").resolve()])}
+
+    before = lines("def f(a, b=1): ...")
+    assert before <= lines("def f(a, b=1, c=2): ...")
+    assert before - lines(broken)
+
+
+def test_every_task_with_json_has_promised_fields():
+    tasks = {line.split()[1] for line in surface.tasks() if line.endswith(" --json")}
+    assert tasks == {
+        line.split()[0].partition("--")[0] for line in json_fields.FILE.read_text().splitlines()
+    }
+    with pytest.raises(AssertionError, match="no longer gives"):
+        json_fields.require(["llvm.rev"], {"schema": 1})
+
+
+@pytest.fixture
+def stored():
+    """Copies, since opening may write. The originals must never be made anew."""
+    return Path(shutil.copytree(PROMISES / "stored", "stored")).resolve()
+
+
+def test_a_bundle_and_its_published_copy(stored):
+    saved = bundle.read(stored / "v1.hfprofile")
+    assert (saved.system, saved.compiler_version, saved.bolt) == ("make", (12, 2, 0), True)
+    assert sorted(Path(name).suffix for name in saved.profile) == [
+        ".fdata",
+        ".gcda",
+        ".gcda",
+        ".json",
+    ]
+    for name in ("v1.hfprofile", "published-v1/v1.hfprofile.xz"):
+        assert {each.name: each.count for each in pgo.inspect(stored / name).hottest}[
+            "left_step"
+        ] == 1000
+
+
+@pytest.mark.requires("gcc>=12.2", "gcc<12.3", "bolt")
+def test_a_bundle_still_builds(stored):
+    result = pgo.build(stored / "source-of-v1", profile=stored / "v1.hfprofile")
+    assert result.profiled_functions == 3
+
+
+def test_an_install_trees_mark(stored):
+    install_trees.require_replaceable(stored / "tree-v1")
+    (stored / "tree-v1/more").touch()
+    with pytest.raises(Exception, match="left alone"):
+        install_trees.require_replaceable(stored / "tree-v1")
+
+
+def test_a_job_store_is_read_and_resumed(stored, hotforge):
+    store = stored / "jobs-v1"
+    status = json.loads(hotforge("jobs.status", "--store", store, "--json").stdout)
+    assert (status["state"], status["counts"]["done"]) == ("failed", 5)
+    if sys.version_info[:2] == (3, 11):  # A store needs the Python that made it.
+        Path("input").write_text("here")
+        assert jobtree.resume(store) == [2, "here"]
+
+
+def test_settings(stored):
+    assert settings.saved(SETTINGS, "pgo", stored / "settings-v1") == {
+        "train": ("one", "two"),
+        "eval": "three",
+        "lto": True,
+        "budget": 30,
+    }
+
+
+def test_a_recorded_machine(stored):
+    assert probes.probe("memory", host=probes.Host.load(stored / "host-v1.json")).value == 2 << 20
+
+
+def test_a_trace(stored, hotforge):
+    report = json.loads(hotforge("scorep.report", "--input", stored / "trace-v1", "--json").stdout)
+    assert {each["name"]: each["calls"] for each in report["regions"]}["__main__:f"] == 2
+    assert report["sink"] == "builtin"
