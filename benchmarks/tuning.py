@@ -19,6 +19,7 @@ from workloads import corpus
 
 from hotforge.core import cache, files, process
 from hotforge.pgo import metrics, sdist
+from hotforge.pgo.toolchains import rust
 from hotforge.pgo.tuning import race
 from projects import BUILD_TOOLS, PROJECTS
 
@@ -96,8 +97,8 @@ class Trial:
         self.build(label, RUSTFLAGS=f"-Cprofile-use={profile}/merged")
 
     def peers(self) -> list[str]:
-        rust = ["maturin --pgo" if self.project.system == "maturin" else "by hand"]
-        labels = rust if self.is_rust else list(GCC_BY_HAND)
+        for_rust = ["maturin --pgo" if self.project.system == "maturin" else "by hand"]
+        labels = for_rust if self.is_rust else list(GCC_BY_HAND)
         for label in filter(self.is_new, ["plain", *labels]):
             if label in ("plain", "maturin --pgo"):
                 self.build(label, PGO="" if label == "plain" else "--pgo")
@@ -175,7 +176,9 @@ def main() -> None:
     if not (work / "tools").exists():
         corpus.write(shutil.copytree(HERE / "workloads", work / "data", dirs_exist_ok=True))
         process.run([sys.executable, "-m", "venv", work / "tools"]).check()
-        process.run([work / "tools/bin/pip", "install", *BUILD_TOOLS]).check()
+        profdata = rust.find(work).profdata  # The peers look for it under its plain name.
+        (work / "tools/bin/llvm-profdata").symlink_to(os.path.realpath(profdata))
+        process.run([work / "tools/bin/pip", "install", "--upgrade", *BUILD_TOOLS]).check()
     tables: dict[bool, dict[str, dict[str, float]]] = {}
     for name in args.projects:
         trial = Trial(name, args.sources.resolve(), work)
