@@ -157,3 +157,17 @@ def test_a_read_only_cache_and_a_full_disk(task):
         """
         status, said = with_mounts(task, script)
         assert (status, "make room" in said) == (0, True), said
+
+
+def test_tracing_with_a_read_only_cache_and_a_full_disk(monkeypatch):
+    monkeypatch.setenv("HOTFORGE_CACHE_DIR", str(Path("cache").resolve()))
+    Path("app.py").write_text("for _ in range(50000): (lambda: 0)()")
+    task = [*HOTFORGE, "scorep.run", "--builtin", "--out", "disk/trace", "--", "app.py"]
+    status, said = with_mounts(task, 'mkdir cache && mount -t tmpfs -o ro none cache && "$@"')
+    assert (status, "HOTFORGE_CACHE_DIR" in said) == (3, True)
+    script = """
+    mkdir disk && mount -t tmpfs -o size=64k none disk && "$@" && exit 9
+    mount -o remount,size=500m disk && "$@" && test -e disk/trace/traces.otf2
+    """
+    status, said = with_mounts(task, script)
+    assert (status, "make room" in said) == (0, True), said

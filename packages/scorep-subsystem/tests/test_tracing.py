@@ -189,6 +189,23 @@ def test_an_existing_folder_is_not_overwritten(measure, sink):
     assert (sorted(OUT.rglob("*")), Path("ran").exists()) == (before, False)
 
 
+def test_ctrl_c_leaves_a_whole_trace(measure, sink):
+    measure("def stopped(): raise KeyboardInterrupt\nstopped()", sink, status=-2)
+    assert calls()["stopped"] == 1
+
+
+def test_a_live_run_keeps_its_folder_and_a_killed_one_gives_it_up(measure):
+    Path("first.py").write_text("for _ in range(50000): (lambda: 0)()\nprint(flush=True)\ninput()")
+    command = [sys.executable, "-m", "hotforge.scorep", "--builtin", "--out", OUT, "first.py"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as first:
+        first.stdout.readline()
+        assert "going on" in measure("", "--builtin", status=2).stderr
+        assert [*OUT.rglob("*.events")]
+        first.kill()
+    measure("def second(): pass\nsecond()", "--builtin")
+    assert (calls()["second"], calls()["<lambda>"]) == (1, 0)
+
+
 @pytest.mark.requires("mpi")
 def test_two_ranks_give_one_trace(measure, sink):
     from hotforge import probes

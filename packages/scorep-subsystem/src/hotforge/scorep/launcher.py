@@ -56,7 +56,7 @@ def _prepare(options: Options) -> Measurement:
         _require_otf2()
     measurement = Measurement(options.values["--include"], options.values["--exclude"])
     if not relaunched:
-        spool = ranks.claim_for_spool(out, rank)
+        spool = ranks.claim_for_spool(out, rank, size)
     measurement.prepare(spool, "--auto-filter" in options.switches)
     if not rank:
         unused = " ".join(o for o in options.scorep if not o.startswith(("--mpp", "--thread")))

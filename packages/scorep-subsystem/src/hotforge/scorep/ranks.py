@@ -36,12 +36,32 @@ def claim_for_scorep(out: str) -> None:
         raise _taken(out) from None
 
 
-def claim_for_spool(out: str, rank: int) -> str:
+def claim_for_spool(out: str, rank: int, size: int) -> str:
     """This rank's folder. The other ranks of the launch may have made theirs."""
     if os.path.lexists(out) and (not os.path.isdir(out) or {*os.listdir(out)} - {SPOOL}):
         raise _taken(out)
+    folder, prefix = f"{out}/{SPOOL}/{rank}", f"owner-{os.uname().nodename}-"
     try:
-        os.makedirs(folder := f"{out}/{SPOOL}/{rank}")
+        os.makedirs(folder)
     except FileExistsError:
-        raise _taken(out) from None
+        # Ranks cannot tell each other's new folders from old ones, so they leave all alone.
+        if size > 1 or len(os.listdir(f"{out}/{SPOOL}")) > 1 or not _take_over(folder, prefix):
+            cause = f"{out}/{SPOOL} belongs to a run that is going on, or was killed"
+            raise UsageError(cause, "give another --out, or remove that folder") from None
+    os.close(os.open(f"{folder}/{prefix}{os.getpid()}", os.O_CREAT, 0o600))
     return folder
+
+
+def _take_over(folder: str, prefix: str) -> bool:
+    """A dead process's events cannot be read, since the regions' names were in its memory."""
+    names = os.listdir(folder)
+    owner = next((name for name in names if name.startswith(prefix)), None)
+    if not owner or os.path.exists(f"/proc/{owner.removeprefix(prefix)}"):
+        return False
+    try:
+        os.unlink(f"{folder}/{owner}")  # Of two that try, one succeeds.
+    except FileNotFoundError:
+        return False
+    for name in {*names} - {owner}:
+        os.unlink(f"{folder}/{name}")
+    return True
