@@ -38,11 +38,11 @@ def member(package: str) -> dict[str, Any]:
     return tomllib.loads((ROOT / "packages" / package / "pyproject.toml").read_text())
 
 
-def with_members(package: str) -> set[str]:
-    """A package and the members that it needs."""
-    needs = (each.partition("==")[0] for each in member(package)["project"]["dependencies"])
-    members = [each.removeprefix("hotforge-") for each in needs if each.startswith("hotforge-")]
-    return {package}.union(*map(with_members, members))
+def members_for(requirements: list[str]) -> set[str]:
+    """The members among these, and those that they need."""
+    names = (each.partition("==")[0] for each in requirements)
+    found = {each.removeprefix("hotforge-") for each in names if each.startswith("hotforge-")}
+    return found.union(*(members_for(member(each)["project"]["dependencies"]) for each in found))
 
 
 @functools.cache
@@ -60,11 +60,12 @@ def wheel_of(package: str) -> str:
 
 def install_members(session: nox.Session, package: str, *also: str) -> None:
     """Real wheels with only what the package declares, so that an undeclared dependency shows."""
-    wheels = map(wheel_of, sorted(with_members(package)))
+    wanted = [f"hotforge-{package}", *member(package).get("dependency-groups", {}).get("test", ())]
+    wheels = map(wheel_of, sorted(members_for(wanted)))
     for old in Path(session.virtualenv.location).glob("lib/*/site-packages/hotforge*"):
         shutil.rmtree(old)  # pip would keep them, as their version is the same.
-    for_tests = member(package).get("dependency-groups", {}).get("test", ())
-    install(session, "test", also=(*wheels, *for_tests, *also))
+    others = (each for each in wanted if not each.startswith("hotforge-"))
+    install(session, "test", also=(*wheels, *others, *also))
 
 
 def pytest(session: nox.Session, *args: str, slurm: bool = False) -> None:

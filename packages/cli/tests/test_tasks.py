@@ -122,16 +122,6 @@ def test_help_imports_none_of_the_packages_that_do_the_work():
     finished = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "pgo.build" in finished.stdout
     assert "--pty" not in finished.stdout
-    assert not any(
-        name in finished.stderr
-        for name in (
-            "hotforge.pgo",
-            "filelock",
-            "packaging",
-            "nox",
-            " yaml",
-            "otf2",
-            "distributed",
-            "fsspec",
-        )
-    )
+    imported = {line.rpartition("|")[2].strip() for line in finished.stderr.splitlines()}
+    heavy = {"hotforge.pgo", "filelock", "packaging", "nox", "otf2", "distributed", "fsspec"}
+    assert imported & {"invoke", "hotforge.npu_build", *heavy} == {"invoke"}

@@ -71,9 +71,13 @@ def test_another_flag_compiler_or_torch_rebuilds_all(sample, torch, monkeypatch)
 
 
 def test_projects_share_the_header_and_a_pruned_one_is_made_again(sample, own_cache):
+    sample.write({"Alone.cpp": "int alone() { return 1; }"})
     sample.build()
-    other = type(sample)(Path(shutil.copytree(sample.root, "other", symlinks=True)).resolve())
+    other = type(sample)(Path("other").resolve())
+    other.write({"Alone.cpp": "int alone() { return 1; }"})
     other.build()
+    first, second = ({path.name for path in each.root.rglob("*.o")} for each in (sample, other))
+    assert first == second != set()
     assert len([*own_cache.glob("*/entries/precompiled/*")]) == 1
     shutil.rmtree(own_cache)
     other.op(0, "return 0;")

@@ -107,11 +107,16 @@ def test_kinds_of_source(text, expected):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "-x", "./gone", "gone.tar.gz", ".", "git+file:///p@--x", "file:///p#subdirectory=.."],
+    ["", "-x", "./gone", "gone.tar.gz", "git+file:///p@--x", "file:///p#subdirectory=.."],
 )
 def test_a_wrong_source_is_a_usage_error(text):
     with pytest.raises(UsageError):
         origin.parse(text)
+
+
+def test_a_folder_without_a_build_system_is_a_usage_error():
+    with pytest.raises(UsageError, match="--build"):
+        plan.make(plan.Request(source=".", train="x"))
 
 
 def test_a_password_in_a_url_is_not_shown():
@@ -127,7 +132,8 @@ def test_a_password_in_a_url_is_not_shown():
     ],
 )
 def test_ways_to_write_requirements(tiny, text, expected):
-    assert plan.make(plan.Request(source=tiny, train="x", requires=text)).requires == (*expected,)
+    (made,) = plan.make(plan.Request(source=tiny, train="x", requires=text))
+    assert made.requires == (*expected,)
 
 
 def test_a_copy_holds_source_and_nothing_that_leads_back_to_the_original():

@@ -73,7 +73,9 @@ class Recipe:
         else:
             source = members[0]
             stem = re.sub(r"[^A-Za-z0-9_]", "_", Path(source).stem)
-            name = f"{stem}-{zlib.crc32(os.fsencode(source)):08x}"
+            # The same wherever the project lies, since gcc finds a profile by the object's name.
+            place = os.fsencode(os.path.relpath(source, self.project.root))
+            name = f"{stem}-{zlib.crc32(place):08x}"
         output = f"objects/{name}.o"
         command = [*self.tools.launcher, *self.compile_command(), *(header.flags if header else ())]
         command += ["-MD", "-MF", f"{output}.d", "-x", "c++", "-c", source]
