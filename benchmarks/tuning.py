@@ -127,13 +127,13 @@ class Trial:
         self.install(label, artifact if artifact.is_dir() else out)
         (self.folder / label / "done").write_text(finished.stdout)
 
-    def race(self, labels: list[str], phase: str, rounds: int) -> Callable[[str, str], float]:
+    def race(self, rounds: int) -> Callable[[str, str], float]:
         """Returns how many times as fast as the first build the second is."""
-        times: dict[str, list[float]] = {label: [] for label in labels}
+        times: dict[str, list[float]] = {label: [] for label in self.labels}
         with cache.opened() as store, store.quiet():
             for _ in range(rounds):
-                for label in random.sample(labels, len(labels)):
-                    times[label].append(metrics.read(self.metric, self.run(label, phase)))
+                for label in random.sample(self.labels, len(self.labels)):
+                    times[label].append(metrics.read(self.metric, self.run(label, "held-out")))
         return lambda slow, fast: race.gain(times[slow], times[fast])
 
 
@@ -145,13 +145,10 @@ def measure(trial: Trial, clang: str, minutes: float, rounds: int) -> dict[str, 
     for label, flags in recipes.items():
         trial.hotforge(label, *flags.split(), "--budget", "0.01")
     trial.hotforge("tuned", "--tune", "--budget", str(minutes))
-    gain = trial.race(trial.labels, "held-out", rounds)
+    gain = trial.race(rounds)
     speeds = {"peer": max(gain("plain", label) for label in peers)}
     speeds |= {label: gain("plain", label) for label in (*recipes, "tuned")}
-    speeds["over peer"] = min(gain(label, "tuned") for label in peers)
-    gain = trial.race(["plain", *peers, "tuned"], "select", rounds)
-    speeds["tuned, on --eval"] = gain("plain", "tuned")
-    return speeds | {"over peer, on --eval": min(gain(label, "tuned") for label in peers)}
+    return speeds | {"over peer": min(gain(label, "tuned") for label in peers)}
 
 
 def show(results: dict[str, dict[str, float]]) -> None:
@@ -168,7 +165,7 @@ def main() -> None:
     parser.add_argument("projects", nargs="*", default=list(PROJECTS))
     parser.add_argument("--work", type=Path, default=HERE.parent / "build/benchmarks/tuning")
     parser.add_argument("--clang", default="clang-19")
-    parser.add_argument("--minutes", type=float, default=3)
+    parser.add_argument("--minutes", type=float, default=2.5)
     parser.add_argument("--rounds", type=int, default=31)
     args = parser.parse_args()
     work = args.work.resolve()

@@ -76,6 +76,7 @@ def test_the_matrix_has_what_changed_and_what_depends_on_it(hotforge, changed, s
             f"packages/{name}/pyproject.toml",
             f'[project]\nname = "my-{name}"\ndependencies = {needs}',
         )
+    helpers.edit(Path("packages/top/pyproject.toml"), "dependencies", "[dependency-groups]\ntest")
     Path("noxfile.py").write_text(NOXFILE)
     Path(".gitignore").write_text("__pycache__")
     helpers.commit_all(".")

@@ -190,7 +190,7 @@ def test_an_existing_folder_is_not_overwritten(measure, sink):
 
 
 def test_ctrl_c_leaves_a_whole_trace(measure, sink):
-    measure("def stopped(): raise KeyboardInterrupt\nstopped()", sink, status=-2)
+    measure("def stopped(): raise KeyboardInterrupt\nstopped()", sink, status=130)
     assert calls()["stopped"] == 1
 
 
@@ -203,7 +203,7 @@ def test_a_live_run_keeps_its_folder_and_a_killed_one_gives_it_up(measure):
         assert [*OUT.rglob("*.events")]
         first.kill()
     measure("def second(): pass\nsecond()", "--builtin")
-    assert (calls()["second"], calls()["<lambda>"]) == (1, 0)
+    assert (calls()["second"], "<lambda>" in calls()) == (1, False)
 
 
 @pytest.mark.requires("mpi")

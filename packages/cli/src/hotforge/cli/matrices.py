@@ -66,18 +66,18 @@ def _changed(since: str) -> list[Path]:
 
 def _dependencies(packages: Path) -> dict[str, set[str]]:
     """Each package's folder, with those of the packages that it declares."""
-    projects = {
-        path.parent.name: settings.read_toml(path).get("project", {})
-        for path in packages.glob("*/pyproject.toml")
-    }
+    files = {p.parent.name: settings.read_toml(p) for p in packages.glob("*/pyproject.toml")}
+    projects = {name: content.get("project", {}) for name, content in files.items()}
     folders = {canonicalize_name(each.get("name", name)): name for name, each in projects.items()}
     needs = {}
     for name, project in projects.items():
         groups = [
             project.get("dependencies", ()),
             *project.get("optional-dependencies", {}).values(),
+            *files[name].get("dependency-groups", {}).values(),
         ]
-        wanted = {canonicalize_name(Requirement(each).name) for group in groups for each in group}
+        listed = (each for group in groups for each in group if isinstance(each, str))
+        wanted = {canonicalize_name(Requirement(each).name) for each in listed}
         needs[name] = {folders[each] for each in wanted & folders.keys()}
     return needs
 

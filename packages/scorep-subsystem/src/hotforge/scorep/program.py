@@ -46,11 +46,11 @@ def load(words: list[str]) -> Callable[[Callable[[], None]], None]:
                 code = compile(loader.get_data(path), path, "exec", dont_inherit=True)
                 begin()
                 exec(code, vars(main))
-        except Exception as error:
+        except (Exception, KeyboardInterrupt) as error:
             frames = error.__traceback__
             while frames and frames.tb_frame.f_code.co_filename.startswith(_OWN_FILES):
                 frames = frames.tb_next
             sys.excepthook(type(error), error.with_traceback(frames), frames)
-            sys.exit(1)
+            sys.exit(1 if isinstance(error, Exception) else 130)
 
     return run
