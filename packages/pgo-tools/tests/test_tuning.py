@@ -102,8 +102,10 @@ def test_a_search_in_which_all_fail_gives_the_first_error(build_program):
 
 @one_python
 @pytest.mark.requires("clang", "linkers.lld")
-def test_context_sensitive_training_adds_to_the_profile(build_program, monkeypatch):
+@pytest.mark.parametrize("lto", ["on", "full"])
+def test_context_sensitive_training_adds_to_the_profile(build_program, monkeypatch, lto):
     knobs = toolchains.find("clang").knobs
+    monkeypatch.setitem(toolchains.clang._KNOBS, "lto", {"on": knobs["lto"][lto]})
     turned = {"on": knobs["context-sensitive"]["on"]}
     monkeypatch.setitem(toolchains.clang._KNOBS, "context-sensitive", turned)
     result = build_program(helpers.program("make"), compiler="clang", lto=True)
@@ -113,6 +115,7 @@ def test_context_sensitive_training_adds_to_the_profile(build_program, monkeypat
         [toolchains.find("clang").profdata, "show", "--showcs", "merged"]
     )
     assert saved.context_sensitive
+    assert not any("missed" in note for note in result.notes)
     assert b"Maximum function count: 100000" in shown
 
 

@@ -24,6 +24,8 @@ from hotforge.probes.builtin import compilers
 
 _LLD = "-fuse-ld=lld -Qunused-arguments"
 _NEEDS_LLD = ("lto", "function order")
+_LINKED_WHOLE = "ld-temp.o"
+"""Under full LTO, context-sensitive counters are added to one module of this name."""
 _KNOBS: Knobs = {
     "lto": {"off": Choice(), "on": both(f"-flto=thin {_LLD}"), "full": both(f"-flto {_LLD}")},
     "level": {"own": Choice(), "-O3": both("-O3"), "-O2": both("-O2")},
@@ -83,7 +85,7 @@ class Clang(LlvmProfiles):
         # A static function's name starts with its file's, as the command line spelt it.
         owners = {name: re.match(r"(.*)[:;]", name) for name in counts}
         profiled = {owner[1] for owner in owners.values() if owner}
-        sources = {source for each in built for source in each.sources}
+        sources = {_LINKED_WHOLE, *(source for each in built for source in each.sources)}
         moved = [
             n for n, owner in owners.items() if owner and counts[n] and owner[1] not in sources
         ]
