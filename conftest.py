@@ -21,6 +21,7 @@ def _isolated(shared_cache, tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith("HOTFORGE_PGO_") or name in ("CC", "CXX", "CFLAGS", "CXXFLAGS"):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("CC", "cc")  # Or the default would depend on which clang is installed.
     monkeypatch.setenv("HOTFORGE_CACHE_DIR", str(shared_cache))
     monkeypatch.chdir(tmp_path)
 

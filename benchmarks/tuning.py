@@ -139,16 +139,18 @@ class Trial:
 
 def measure(trial: Trial, clang: str, minutes: float, rounds: int) -> dict[str, float]:
     peers = trial.peers()
-    recipes = {"default": "", "LTO": "--lto"}
-    if not trial.is_rust:
-        recipes |= {"clang": f"--compiler {clang}", "clang, LTO": f"--compiler {clang} --lto"}
+    others = {"gcc": "--compiler gcc", "gcc, LTO": "--compiler gcc --lto"}
+    others["clang, no LTO"] = f"--compiler {clang} --cflags=-fno-lto"
+    recipes = ({"no LTO": "--cflags=-Clto=false"} if trial.is_rust else others) | {"default": ""}
     for label, flags in recipes.items():
         trial.hotforge(label, *flags.split(), "--budget", "0.01")
     trial.hotforge("tuned", "--tune", "--budget", str(minutes))
     gain = trial.race(rounds)
     speeds = {"peer": max(gain("plain", label) for label in peers)}
     speeds |= {label: gain("plain", label) for label in (*recipes, "tuned")}
-    return speeds | {"over peer": min(gain(label, "tuned") for label in peers)}
+    for own in ("default", "tuned"):
+        speeds[f"{own} over peer"] = min(gain(label, own) for label in peers)
+    return speeds
 
 
 def show(results: dict[str, dict[str, float]]) -> None:

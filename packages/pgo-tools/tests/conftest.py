@@ -12,7 +12,7 @@ def compiler(request):
 def pytest_collection_modifyitems(items):
     for item in items:
         if name := getattr(item, "callspec", None) and item.callspec.params.get("compiler"):
-            item.add_marker(pytest.mark.requires(name))
+            item.add_marker(pytest.mark.requires(name, *["linkers.lld"] * (name == "clang")))
 
 
 @pytest.fixture

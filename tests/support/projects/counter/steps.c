@@ -12,14 +12,20 @@ __attribute__((noinline)) static void right_step(long value) { sink = value % 5 
 
 long walk(int left, long count) {
     for (long i = 0; i < count; i++)
-        left ? left_step(i) : right_step(i);
+        left == 0 ? right_step(i) : left_step(i);
     return count;
 }
 
-/* The linker puts code that a profile shows to be cold first. */
+/* GNU ld puts code that a profile shows to be cold first, and clang's lld puts it last. Without a
+ * profile the answer is "left". */
+#ifdef __clang__
+#define IS_COLDER >
+#else
+#define IS_COLDER <
+#endif
 const char *cold_one(void) {
     void (*volatile first)(long) = left_step, (*volatile second)(long) = right_step;
-    return (unsigned long)first < (unsigned long)second ? "left" : "right";
+    return (unsigned long)first IS_COLDER (unsigned long)second ? "left" : "right";
 }
 
 double cost(void) { return COST; }

@@ -26,10 +26,16 @@ static PyObject *right(PyObject *self, PyObject *arg) {
     return PyLong_FromLong(count);
 }
 
-/* The linker puts code that a profile shows to be cold first. */
+/* GNU ld puts code that a profile shows to be cold first, and clang's lld puts it last. Without a
+ * profile the answer is "left". */
+#ifdef __clang__
+#define IS_COLDER >
+#else
+#define IS_COLDER <
+#endif
 static PyObject *cold_one(PyObject *self, PyObject *unused) {
     void (*volatile first)(long) = left_step, (*volatile second)(long) = right_step;
-    return PyUnicode_FromString((size_t)first < (size_t)second ? "left" : "right");
+    return PyUnicode_FromString((size_t)first IS_COLDER (size_t)second ? "left" : "right");
 }
 
 static PyObject *mark(PyObject *self, PyObject *unused) { return PyFloat_FromDouble(MARK); }
@@ -43,8 +49,8 @@ static PyObject *optimised(PyObject *self, PyObject *unused) {
 }
 
 static PyMethodDef methods[] = {
-    {"left", left, METH_O},
     {"right", right, METH_O},
+    {"left", left, METH_O},
     {"cold_one", cold_one, METH_NOARGS},
     {"mark", mark, METH_NOARGS},
     {"optimised", optimised, METH_NOARGS},

@@ -44,3 +44,13 @@ def exports(content: bytes) -> set[str]:
         and symbol["st_info"]["bind"] == "STB_GLOBAL"
         and symbol["st_info"]["type"] in ("STT_FUNC", "STT_OBJECT")
     }
+
+
+def needed(content: bytes) -> set[str]:
+    """The shared libraries that it names."""
+    from elftools.elf.dynamic import DynamicSection
+    from elftools.elf.elffile import ELFFile
+
+    table = ELFFile(io.BytesIO(content)).get_section_by_name(".dynamic")
+    tags = table.iter_tags("DT_NEEDED") if isinstance(table, DynamicSection) else ()
+    return {vars(tag)["needed"] for tag in tags}

@@ -11,12 +11,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hotforge import jobtree
-from hotforge.core import cache, files, locks
+from hotforge.core import HotforgeError, cache, files, locks
 from hotforge.jobtree import Context, Function, Promise, reports
 from hotforge.jobtree.engines import Engine
 from hotforge.pgo import commands, delivery, repair, stages, wheels
 from hotforge.pgo.building import Project
+from hotforge.pgo.choosing import fixed_knobs
 from hotforge.pgo.plan import Plan
+from hotforge.pgo.recipe import compose
 from hotforge.pgo.result import BuildResult, Candidate, SlowerError
 from hotforge.pgo.training import Profile
 from hotforge.pgo.tuning import jobs as tuning
@@ -42,11 +44,27 @@ def execute(plans: Sequence[Plan], engine: Engine | None = None) -> BuildResult:
 def _execute(plan: Plan, engine: Engine | None) -> BuildResult:
     with cache.opened() as store:
         project = stages.prepare(plan, store)
-        spelt_alike = replace(plan.request, source="", out="", python=(), train=(), profile=None)
-        key = cache.key(project.key(), repr(replace(project.plan, jobs=0, request=spelt_alike)))
-        with _job_store(store, key) as folder:
-            root = Function(pgo_build, project, engine is not None)
-            return jobtree.run(root, folder, engine=engine, fail_fast=True)
+        plan, usual = project.plan, project.plan.baseline
+        try:
+            return _run(project, engine)
+        except HotforgeError as error:
+            if plan.recipe.toolchain == usual:
+                raise
+            why = error.cause.splitlines()[0].rstrip(":")
+        note = f"using {usual.compiler}, since with {plan.recipe.toolchain.compiler} {why}"
+        _log.warning("%s", note)
+        recipe = compose(usual, fixed_knobs(plan.request))
+        plan = replace(plan, recipe=recipe, notes=(*plan.notes, note))
+        return _run(replace(project, plan=plan), engine)
+
+
+def _run(project: Project, engine: Engine | None) -> BuildResult:
+    plan = project.plan
+    spelt_alike = replace(plan.request, source="", out="", python=(), train=(), profile=None)
+    key = cache.key(project.key(), repr(replace(plan, jobs=0, request=spelt_alike)))
+    with _job_store(project.store, key) as folder:
+        root = Function(pgo_build, project, engine is not None)
+        return jobtree.run(root, folder, engine=engine, fail_fast=True)
 
 
 @contextmanager

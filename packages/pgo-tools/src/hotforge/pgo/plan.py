@@ -12,13 +12,20 @@ from pathlib import Path
 from hotforge import probes
 from hotforge.core import MissingError, UsageError
 from hotforge.core.errors import lacking_programs, noting, raise_missing, require_linux, suggest
-from hotforge.pgo import bolt, install_trees, interpreter, publishing, systems, toolchains, wrappers
+from hotforge.pgo import (
+    bolt,
+    choosing,
+    install_trees,
+    interpreter,
+    publishing,
+    systems,
+    wrappers,
+)
 from hotforge.pgo import bundle as bundles
 from hotforge.pgo import origin as origins
 from hotforge.pgo.comparison import DEFAULT_BUDGET, Method
-from hotforge.pgo.recipe import Recipe, compose
+from hotforge.pgo.recipe import Recipe
 from hotforge.pgo.request import Request, many, output_folder, requirements
-from hotforge.pgo.toolchains import rust
 from hotforge.pgo.toolchains.base import Toolchain
 from hotforge.probes.text import numbers
 
@@ -61,7 +68,7 @@ class Plan:
         use = [*recipe.toolchain.use_flags(Path("PROFILE")), *recipe.late_flags]
         instrument = f"adds {shlex.join([*recipe.flags, *recipe.toolchain.generate_flags()])}"
         stages = {
-            "plain build": self.evaluate and "the project's own flags",
+            "plain build": self.evaluate and f"{self.baseline.compiler}, the project's own flags",
             "instrumented build": trains and instrument,
             "training": trains and "; ".join(self.train),
             "merge": trains and "one profile from all processes",
@@ -94,7 +101,8 @@ def make(request: Request) -> list[Plan]:
             python = interpreter.find(name)
             pythons[python.executable] = python
     with noting(missing):
-        recipe = _recipe(request, system, folder, bundle)
+        baseline = choosing.baseline(request, system, folder, bundle)
+        recipe = choosing.recipe(request, baseline, bundle)
     if origin.kind == "git" and not shutil.which("git"):
         missing.append(MissingError("there is no git to fetch the source with", "install git"))
     raise_missing([*missing, *_lacking_tools(request, system, folder, bundle)])
@@ -105,7 +113,7 @@ def make(request: Request) -> list[Plan]:
             system=system,
             options=many(request.option),
             python=python,
-            baseline=recipe.toolchain,
+            baseline=baseline,
             recipe=recipe,
             bundle=bundle,
             train=train,
@@ -134,8 +142,9 @@ def settle(plan: Plan, folder: Path) -> Plan:
         return plan
     system = _system(plan.request, plan.origin, folder)
     raise_missing(_lacking_tools(plan.request, system, folder, plan.bundle))
-    recipe = _recipe(plan.request, system, folder, plan.bundle)
-    _require_fitting(plan := replace(plan, system=system, baseline=recipe.toolchain, recipe=recipe))
+    baseline = choosing.baseline(plan.request, system, folder, plan.bundle)
+    recipe = choosing.recipe(plan.request, baseline, plan.bundle)
+    _require_fitting(plan := replace(plan, system=system, baseline=baseline, recipe=recipe))
     return plan
 
 
@@ -229,42 +238,3 @@ def _lacking_tools(
         with noting(missing):
             bolt.find()
     return missing
-
-
-def _toolchain(
-    request: Request, system: str, folder: Path | None, bundle: bundles.Bundle | None
-) -> Toolchain:
-    name = request.compiler
-    if bundle and not name:
-        versioned = f"{bundle.compiler_family}-{bundle.compiler_version[0]}"
-        name = versioned if shutil.which(versioned) else bundle.compiler_family
-    if name == "rustc" or (not name and folder and systems.builds_rust(system, folder)):
-        return rust.find(folder or Path.cwd())
-    if system == "cargo" and name:
-        raise UsageError(f"cargo builds with rustc, and not with {name}", "leave out --compiler")
-    return toolchains.find(name, instrumenting=bundle is None)
-
-
-def _recipe(
-    request: Request, system: str, folder: Path | None, bundle: bundles.Bundle | None
-) -> Recipe:
-    toolchain = _toolchain(request, system, folder, bundle)
-    extra = wrappers.split_flags(request.cflags, "--cflags")
-    if request.lto:
-        toolchains.require_lto(toolchain)
-    if bundle is None:
-        return compose(toolchain, fixed_knobs(request), extra)
-    asked = [*(toolchain.knobs["lto"]["on"].flags if request.lto else ()), *extra]
-    new = [flag for flag in asked if flag not in bundle.flags] + ["--bolt"] * request.bolt
-    if new and (new, bundle.bolt) != (["--bolt"], True):
-        raise UsageError(
-            f"the profile was made without {shlex.join(new)}, and flags must be equal "
-            "in the instrumented and the optimised build",
-            f"leave out --lto, --bolt and --cflags, {bundles.RETRAIN}",
-        )
-    return Recipe(toolchain, bundle.flags, bundle.late_flags, bundle.context_sensitive, bundle.bolt)
-
-
-def fixed_knobs(request: Request) -> dict[str, str]:
-    """What the user's flags have decided, and a search leaves alone."""
-    return {knob: "on" for knob, asked in (("lto", request.lto), ("bolt", request.bolt)) if asked}

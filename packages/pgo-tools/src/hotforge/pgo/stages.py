@@ -11,6 +11,7 @@ from hotforge.pgo import (
     bundle,
     commands,
     comparison,
+    elf,
     installation,
     plan,
     relayout,
@@ -26,6 +27,8 @@ from hotforge.pgo.wrappers import Injection
 
 TOLERATED_MISSES = 0.1
 """Of the trained functions. Inline functions of system headers differ between machines."""
+_EVERYWHERE = ("ld-", "libc.", "libm.", "libdl.", "libpthread.", "libgcc_s.", "libstdc++.")
+"""Another compiler may link these where the first did not, but not, say, its own OpenMP."""
 
 
 @dataclass(frozen=True)
@@ -145,6 +148,13 @@ def require_complete(project: Project, baseline: Artifact, candidate: Artifact) 
             f"the optimised build left out {', '.join(lacking)}, which the plain build has",
             f"see why in the newest log of that build, in {project.store.root / 'logs'}",
         )
+    if project.plan.recipe.toolchain != project.plan.baseline:
+        before, after = (
+            {name for content in each.binaries().values() for name in elf.needed(content)}
+            for each in (baseline, candidate)
+        )
+        if new := sorted(n for n in after - before if not n.startswith(_EVERYWHERE)):
+            raise HotforgeError(f"the build would need {', '.join(new)}, unlike the plain one")
 
 
 def compare(project: Project, baseline: Artifact, candidate: Artifact) -> comparison.Comparison:

@@ -27,10 +27,10 @@ _NEEDS_LLD = ("lto", "function order")
 _LINKED_WHOLE = "ld-temp.o"
 """Under full LTO, context-sensitive counters are added to one module of this name."""
 _KNOBS: Knobs = {
-    "lto": {"off": Choice(), "on": both(f"-flto=thin {_LLD}"), "full": both(f"-flto {_LLD}")},
-    "level": {"own": Choice(), "-O3": both("-O3"), "-O2": both("-O2")},
     "context-sensitive": {"off": Choice(), "on": Choice(context_sensitive=True)},
     "block order": {"own": Choice(), "ext-tsp": late("-mllvm -enable-ext-tsp-block-placement")},
+    "level": {"own": Choice(), "-O3": both("-O3"), "-O2": both("-O2")},
+    "lto": {"on": both(f"-flto=thin {_LLD}"), "full": both(f"-flto {_LLD}"), "off": Choice()},
     "bolt": {"off": Choice(), "on": Choice(bolt=True)},
     "partial training": {"off": Choice(), "on": late("-mllvm -pgso=false")},
     "function order": {"own": Choice(), "by calls": late(f"-ffunction-sections {_LLD}")},

@@ -24,8 +24,8 @@ from hotforge.pgo.toolchains.llvm_profiles import ATOMIC, MERGED, LlvmProfiles
 from hotforge.probes.text import numbers
 
 _KNOBS: Knobs = {
-    "lto": {"own": Choice(), "on": both("-Clto=fat"), "thin": both("-Clto=thin")},
     "units": {"one": both("-Ccodegen-units=1"), "own": Choice()},
+    "lto": {"on": both("-Clto=fat"), "own": Choice(), "thin": both("-Clto=thin")},
     "bolt": {"off": Choice(), "on": Choice(bolt=True)},
     "block order": {
         "own": Choice(),

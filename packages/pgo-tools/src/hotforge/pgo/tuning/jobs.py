@@ -16,7 +16,7 @@ from hotforge.jobtree import Context, Function, Promise
 from hotforge.pgo import artifacts, commands, elf, installation, stages, toolchains, wrappers
 from hotforge.pgo.artifacts import Artifact
 from hotforge.pgo.building import Project
-from hotforge.pgo.plan import fixed_knobs
+from hotforge.pgo.choosing import fixed_knobs
 from hotforge.pgo.recipe import Recipe
 from hotforge.pgo.result import Candidate
 from hotforge.pgo.tuning import race
