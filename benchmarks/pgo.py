@@ -1,4 +1,4 @@
-"""hotforge beside PGO by hand and PyPI's wheel, on real packages, in one run."""
+"""hotforge beside PGO by hand, both with gcc, and PyPI's wheel, in one run."""
 
 import argparse
 import json
@@ -90,6 +90,7 @@ class Trial:
                 *("--train", f"{script} train", "--eval", f"{script} eval", "--budget", "0.01"),
                 *("--out", tempfile.mkdtemp(dir=self.folder), "--json", *flags),
                 HOTFORGE_CACHE_DIR=str(cache),
+                CC="gcc",
             )
         self.pythons[label] = self.install(json.loads(result)["artifact"])
 
