@@ -126,7 +126,7 @@ def test_commands_that_miss_the_program_are_loud(build_program, change, message)
 def test_a_program_whose_code_differs_between_the_builds_is_loud(build_program, compiler):
     source = helpers.program("make")
     edit(source / "Makefile", "-O2", "-O2 -DSECOND=$(words $(wildcard ../use))")
-    edit(source / "steps.c", "left ? left_step", "if (!SECOND || i % 3) left ? left_step")
+    edit(source / "steps.c", "left == 0 ?", "if (!SECOND || i % 3) left == 0 ?")
     with pytest.raises(HotforgeError, match="does not fit"):
         build_program(source, compiler=compiler)
 
