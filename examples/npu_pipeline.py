@@ -1,11 +1,13 @@
 """From a bare machine to a profiled and traced NPU back end, as one job tree.
 
-    python npu_pipeline.py FOLDER
+    python npu_pipeline.py FOLDER [SECONDS]
 
 It needs torch, and hotforge with the extras npu and scorep. Kill it at any point, and run it
-again: it goes on from there. The result is FOLDER/report.md.
+again: it goes on from there. The result is FOLDER/report.md. SECONDS cuts short the comparison of
+the builds, which otherwise takes as long as a verdict needs.
 """
 
+import argparse
 import contextlib
 import json
 import logging
@@ -20,23 +22,23 @@ from hotforge.jobtree import Command, Context, Function, Promise
 HOTFORGE = [sys.executable, "-m", "hotforge.cli"]
 
 
-def check_machine(job: Context, folder: Path) -> Promise[Path]:
+def check_machine(job: Context, folder: Path, seconds: float | None) -> Promise[Path]:
     if unmet := probes.unmet("gcc.cxx,memory>=4G"):
         raise MissingError("\n".join(unmet))
     job.message("the machine will do")
-    return job.set_follow_on(Function(build_back_end, folder))
+    return job.set_follow_on(Function(build_back_end, folder, seconds))
 
 
-def build_back_end(job: Context, folder: Path) -> Promise[Path]:
+def build_back_end(job: Context, folder: Path, seconds: float | None) -> Promise[Path]:
     if not (project := folder / "project").exists():
         # Made aside and renamed, since a job that is killed runs again.
         shutil.rmtree(folder / "new", ignore_errors=True)
         npu_build.new(folder / "new").rename(project)
     job.message(f"built {npu_build.build(project).extension.name}")
-    return job.set_follow_on(Function(optimise, folder))
+    return job.set_follow_on(Function(optimise, folder, seconds))
 
 
-def optimise(job: Context, folder: Path) -> Promise[Path]:
+def optimise(job: Context, folder: Path, seconds: float | None) -> Promise[Path]:
     loop = "python project/train.py"
     try:
         result = pgo.build(
@@ -45,7 +47,7 @@ def optimise(job: Context, folder: Path) -> Promise[Path]:
             eval=f"{loop} 500",
             out=folder / "dist",
             no_isolation=True,
-            budget=20,
+            budget=seconds,
         )
     except pgo.SlowerError as slower:
         result = slower.result
@@ -85,12 +87,14 @@ def write_report(job: Context, folder: Path, result: pgo.BuildResult, table: str
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("seconds", type=float, nargs="?")
+    args = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
-    (top := Path(sys.argv[1]).resolve()).mkdir(parents=True, exist_ok=True)
+    (top := args.folder.resolve()).mkdir(parents=True, exist_ok=True)
     try:
         with contextlib.chdir(top):
-            print(jobtree.run(Function(check_machine, top), top / "jobs"))
+            print(jobtree.run(Function(check_machine, top, args.seconds), top / "jobs"))
     except HotforgeError as error:
         sys.exit(f"error: {error}")

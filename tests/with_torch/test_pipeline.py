@@ -5,7 +5,7 @@ from pathlib import Path
 
 import helpers
 
-EXAMPLE = [sys.executable, Path(__file__).parents[2] / "examples/npu_pipeline.py", "work"]
+EXAMPLE = [sys.executable, Path(__file__).parents[2] / "examples/npu_pipeline.py", "work", "1"]
 
 
 def test_the_example_goes_on_after_a_kill(hotforge, own_cache):
