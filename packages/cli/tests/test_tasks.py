@@ -27,6 +27,7 @@ def test_build_prints_one_json_document_and_progress_apart(hotforge):
     assert "optimised build: done" in finished.stderr
 
 
+@pytest.mark.one_python
 def test_a_slower_build_exits_1_and_still_gives_its_figures(hotforge):
     finished = hotforge(*COMPARED, "--cflags=-DMARK=0.5", "--json", status=1)
     result = json.loads(finished.stdout)
@@ -44,6 +45,7 @@ def test_a_dry_run_prints_the_plan_from_settings_and_builds_nothing(hotforge, ow
     assert not [*own_cache.glob("*/entries/build")]
 
 
+@pytest.mark.one_python
 def test_a_search_lists_its_candidates(hotforge):
     result = json.loads(hotforge(*COMPARED, "--tune", "--budget", "0.0001", "--json").stdout)
     assert [each["status"] for each in result["candidates"]] == ["chosen"]
@@ -103,6 +105,7 @@ def test_a_stopped_build_leaves_no_process_and_goes_on_next_time(hotforge, numbe
     assert "instrumented build" not in second.stderr
 
 
+@pytest.mark.one_python
 @pytest.mark.usefixtures("own_cache")
 def test_cache_info_and_prune(hotforge):
     def report(*args):

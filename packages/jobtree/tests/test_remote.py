@@ -94,6 +94,7 @@ def hanging_on_slurm():
     return leader, pid, token
 
 
+@pytest.mark.one_python
 @on_slurm
 def test_a_new_leader_adopts_a_live_slurm_job():
     leader, pid, _ = hanging_on_slurm()
@@ -107,6 +108,7 @@ def test_a_new_leader_adopts_a_live_slurm_job():
     assert Path("pid.starts").read_text() == "\n"
 
 
+@pytest.mark.one_python
 @on_slurm
 @pytest.mark.parametrize("how", ["Ctrl-C", "jobs.kill", "jobs.kill of a dead leader", "local run"])
 def test_stopping_ends_slurm_jobs(how):
@@ -122,6 +124,7 @@ def test_stopping_ends_slurm_jobs(how):
     assert (token in in_slurms_queue(), helpers.alive(pid)) == (False, False)
 
 
+@pytest.mark.one_python
 @on_slurm
 def test_limits_on_slurm():
     hog = Function(jobs.hog, 300).needing(memory=200 * MIB, retries=1)
@@ -133,6 +136,7 @@ def test_limits_on_slurm():
     assert {row["name"]: row["failures"] for row in reports.stats("store")}["hog"] == 1
 
 
+@pytest.mark.one_python
 @on_slurm
 def test_sbatchs_refusal_is_passed_on():
     with pytest.raises(JobsFailed, match=r"sbatch failed.*nonsense"):

@@ -99,6 +99,7 @@ def test_a_repaired_wheel_is_the_one_that_is_checked(build):
     assert mark_of(result.artifact) == "1.0 right"
 
 
+@pytest.mark.one_python
 def test_the_html_report_is_whole_by_itself_and_keeps_text_as_text(build, compiler):
     hostile = "<script src=//x>$title</script>"
     result = build(

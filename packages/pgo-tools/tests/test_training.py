@@ -16,6 +16,7 @@ os.wait()
 """
 
 
+@pytest.mark.one_python
 @pytest.mark.parametrize(
     ("train", "message"),
     [
