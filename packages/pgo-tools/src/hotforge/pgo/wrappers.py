@@ -105,8 +105,9 @@ def _calling(asset: str, root: Path, *args: str) -> str:
 def _config(root: Path, injection: Injection) -> dict[str, Any]:
     link_flags = ["-Wl,--emit-relocs"] * injection.for_bolt
     if injection.runtime:
+        # -Xlinker: gcc would name a lone source's profile differently beside a second input.
         # nodelete: the runtime's signal handlers must outlive a dlclose.
-        link_flags += ["-x", "none", str(injection.runtime), "-pthread", "-Wl,-z,nodelete"]
+        link_flags += ["-Xlinker", str(injection.runtime), "-pthread", "-Wl,-z,nodelete"]
     return {
         "records": str(root / "compilations.jsonl"),
         "flags": injection.flags,

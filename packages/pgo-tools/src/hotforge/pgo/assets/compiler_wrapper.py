@@ -114,6 +114,9 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
     call = Call(args, config["root"])
     if not call.has_inputs:
         os.execve(compiler, [compiler, *args], env)
+    if "-S" in call.args:  # Under LTO, clang would write its own language in place of assembly.
+        for key in ("flags", "late_flags"):
+            config[key] = [flag for flag in config[key] if not flag.startswith("-flto")]
     before = config["inherited"]["c++" if call.is_cxx else language]
     if NO_CODE.intersection(call.args):
         os.execve(compiler, [compiler, *before, *args, *config["flags"]], env)
