@@ -81,13 +81,19 @@ def test_a_build_command(build_program, place):
         "$CC -O2 -x c -o counter - < whole.c",
         "$CC -O2 -c main.c && $CC -O2 -o counter main.o steps.c",
         "$CC -O2 -c main.c steps.c && $CC -o counter main.o steps.o",
-        "$CC -O2 -S whole.c && $CC -ocounter whole.s",
     ],
 )
 def test_the_profile_applies_however_the_compiler_is_called(build_program, compiler, command):
     source = helpers.program("cmake")
     (source / "whole.c").write_text('#include "main.c"\n#include "steps.c"\n')
     assert not build_program(source, compiler=compiler, build=command, check=RIGHT_IS_COLD).notes
+
+
+def test_assembly_stays_assembly_under_lto(build_program, compiler):
+    kept = Path("steps.s").resolve()
+    command = f"$CC -O2 -S steps.c && $CC -O2 -ocounter main.c steps.s && cp steps.s {kept}"
+    build_program(helpers.program("cmake"), compiler=compiler, build=command, lto=True)
+    assert ".text.unlikely" in kept.read_text()
 
 
 def test_system_overrides_detection_and_options_reach_it(build_program):
