@@ -89,6 +89,12 @@ def test_the_profile_applies_however_the_compiler_is_called(build_program, compi
     assert not build_program(source, compiler=compiler, build=command, check=RIGHT_IS_COLD).notes
 
 
+def test_a_program_called_by_its_path_in_the_checkout_gets_the_fix(build_program):
+    with pytest.raises(HotforgeError, match="not found") as caught:
+        build_program(helpers.program("make"), train="./counter/counter left 1")
+    assert "bare name" in caught.value.fix
+
+
 def test_assembly_stays_assembly_under_lto(build_program, compiler):
     kept = Path("steps.s").resolve()
     command = f"$CC -O2 -S steps.c && $CC -O2 -ocounter main.c steps.s && cp steps.s {kept}"

@@ -11,6 +11,9 @@ from hotforge.pgo.comparison import Method, fix_for
 from hotforge.pgo.installation import Installation
 from hotforge.pgo.plan import Plan
 
+_NOT_FOUND = 127
+"""The shell's exit status when there is no such program."""
+
 
 def run(
     project: Project, what: str, lines: Sequence[str], env: Mapping[str, str], log: Path
@@ -23,7 +26,9 @@ def run(
             finished = process.run(
                 process.shell(line), cwd=plan.cwd, env=env, timeout=plan.method.timeout, log=log
             )
-            errors += finished.check(what, fix_for(finished)).stderr
+            lacks_program = finished.status == _NOT_FOUND and plan.system != "wheel"
+            fix = how_to_reach(plan) if lacks_program else fix_for(finished)
+            errors += finished.check(what, fix).stderr
     return errors
 
 
