@@ -2,7 +2,6 @@
 
 import functools
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -62,8 +61,9 @@ def install_members(session: nox.Session, package: str, *also: str) -> None:
     """Real wheels with only what the package declares, so that an undeclared dependency shows."""
     wanted = [f"hotforge-{package}", *member(package).get("dependency-groups", {}).get("test", ())]
     wheels = map(wheel_of, sorted(members_for(wanted)))
-    for old in Path(session.virtualenv.location).glob("lib/*/site-packages/hotforge*"):
-        shutil.rmtree(old)  # pip would keep them, as their version is the same.
+    if old := [*Path(session.virtualenv.location).glob("lib/*/site-packages/hotforge*")]:
+        # pip would keep them, as their version is the same.
+        session.run_install("rm", "-r", *old, external=True, log=False)
     others = (each for each in wanted if not each.startswith("hotforge-"))
     install(session, "test", also=(*wheels, *others, *also))
 

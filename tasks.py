@@ -23,10 +23,26 @@ def _passed_on() -> list[str]:
     return sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
 
 
+def _install_all_at_once() -> bool:
+    """Fill the test sessions' venvs side by side, since pip keeps only one core busy."""
+    from noxfile import PYTHONS
+
+    print("installing the sessions", file=sys.stderr)
+    groups = [["--tags", "test", "--python", python] for python in PYTHONS]
+    command = [sys.executable, "-m", "nox", "--install-only"]
+    running = [
+        subprocess.Popen([*command, *group], cwd=ROOT, stderr=subprocess.DEVNULL)
+        for group in (*groups, ["--sessions", "install"])
+    ]
+    return {each.wait() for each in running} == {0}
+
+
 @contract.task({"session": "A nox session, such as core-3.12. Repeatable."}, ("session",))
 def test(_: Context, session: list[str] | None = None) -> None:
     """Run the tests through nox. Arguments after -- go to pytest."""
     chosen = ["--sessions", *session] if session else ["--tags", "test"]
+    if not session and _install_all_at_once():  # Otherwise nox installs again, and shows why not.
+        chosen += ["--reuse-venv=yes", "--no-install"]
     _become("-m", "nox", *chosen, "--", *_passed_on())
 
 
