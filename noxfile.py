@@ -1,6 +1,7 @@
 """One session per package and Python, and the checks of the whole repository."""
 
 import functools
+import glob
 import os
 import subprocess
 import sys
@@ -24,7 +25,8 @@ nox.options.reuse_venv = "no" if os.environ.get("CI") else "yes"
 
 # pyenv's shims answer only for the selected version, so name the real folders.
 _pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"), "versions")
-_folders = [str(each) for python in PYTHONS for each in _pyenv.glob(f"{python}.*/bin")]
+_found = (each for python in PYTHONS for each in glob.glob(f"{python}.*/bin", root_dir=_pyenv))
+_folders = [str(_pyenv / each) for each in _found]  # Path.glob fails on another user's pyenv.
 os.environ["PATH"] = os.pathsep.join([*_folders, os.environ["PATH"]])
 
 
