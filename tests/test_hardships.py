@@ -153,7 +153,7 @@ def test_a_read_only_cache_and_a_full_disk(task):
         script = f"""
         mkdir -p {folder} && mount -t tmpfs -o size=8k none {folder} && head -c 5000 /dev/zero > {folder}/x
         "$@" && exit 9
-        mount -o remount,size=500m {folder} && "$@"
+        mount --options-mode ignore -o remount,size=500m {folder} && "$@"
         """
         status, said = with_mounts(task, script)
         assert (status, "make room" in said) == (0, True), said
@@ -167,7 +167,7 @@ def test_tracing_with_a_read_only_cache_and_a_full_disk(monkeypatch):
     assert (status, "HOTFORGE_CACHE_DIR" in said) == (3, True)
     script = """
     mkdir disk && mount -t tmpfs -o size=64k none disk && "$@" && exit 9
-    mount -o remount,size=500m disk && "$@" && test -e disk/trace/traces.otf2
+    mount --options-mode ignore -o remount,size=500m disk && "$@" && test -e disk/trace/traces.otf2
     """
     status, said = with_mounts(task, script)
     assert (status, "make room" in said) == (0, True), said

@@ -90,7 +90,7 @@ ON_A_SMALL_DISK = """
 mount -t tmpfs -o size=$1 tmpfs disk
 lead() { "$2" "$3" "jobtree.run(Function(bulky, 30), 'disk/store')"; }
 lead "$@" 2>errors && exit 1
-mount -o remount,size=100m disk
+mount --options-mode ignore -o remount,size=100m disk
 lead "$@"
 """
 
