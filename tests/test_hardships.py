@@ -1,6 +1,7 @@
 """Each long task, in a path with spaces and other scripts, under what goes wrong in real use."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -157,6 +158,8 @@ def test_a_read_only_cache_and_a_full_disk(task):
         """
         status, said = with_mounts(task, script)
         assert (status, "make room" in said) == (0, True), said
+        for blamed in re.findall("error: (/.*): No space left", said):
+            assert folder.strip("'") in blamed
 
 
 def test_tracing_with_a_read_only_cache_and_a_full_disk(monkeypatch):

@@ -77,7 +77,8 @@ def _failure(output: Output, error: HotforgeError, status: int) -> invoke.Exit:
 
 def _from_os(error: OSError) -> HotforgeError:
     full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    paths = " -> ".join(str(path) for path in (error.filename, error.filename2) if path)
     return HotforgeError(
-        f"{error.filename}: {error.strerror}" if error.filename else str(error),
+        f"{paths}: {error.strerror}" if paths else str(error),
         MAKE_ROOM if full else "check that the path exists and that you may use it",
     )
