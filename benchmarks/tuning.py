@@ -130,7 +130,7 @@ class Trial:
     def race(self, rounds: int) -> Callable[[str, str], float]:
         """Returns how many times as fast as the first build the second is."""
         times: dict[str, list[float]] = {label: [] for label in self.labels}
-        with cache.opened() as store, store.quiet():
+        with cache.opened() as store, store.exclusive_timing():
             for _ in range(rounds):
                 for label in random.sample(self.labels, len(self.labels)):
                     times[label].append(metrics.read(self.metric, self.run(label, "held-out")))

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Iterator
 
 from hotforge import cli
-from hotforge.core.schema import SETTINGS
+from hotforge.cli.schema import SETTINGS
 
 _HEAD = """# Tasks and settings
 

@@ -12,8 +12,8 @@ import helpers
 import json_fields
 import surface
 from hotforge import jobtree, pgo, probes
+from hotforge.cli.schema import SETTINGS
 from hotforge.core import settings
-from hotforge.core.schema import SETTINGS
 from hotforge.pgo import bundle, install_trees
 
 PROMISES = Path(__file__).with_name("promises")

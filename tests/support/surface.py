@@ -6,7 +6,7 @@ from pathlib import Path
 import griffe
 
 from hotforge import cli
-from hotforge.core.schema import SETTINGS
+from hotforge.cli.schema import SETTINGS
 from hotforge.probes import registry
 
 ROOT = Path(__file__).parents[2]

@@ -128,8 +128,8 @@ def compare(
 
 
 def _settings(flags: dict[str, object]) -> dict[str, Any]:
+    from hotforge.cli.schema import SETTINGS
     from hotforge.core import settings
-    from hotforge.core.schema import SETTINGS
 
     given = {k: v for k, v in flags.items() if k.replace("_", "-") in SETTINGS["pgo"]}
     return settings.resolve(SETTINGS, "pgo", given)

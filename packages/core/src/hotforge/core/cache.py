@@ -62,11 +62,11 @@ class Cache:
         stamp = time.strftime("%Y%m%d-%H%M%S")
         return self.root / "logs" / f"{stamp}-{name}-{os.urandom(3).hex()}.log"
 
-    def busy(self) -> AbstractContextManager[None]:
+    def heavy_work(self) -> AbstractContextManager[None]:
         """Held during heavy work, which would spoil another run's timings."""
         return locks.shared(self.root / "quiet.lock", "another run to finish timing")
 
-    def quiet(self) -> AbstractContextManager[None]:
+    def exclusive_timing(self) -> AbstractContextManager[None]:
         """Held while timing: no other run that uses this cache builds or times meanwhile."""
         return locks.exclusive(self.root / "quiet.lock", "other runs to finish, before timing")
 

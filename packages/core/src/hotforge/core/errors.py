@@ -57,7 +57,7 @@ def lacking_programs(packages: Mapping[str, str]) -> list[MissingError]:
     ]
 
 
-class noting:
+class collect_missing:
     """Keeps a block's `MissingError` for `raise_missing`. Not by contextlib, for a quick start."""
 
     def __init__(self, missing: list[MissingError]) -> None:

@@ -25,12 +25,6 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def identity(path: str | Path) -> tuple[int, ...]:
-    """Numbers that change when a file is replaced or rewritten."""
-    info = os.stat(path)
-    return info.st_dev, info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns
-
-
 def tail(path: str | Path, size: int) -> str:
     """The last bytes of a log, or nothing if it cannot be read."""
     try:

@@ -44,13 +44,13 @@ def shared(path: Path, waiting_for: str) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _wait(acquire: Callable[[], object], busy: type[OSError], path: Path, what: str) -> None:
+def _wait(acquire: Callable[[], object], contended: type[OSError], path: Path, what: str) -> None:
     announced = False
     with explained(path):
         while True:
             try:
                 acquire()
-            except busy:
+            except contended:
                 if what and not announced:
                     _log.info("waiting for %s", what)
                     announced = True

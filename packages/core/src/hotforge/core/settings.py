@@ -4,6 +4,7 @@ import math
 import os
 import tomllib
 from collections.abc import Callable, Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +61,7 @@ def convert(reader: Reader, value: object, where: str) -> Any:
 
 def resolve(schema: Schema, section: str, flags: Mapping[str, object]) -> dict[str, Any]:
     """The value of each of `flags` that is set anywhere. Keys are spelt as Python names."""
-    origin, tables = _read_file(schema, Path())
+    origin, tables = _read_checked(schema, Path())
     _check_variables(schema, section)
     result = {}
     for name, flag in flags.items():
@@ -79,7 +80,7 @@ def resolve(schema: Schema, section: str, flags: Mapping[str, object]) -> dict[s
 
 def saved(schema: Schema, section: str, folder: Path) -> dict[str, Any]:
     """What the settings file in that folder says. Keys are spelt as there."""
-    origin, tables = _read_file(schema, folder)
+    origin, tables = _read_checked(schema, folder)
     return {
         key: convert(schema[section][key], value, f"{section}.{key} in {origin}")
         for key, value in tables.get(section, {}).items()
@@ -111,7 +112,8 @@ def pyproject(folder: Path) -> dict[str, Any]:
     return read_toml(path) if path.is_file() else {}
 
 
-def _read_file(schema: Schema, folder: Path) -> tuple[Path, dict[str, Any]]:
+def read_file(folder: Path) -> tuple[Path, dict[str, Any]]:
+    """Return the path and the sections of the settings file in that folder."""
     path, saved = folder / "hotforge.toml", {}
     if path.is_file():
         saved = read_toml(path)
@@ -125,8 +127,16 @@ def _read_file(schema: Schema, folder: Path) -> tuple[Path, dict[str, Any]]:
             f"{path} holds settings of version {version!r}; this hotforge reads version {VERSION}",
             "upgrade hotforge, or correct `version`",
         )
+    return path, saved
+
+
+def _read_checked(schema: Schema, folder: Path) -> tuple[Path, dict[str, Any]]:
+    """Refuse unknown keys. A section that resembles none in `schema` is another package's."""
+    path, saved = read_file(folder)
     for section, table in saved.items():
         if section not in schema or not isinstance(table, dict):
+            if isinstance(table, dict) and not get_close_matches(section, schema):
+                continue
             homes = [f"move it under [{name}]" for name in schema if section in schema[name]]
             fix = " or ".join(homes) or suggest(f"[{section}]", (f"[{s}]" for s in schema))
             raise UsageError(f"unknown setting {section!r} in {path}", fix)

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from hotforge.core import files, settings
 from hotforge.core.errors import UsageError
-from hotforge.core.schema import SETTINGS
 
 
 def add(
@@ -22,7 +21,7 @@ def add(
         path, table = folder / "pyproject.toml", f"tool.hotforge.{section}"
     lines = [f"[{table}]", *(f"{key} = {_toml(value)}" for key, value in values.items())]
     text = "".join(f"{line}\n" for line in (*lines, *(f"# {each}" for each in remarks)))
-    has_section = bool(settings.saved(SETTINGS, section, folder))
+    has_section = bool(settings.read_file(folder)[1].get(section))
     before = path.read_bytes() if path.exists() else f"version = {settings.VERSION}\n".encode()
     added = ("\n" if before.endswith(b"\n") else "\n\n") + text
     after = before + added.replace("\n", "\r\n" if b"\r\n" in before else "\n").encode()

@@ -113,7 +113,7 @@ def _make(
     """Run ninja, again and again while taking files out of groups that fail."""
     project, folder, compiled = recipe.project, recipe.project.build_dir, set()
     new_names = {os.path.basename(path) for path in new_files if path not in sources}
-    with cache.opened() as store, store.busy():
+    with cache.opened() as store, store.heavy_work():
         log = store.new_log("npu-build")
         while True:
             steps = recipe.steps(layout, sources)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from hotforge.core import settings
 from hotforge.core.errors import UsageError, require_linux
-from hotforge.core.schema import SETTINGS
+from hotforge.npu_build.settings import SCHEMA
 
 DEFAULT_PACKAGE = "torch_npu"
 GUARD = "_torch_guard.py"
@@ -41,7 +41,7 @@ class Project(NamedTuple):
         if not root.is_dir():
             raise UsageError(f"there is no folder {root}", "give --project, or run npu.new")
         found = sorted(path.parent.name for path in root.glob("*/csrc") if path.is_dir())
-        named = settings.saved(SETTINGS, "npu", root).get("package")
+        named = settings.saved(SCHEMA, "npu", root).get("package")
         if named in found or (not named and len(found) == 1):
             return cls(root, named or found[0])
         if not named and DEFAULT_PACKAGE in found:

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from hotforge.core import progress, settings
-from hotforge.core.schema import SETTINGS
 from hotforge.pgo import pipeline, plan
 from hotforge.pgo.request import Request, many
+from hotforge.pgo.schema import SETTINGS
 from hotforge.pgo.systems import wheel
 
 __all__ = ["build_wheel"]

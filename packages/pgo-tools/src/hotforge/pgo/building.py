@@ -110,7 +110,7 @@ def build(project: Project, stage: str, injection: Injection) -> Built:
         injection.runtime and injection.runtime.parent.name,
         injection.profile and digests(injection.profile),
     )
-    with project.store.busy():
+    with project.store.heavy_work():
         entry = project.store.entry("build", key, fill)
     seconds = float((entry / "seconds").read_text())
     return Built(

@@ -44,7 +44,7 @@ def check(project: Project, artifact: Artifact) -> list[str]:
     if not plan.request.check:
         return []
     with (
-        store.busy(),
+        store.heavy_work(),
         progress.stage("check"),
         installation.installed(artifact, plan, store) as build,
     ):

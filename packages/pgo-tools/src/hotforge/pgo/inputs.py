@@ -10,6 +10,7 @@ from importlib.util import source_from_cache
 from pathlib import Path
 
 from hotforge.core import cache, files
+from hotforge.core.identity import file_identity
 from hotforge.pgo import variables
 from hotforge.pgo.plan import Plan
 
@@ -72,7 +73,7 @@ def _content(path: Path) -> object:
         if not path.is_file():
             return None
         small = path.stat().st_size <= _HASHED_UP_TO
-        return files.file_digest(path) if small else files.identity(path)
+        return files.file_digest(path) if small else file_identity(path)
     except OSError:
         return None
 

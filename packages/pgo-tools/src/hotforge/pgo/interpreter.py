@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from hotforge.core import MissingError, files, process
+from hotforge.core import MissingError, process
+from hotforge.core.identity import file_identity
 from hotforge.pgo import assets
 
 OLDEST = (3, 10)
@@ -31,7 +32,7 @@ class Interpreter:
             )
 
     def identity(self) -> object:
-        return self.executable, files.identity(self.executable)
+        return self.executable, file_identity(self.executable)
 
 
 def find(name: str | None) -> Interpreter:

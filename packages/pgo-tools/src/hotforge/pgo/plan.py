@@ -11,7 +11,13 @@ from pathlib import Path
 
 from hotforge import probes
 from hotforge.core import MissingError, UsageError
-from hotforge.core.errors import lacking_programs, noting, raise_missing, require_linux, suggest
+from hotforge.core.errors import (
+    collect_missing,
+    lacking_programs,
+    raise_missing,
+    require_linux,
+    suggest,
+)
 from hotforge.pgo import (
     bolt,
     choosing,
@@ -97,10 +103,10 @@ def make(request: Request) -> list[Plan]:
     missing: list[MissingError] = []
     pythons = {}
     for name in many(request.python) or [""]:
-        with noting(missing):
+        with collect_missing(missing):
             python = interpreter.find(name)
             pythons[python.executable] = python
-    with noting(missing):
+    with collect_missing(missing):
         baseline = choosing.baseline(request, system, folder, bundle)
         recipe = choosing.recipe(request, baseline, bundle)
     if origin.kind == "git" and not shutil.which("git"):
@@ -235,6 +241,6 @@ def _lacking_tools(
 ) -> list[MissingError]:
     missing = lacking_programs(systems.SYSTEMS[system].programs(folder) if folder else {})
     if request.bolt or (bundle and bundle.bolt):
-        with noting(missing):
+        with collect_missing(missing):
             bolt.find()
     return missing

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from hotforge.core import HotforgeError, cache, files, progress
+from hotforge.core import HotforgeError, cache, progress
+from hotforge.core.identity import file_identity
 from hotforge.pgo import artifacts, bolt, building, commands, installation, wrappers
 from hotforge.pgo.artifacts import Artifact
 from hotforge.pgo.building import Built, Project
@@ -23,14 +24,14 @@ class Rearranged:
 def rearrange(project: Project, built: Built, trained: Path) -> Rearranged:
     """`trained` is the compiler's profile. That of a bundle holds BOLT's too."""
     store, tool = project.store, bolt.find()
-    key = cache.key(built.key, files.identity(tool.path), trained)
-    with store.busy():
+    key = cache.key(built.key, file_identity(tool.path), trained)
+    with store.heavy_work():
         profile = trained
         if not project.plan.bundle:
             profile = store.entry(
                 "profile", key, lambda folder: _train(project, tool, built, folder)
             )
-        key = cache.key(built.key, files.identity(tool.path), building.digests(profile))
+        key = cache.key(built.key, file_identity(tool.path), building.digests(profile))
         entry = store.entry(
             "bolt", key, lambda folder: _apply(project, tool, built, profile, folder)
         )

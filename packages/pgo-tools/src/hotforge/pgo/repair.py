@@ -25,5 +25,5 @@ def repaired(project: Project, wheel: Artifact) -> Artifact:
             )
 
     key = cache.key(files.file_digest(wheel.path), tools.name, relevant(["AUDITWHEEL_"]))
-    with store.busy():
+    with store.heavy_work():
         return artifacts.read(store.entry("repaired", key, fill))

@@ -46,7 +46,7 @@ class Optimised:
 
 
 def prepare(planned: plan.Plan, store: cache.Cache) -> Project:
-    with store.busy(), progress.stage("source"):
+    with store.heavy_work(), progress.stage("source"):
         source = sources.fetch(planned, store)
         planned = plan.settle(planned, source.folder)
         if not planned.bundle:
@@ -164,7 +164,7 @@ def compare(project: Project, baseline: Artifact, candidate: Artifact) -> compar
     with (
         installation.installed(baseline, project.plan, store) as before,
         installation.installed(candidate, project.plan, store) as after,
-        store.quiet(),
+        store.exclusive_timing(),
     ):
         return comparison.in_pairs(
             partial(measure, "plain", before), partial(measure, "optimised", after), method

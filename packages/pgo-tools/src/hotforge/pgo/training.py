@@ -41,7 +41,7 @@ def train(project: Project, built: Built, first: Profile | None = None) -> Profi
         _train(project, built, folder)
         trained.append(folder)
 
-    with store.busy():
+    with store.heavy_work():
         packages = installation.packages(built.artifact, plan, store)
         hook = files.file_digest(assets.FOLDER / "venv_hook.py")
         watcher = hook if isinstance(built.artifact, Wheel) else project.run

@@ -77,7 +77,7 @@ def execute(plan: Plan) -> Result:
         commands = _evaluation(plan)
         same_output = _same_output(plan, commands)
         measure = partial(plan.method.measure, "the comparison", commands, plan.cwd)
-        with cache.opened() as shared, shared.quiet():
+        with cache.opened() as shared, shared.exclusive_timing():
             found = comparison.in_pairs(
                 partial(measure, before), partial(measure, after), plan.method
             )

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hotforge import probes
 from hotforge.core import HotforgeError, MissingError, UsageError, cache, files
-from hotforge.core.errors import lacking_programs, noting, raise_missing, suggest
+from hotforge.core.errors import collect_missing, lacking_programs, raise_missing, suggest
 from hotforge.pgo import bolt, toolchains
 from hotforge.pgo.comparison import Method
 from hotforge.pgo.llvm import repository, revisions
@@ -170,9 +170,9 @@ def make(request: Request, method: Method) -> Plan:
 def _tools(request: Request) -> tuple[Toolchain, Bolt | None]:
     missing = lacking_programs({"cmake": "cmake", "ninja": "ninja-build"})
     tool = None
-    with noting(missing):
+    with collect_missing(missing):
         tool = bolt.find() if request.bolt else None
-    with noting(missing):
+    with collect_missing(missing):
         usual = "clang" if request.thinlto or probes.probe("clang") else None
         toolchain = toolchains.find(request.compiler or usual)
         if request.thinlto:

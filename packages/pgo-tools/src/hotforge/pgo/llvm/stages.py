@@ -68,7 +68,7 @@ def _build_environment(plan: Plan) -> dict[str, str]:
 
 
 def _build(plan: Plan, stage: str) -> str:
-    with cache.opened() as store, store.busy(), progress.stage(f"{stage} build"):
+    with cache.opened() as store, store.heavy_work(), progress.stage(f"{stage} build"):
         configure(plan, stage)
         finished = process.run(
             plan.build(stage), env=_build_environment(plan), log=_log(plan, stage)

@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from hotforge.core import HotforgeError, UsageError, settings
-from hotforge.core.schema import SETTINGS
+from hotforge.pgo.schema import SETTINGS
 from hotforge.pgo.systems.base import System, Workspace
 
 OWN_BACKEND = "hotforge.pgo.backend"

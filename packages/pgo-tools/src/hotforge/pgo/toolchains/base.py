@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Protocol
 
-from hotforge.core import files
+from hotforge.core.identity import file_identity
 
 NOWHERE = "/dev/null/hotforge"
 """Compiled in as the profile's folder, so that only the environment can name a real one."""
@@ -22,7 +22,7 @@ class Compiler:
         return f"{self.family} {'.'.join(map(str, self.version))}"
 
     def identity(self) -> object:
-        return str(self), [(path, files.identity(path)) for path in (self.cc, self.cxx) if path]
+        return str(self), [(path, file_identity(path)) for path in (self.cc, self.cxx) if path]
 
 
 @dataclass(frozen=True)

@@ -183,7 +183,7 @@ def _race(state: State, trials: list[Trial], runners: list[int], seconds: float)
         reference = partial(timer("plain", plain_build), plan.method.timeout)
         builds = {number: build for number in runners if (build := trials[number].build)}
         timers = {number: timer("candidate", build.artifact) for number, build in builds.items()}
-        stack.enter_context(store.quiet())
+        stack.enter_context(store.exclusive_timing())
         stack.enter_context(progress.stage("race"))
         started = time.monotonic()
         reference()

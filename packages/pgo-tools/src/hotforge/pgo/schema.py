@@ -33,5 +33,4 @@ SETTINGS: Schema = {
         "backend": text,
         "backend-path": texts,
     },
-    "npu": {"package": text},
 }

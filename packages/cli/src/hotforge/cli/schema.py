@@ -1,0 +1,7 @@
+"""Every section of the settings file, gathered from the packages that own them."""
+
+from hotforge.core.settings import Schema
+from hotforge.npu_build.settings import SCHEMA as NPU
+from hotforge.pgo.schema import SETTINGS as PGO
+
+SETTINGS: Schema = {**PGO, **NPU}
