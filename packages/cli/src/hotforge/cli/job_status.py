@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hotforge.core import files
-from hotforge.jobtree.folder import describe
+from hotforge.jobtree.internal_api import describe
 
 _MOST_LINES = 200
 

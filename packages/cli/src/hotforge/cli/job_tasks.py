@@ -52,7 +52,7 @@ def status(_: Context, store: str = "", json: bool = False) -> None:
     """Show a job tree, and each failure with its traceback and log."""
     with contract.running(json) as output:
         from hotforge.cli import job_status
-        from hotforge.jobtree import reports
+        from hotforge.jobtree.internal_api import reports
 
         found = reports.status(_given(store))
         output.result(found, "" if json else "\n".join(job_status.lines_of(found)))
@@ -62,7 +62,7 @@ def status(_: Context, store: str = "", json: bool = False) -> None:
 def kill(_: Context, store: str = "", json: bool = False) -> None:
     """End a run and all its jobs, those on a cluster too. Finished work is kept."""
     with contract.running(json) as output:
-        from hotforge.jobtree import folder, killing
+        from hotforge.jobtree.internal_api import folder, killing
 
         found = killing.kill(_given(store))
         who = f"stopped {folder.describe(found['leader'])}" if found["leader"] else "no leader ran"
@@ -73,7 +73,7 @@ def kill(_: Context, store: str = "", json: bool = False) -> None:
 def stats(_: Context, store: str = "", json: bool = False) -> None:
     """Show wall time, CPU time and peak memory by job class, failed jobs included."""
     with contract.running(json) as output:
-        from hotforge.jobtree import reports
+        from hotforge.jobtree.internal_api import reports
 
         classes = reports.stats(_given(store))
         width = max([5, *(len(each["name"]) for each in classes)])

@@ -47,8 +47,7 @@ def doctor(
         from hotforge import probes
         from hotforge.core import MissingError, UsageError
         from hotforge.core.settings import convert, number
-        from hotforge.probes import requirements
-        from hotforge.probes.result import plain
+        from hotforge.probes.internal_api import plain, requirements
 
         if host and root:
             raise UsageError("--host and --root each name a machine", "give one of them")
@@ -81,10 +80,10 @@ def record(
         from pathlib import Path
 
         from hotforge.core.settings import convert, number
-        from hotforge.probes import Host, recording
+        from hotforge.probes import Host, internal_api
 
         path, seconds = Path(out).absolute(), convert(number, timeout, "--timeout")
-        results = recording.record(path, Host(root), launch=launch, timeout=seconds)
+        results = internal_api.record(path, Host(root), launch=launch, timeout=seconds)
         output.result({"path": path, "probes": list(results)}, str(path))
 
 

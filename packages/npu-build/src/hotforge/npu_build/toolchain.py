@@ -15,9 +15,7 @@ from hotforge.core.errors import raise_missing
 from hotforge.npu_build import state
 from hotforge.npu_build.installed import Torch
 from hotforge.npu_build.project import Project, switch
-from hotforge.probes.builtin import compilers
-from hotforge.probes.result import Unknown
-from hotforge.probes.text import numbers
+from hotforge.probes.internal_api import Unknown, compilers, numbers
 
 _WARNINGS = ("-Wno-sign-compare", "-Wno-deprecated-declarations", "-Wno-return-type")
 _CLANG_WARNINGS = ("-Wno-macro-redefined", "-Wno-return-std-move")
