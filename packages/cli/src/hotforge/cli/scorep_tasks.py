@@ -34,11 +34,11 @@ def subsystem(
     """Build Score-P's subsystem ahead of a job, and print its path."""
     options = _scorep_options(locals(), option)
     with contract.running(json) as output:
-        from hotforge.scorep import instrumenter
+        from hotforge.scorep import extension
         from hotforge.scorep.subsystem import library
 
         path = library(options)
-        instrumenter.path()
+        extension.path()
         output.result({"path": path}, path)
 
 

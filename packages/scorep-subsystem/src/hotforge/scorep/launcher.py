@@ -8,7 +8,7 @@ import sys
 import time
 
 from hotforge.core.errors import HotforgeError, MissingError, UsageError, require_linux
-from hotforge.scorep import built, instrumenter, program, ranks, user
+from hotforge.scorep import build_cache, extension, program, ranks, user
 from hotforge.scorep.measurement import Measurement
 from hotforge.scorep.options import Options
 
@@ -43,13 +43,13 @@ def _output_folder(options: Options, size: int) -> str:
 
 
 def _prepare(options: Options) -> Measurement:
-    rank, size = ranks.place()
+    rank, size = ranks.rank_and_size()
     out, spool, pid = _output_folder(options, size), None, os.getpid()
     if relaunched := os.environ.pop(_RELAUNCHED, None):
         out = os.environ["SCOREP_EXPERIMENT_DIRECTORY"]
         _restore_preload(relaunched)
     elif "--require-scorep" in options.switches or (
-        "--builtin" not in options.switches and built.which("scorep-config")
+        "--builtin" not in options.switches and build_cache.which("scorep-config")
     ):
         _relaunch(options, out, size)
     else:
@@ -97,15 +97,15 @@ def _relaunch(options: Options, out: str, size: int) -> None:
     """Score-P must be loaded before MPI and the C library, to see their calls."""
     from hotforge.scorep import subsystem
 
-    chosen = options.scorep
-    if size > 1 and not any(option.startswith("--mpp=") for option in chosen):
-        chosen = [*chosen, "--mpp=mpi"]
+    selected = options.scorep
+    if size > 1 and not any(option.startswith("--mpp=") for option in selected):
+        selected = [*selected, "--mpp=mpi"]
     try:
-        library = subsystem.library(chosen)
+        library = subsystem.library(selected)
     except HotforgeError as error:
         error.fix += "" if "--require-scorep" in options.switches else "; or give --builtin"
         raise
-    instrumenter.path()
+    extension.path()
     ranks.claim_for_scorep(out)
     # LD_PRELOAD splits at spaces and colons, and cannot quote them.
     os.set_inheritable(fd := os.open(library, os.O_RDONLY), True)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hotforge.core import MissingError, UsageError, process, progress
-from hotforge.scorep import built, options
+from hotforge.scorep import build_cache, options
 
 _PACKAGES = {"z": "zlib1g-dev", "bfd": "binutils-dev", "iberty": "libiberty-dev"}
 _SYMBOLS = {"bfd": r"bfd_\w+", "z": r"(?:gz|inflate|deflate|(?:un)?compress|crc32|adler32)\w*"}
@@ -18,36 +18,36 @@ class UnsupportedError(UsageError, ValueError):
     pass
 
 
-def _ask(tool: str, chosen: Sequence[str], question: str) -> process.Finished:
-    return process.run([tool, *chosen, "--user", question], timeout=120)
+def _query(tool: str, selected: Sequence[str], question: str) -> process.Finished:
+    return process.run([tool, *selected, "--user", question], timeout=120)
 
 
-def source(tool: str, chosen: Sequence[str]) -> str:
+def source(tool: str, selected: Sequence[str]) -> str:
     fix = "give options that choose what to measure, such as --mpp=mpi; see scorep-config --help"
-    if wrong := [option for option in chosen if not options.is_scoreps(option)]:
+    if wrong := [option for option in selected if not options.is_scorep_option(option)]:
         raise UnsupportedError(f"{wrong[0]} is not an option for the subsystem", fix)
-    answer = _ask(tool, chosen, "--adapter-init")
+    answer = _query(tool, selected, "--adapter-init")
     if not answer.ok or "scorep_subsystems" not in answer.stdout.lower():
         said = (answer.stderr or answer.stdout).strip()[:600]
-        raise UnsupportedError(f"this Score-P does not support {shlex.join(chosen)}: {said}", fix)
+        raise UnsupportedError(f"this Score-P does not support {shlex.join(selected)}: {said}", fix)
     return answer.stdout
 
 
-def build(tool: str, chosen: Sequence[str], target: str) -> list[str]:
+def build(tool: str, selected: Sequence[str], target: str) -> list[str]:
     """Returns the files of the installation that the result depends on."""
 
     def words(question: str) -> list[str]:
-        return shlex.split(_ask(tool, chosen, question).check("asking scorep-config").stdout)
+        return shlex.split(_query(tool, selected, question).check("asking scorep-config").stdout)
 
     folder = Path(target).parent
-    (folder / "scorep_init.c").write_text(source(tool, chosen))
-    compiler = words("--mpicc" if "--mpp=mpi" in chosen else "--cc")
-    if not compiler or not built.which(compiler[0]):
+    (folder / "scorep_init.c").write_text(source(tool, selected))
+    compiler = words("--mpicc" if "--mpp=mpi" in selected else "--cc")
+    if not compiler or not build_cache.which(compiler[0]):
         raise MissingError(
             f"Score-P was built with the compiler {' '.join(compiler)!r}, which is not on PATH",
             "install it, or load its module",
         )
-    management = _ask(tool, chosen, "--mgmt-libs")
+    management = _query(tool, selected, "--mgmt-libs")
     libraries = words("--libs") + (shlex.split(management.stdout) if management.ok else [])
     flags = words("--ldflags")
     folders = list(dict.fromkeys(word[2:] for word in flags + libraries if word.startswith("-L")))
@@ -57,17 +57,17 @@ def build(tool: str, chosen: Sequence[str], target: str) -> list[str]:
     argv += ["-Wl,--disable-new-dtags", "-Wl,-no-as-needed", *libraries, "-o", target]
     with progress.stage("Score-P subsystem"):
         linked = process.run(argv, cwd=folder)
-    if lacking := re.findall(
+    if missing := re.findall(
         r"(?:cannot find|unable to find library) -l([\w+.-]*\w)", linked.stderr
     ):
-        packages = " ".join(_PACKAGES.get(name, f"lib{name}-dev") for name in lacking)
+        packages = " ".join(_PACKAGES.get(name, f"lib{name}-dev") for name in missing)
         raise MissingError(
-            f"Score-P links -l{' and -l'.join(lacking)}, which this machine lacks",
+            f"Score-P links -l{' and -l'.join(missing)}, which this machine lacks",
             f"install the development package (Debian: apt install {packages})",
         )
     linked.check("linking Score-P's subsystem", "check that Score-P can link a C program here")
     _require_loadable(target)
-    return [tool, *filter(None, map(built.which, compiler[:1])), *found]
+    return [tool, *filter(None, map(build_cache.which, compiler[:1])), *found]
 
 
 def _require_shared(libraries: Sequence[str], folders: Sequence[str]) -> list[str]:

@@ -8,7 +8,7 @@ import sys
 import time
 
 from hotforge.core.errors import HotforgeError, MissingError
-from hotforge.scorep import instrumenter
+from hotforge.scorep import extension
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def _matcher(patterns: Sequence[str]) -> Any:
     return re.compile("|".join(map(fnmatch.translate, forms))).match
 
 
-def _kernel_trusts_tsc() -> bool:
+def _clocksource_is_tsc() -> bool:
     try:
         with open("/sys/devices/system/clocksource/clocksource0/current_clocksource") as stream:
             return stream.read() == "tsc\n"
@@ -57,13 +57,13 @@ def _kernel_trusts_tsc() -> bool:
 
 class Measurement:
     def __init__(self, include: Sequence[str], exclude: Sequence[str]) -> None:
-        self.native = instrumenter.load()
+        self.native = extension.load()
         self.included, self.excluded = _matcher(include), _matcher(exclude)
         self.definitions: dict[int, tuple[int, str, str, int]] = {}
         self.indexes: dict[object, int] = {}
         self.silent_codes: set[CodeType] = set()
         self.lock = _thread.RLock()
-        self.tsc = _kernel_trusts_tsc()
+        self.tsc = _clocksource_is_tsc()
         self.clock = [self._clock()]
 
     def _clock(self) -> tuple[int, int]:

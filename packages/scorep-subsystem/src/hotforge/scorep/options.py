@@ -24,7 +24,7 @@ _SCOREP_SWITCHES = """cuda hip opencl openacc kokkos memory compiler user online
 preprocess dynamic"""
 
 
-def is_scoreps(option: str) -> bool:
+def is_scorep_option(option: str) -> bool:
     """Whether it selects what to measure. Others make scorep-config print something else."""
     name, _, value = option.removeprefix("--").partition("=")
     if not option.startswith("--"):
@@ -61,7 +61,7 @@ class Options:
             self.values[name].append(value)
         elif word in _SWITCHES:
             self.switches.add(word)
-        elif is_scoreps(word):
+        elif is_scorep_option(word):
             self.scorep.append(word)
         else:
             theirs = [*(f"{each}=" for each in _SCOREP_VALUES), *_SCOREP_SWITCHES.split()]

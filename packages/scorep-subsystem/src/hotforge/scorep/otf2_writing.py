@@ -74,8 +74,8 @@ def _define(trace: Any, kind: int, name: str, file: str, line: int) -> Any:
         return trace.definitions.strings.get(name)
     if kind in (measurement.INT_PARAMETER, measurement.TEXT_PARAMETER):
         types = otf2.ParameterType
-        chosen = types.INT64 if kind == measurement.INT_PARAMETER else types.STRING
-        return trace.definitions.parameter(name, parameter_type=chosen)
+        selected = types.INT64 if kind == measurement.INT_PARAMETER else types.STRING
+        return trace.definitions.parameter(name, parameter_type=selected)
     role = otf2.RegionRole.FUNCTION if kind == measurement.FUNCTION else otf2.RegionRole.CODE
     return trace.definitions.region(
         name,

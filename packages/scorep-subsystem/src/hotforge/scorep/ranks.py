@@ -12,7 +12,7 @@ _VARIABLES = (
 )
 
 
-def place() -> tuple[int, int]:
+def rank_and_size() -> tuple[int, int]:
     """The rank, and how many there are."""
     for names in _VARIABLES:
         rank, size = (os.environ.get(name, "") for name in names)
@@ -21,7 +21,7 @@ def place() -> tuple[int, int]:
     return 0, 1
 
 
-def _taken(out: str) -> UsageError:
+def _already_exists(out: str) -> UsageError:
     return UsageError(f"{out} exists already, and was left alone", "give a new or empty --out")
 
 
@@ -33,13 +33,13 @@ def claim_for_scorep(out: str) -> None:
     except FileNotFoundError:
         pass
     except OSError:
-        raise _taken(out) from None
+        raise _already_exists(out) from None
 
 
 def claim_for_spool(out: str, rank: int, size: int) -> str:
     """This rank's folder. The other ranks of the launch may have made theirs."""
     if os.path.lexists(out) and (not os.path.isdir(out) or {*os.listdir(out)} - {SPOOL}):
-        raise _taken(out)
+        raise _already_exists(out)
     folder, prefix = f"{out}/{SPOOL}/{rank}", f"owner-{os.uname().nodename}-"
     try:
         os.makedirs(folder)

@@ -8,7 +8,7 @@ from pathlib import Path
 from hotforge.core import MissingError, UsageError, files
 from hotforge.scorep import calltree, finishing, ranks
 
-_THINNEST = 1e-4
+_MIN_FRAME_SHARE = 1e-4
 """Of the whole. Thinner frames are left out of the flame graph, to keep the page light."""
 
 
@@ -63,7 +63,7 @@ def write_html(report: Report, path: Path) -> None:
         "frames": [
             [node.name, depth, node.calls, node.inclusive]
             for node, depth in calltree.walk(report.tree)
-            if node.inclusive >= total * _THINNEST
+            if node.inclusive >= total * _MIN_FRAME_SHARE
         ],
     }
     page = Path(__file__).with_name("flame.html").read_text(encoding="utf-8")

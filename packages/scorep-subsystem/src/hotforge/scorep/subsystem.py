@@ -6,7 +6,7 @@ import os
 import sys
 
 from hotforge.core.errors import MissingError
-from hotforge.scorep import built
+from hotforge.scorep import build_cache
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ __all__ = ["clean_up", "gen_subsystem_lib_name", "generate", "generate_subsystem
 
 _VARIABLE = "SCOREP_PYTHON_BINDINGS_TEMP_DIR"
 _MARKER = ".made-by-hotforge"
-_COMPILER_CHOOSERS = ("OMPI_CC", "MPICH_CC", "I_MPI_CC")
+_MPI_COMPILER_VARIABLES = ("OMPI_CC", "MPICH_CC", "I_MPI_CC")
 
 
 def gen_subsystem_lib_name() -> str:
@@ -25,18 +25,25 @@ def gen_subsystem_lib_name() -> str:
 
 def library(options: Sequence[str] = ()) -> str:
     """The path of the cached library for the Score-P on PATH. Other processes wait for one."""
-    tool, chosen = _tool(), _with_defaults(options)
+    tool, selected = _tool(), _with_defaults(options)
 
     def make(folder: os.PathLike[str]) -> list[str]:
         from hotforge.scorep import linking
 
-        return linking.build(tool, chosen, os.path.join(folder, gen_subsystem_lib_name()))
+        return linking.build(tool, selected, os.path.join(folder, gen_subsystem_lib_name()))
 
     # PATH counts by the compilers that it leads to, which `make` names by their paths.
-    compilers = [built.which(name) for name in ("cc", "gcc", "clang", "mpicc")]
-    variables = [os.environ.get(name) for name in _COMPILER_CHOOSERS]
-    facts = built.state([tool]), chosen, compilers, variables, sys.version, os.uname().machine
-    return f"{built.entry('subsystem', facts, make)}/{gen_subsystem_lib_name()}"
+    compilers = [build_cache.which(name) for name in ("cc", "gcc", "clang", "mpicc")]
+    variables = [os.environ.get(name) for name in _MPI_COMPILER_VARIABLES]
+    facts = (
+        build_cache.fingerprint([tool]),
+        selected,
+        compilers,
+        variables,
+        sys.version,
+        os.uname().machine,
+    )
+    return f"{build_cache.entry('subsystem', facts, make)}/{gen_subsystem_lib_name()}"
 
 
 def generate_subsystem_code(config: Sequence[str] = ()) -> str:
@@ -77,7 +84,7 @@ def clean_up(keep_files: bool = True) -> None:
 
 
 def _tool() -> str:
-    if not (path := built.which("scorep-config")):
+    if not (path := build_cache.which("scorep-config")):
         fix = (
             "build Score-P with --enable-shared and put its bin folder on PATH, or load its module"
         )
@@ -88,5 +95,7 @@ def _tool() -> str:
 def _with_defaults(options: Sequence[str]) -> list[str]:
     given = {option.partition("=")[0].replace("--no", "--") for option in options}
     defaults = {"--mpp": "--mpp=none", "--thread": "--thread=pthread", "--compiler": "--nocompiler"}
-    chosen = [*options, *(option for name, option in defaults.items() if name not in given)]
-    return sorted((each for each in chosen if each != "--user"), key=lambda o: o.partition("=")[0])
+    selected = [*options, *(option for name, option in defaults.items() if name not in given)]
+    return sorted(
+        (each for each in selected if each != "--user"), key=lambda o: o.partition("=")[0]
+    )

@@ -6,7 +6,7 @@ import os
 import sys
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 
-from hotforge.scorep import built
+from hotforge.scorep import build_cache
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,8 +20,8 @@ _SOURCES = [f"{_FOLDER}/{name}" for name in ("instrumenter.c", "spool.c", "instr
 
 def path() -> str:
     """Any compiler gives the same result, so a node without one can use another's."""
-    facts = sys.version, sys.abiflags, os.uname().machine, built.state(_SOURCES)
-    return f"{built.entry('instrumenter', facts, _compile)}/{_NAME}.so"
+    facts = sys.version, sys.abiflags, os.uname().machine, build_cache.fingerprint(_SOURCES)
+    return f"{build_cache.entry('instrumenter', facts, _compile)}/{_NAME}.so"
 
 
 def load() -> Any:
@@ -39,7 +39,7 @@ def _compile(folder: Path) -> list[str]:
         shlex.split(os.environ.get("CC", "")) or ["cc"],
         sysconfig.get_path("include"),
     )
-    if not built.which(compiler[0]) or not os.path.exists(f"{include}/Python.h"):
+    if not build_cache.which(compiler[0]) or not os.path.exists(f"{include}/Python.h"):
         raise MissingError(
             f"the instrumenter is compiled on first use, which needs {compiler[0]} and Python.h",
             "install a C compiler and Python's headers (Debian: apt install gcc python3-dev)",
