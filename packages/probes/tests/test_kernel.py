@@ -198,8 +198,8 @@ def test_perf_sees_a_real_seccomp_filter():
 @pytest.mark.requires("papi.version")
 def test_real_papi():
     result = probes.probe("papi")
-    said = subprocess.check_output(["papi_version"], text=True)
-    assert result.value.version == said.split()[-1]
+    check_output = subprocess.check_output(["papi_version"], text=True)
+    assert result.value.version == check_output.split()[-1]
     assert not result or probes.probe("perf").value.hardware
 
 

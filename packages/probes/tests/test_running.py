@@ -64,13 +64,15 @@ perf.hardware pythons>=3.13 pythons!=3.9 mpi mpi>=1 mpi.vendor"""
 
 @pytest.mark.parametrize("text", MET.split() + UNMET.split())
 def test_requirements(text):
-    assert bool(requirements.judge(requirements.parse([text]), RESULTS)) == (text in UNMET.split())
+    assert bool(requirements.find_unmet(requirements.parse([text]), RESULTS)) == (
+        text in UNMET.split()
+    )
 
 
 @pytest.mark.parametrize("text", ["", "cpus>=", "cpus>=many", "cpus>=2x", "clang.cx", "cpus 2"])
 def test_a_malformed_requirement_is_an_error(text):
     with pytest.raises(UsageError):
-        requirements.judge(requirements.parse([text]), RESULTS)
+        requirements.find_unmet(requirements.parse([text]), RESULTS)
 
 
 def test_random_requirements_parse_or_are_refused():
@@ -79,7 +81,7 @@ def test_random_requirements_parse_or_are_refused():
     for _ in range(3000):
         try:
             parsed = requirements.parse(["".join(rng.choices(parts, k=rng.randint(1, 4)))])
-            requirements.judge([each for each in parsed if each.probe in RESULTS], RESULTS)
+            requirements.find_unmet([each for each in parsed if each.probe in RESULTS], RESULTS)
         except UsageError:
             continue
         assert requirements.parse([",".join(each.text for each in parsed)]) == parsed

@@ -85,3 +85,36 @@ def test_a_pyenv_shim_gives_the_real_interpreter(machine, installed):
 )
 def test_abi_tags(tag, expected):
     assert pythons.from_abi(tag) == expected
+
+
+def compiler_shim(name, real, *flags):
+    """A real compiler under another name, whose macros can claim another version."""
+    return helpers.script(f"bin/{name}", f'exec {real} {" ".join(flags)} "$@"')
+
+
+@pytest.mark.requires("clang")
+def test_the_newest_usable_clang_is_reported(monkeypatch):
+    real = probes.probe("clang").value
+    major = int(real.version.partition(".")[0])
+    monkeypatch.setenv("LLVM_PROFDATA", real.profdata)
+    compiler_shim("clang", real.path, "-w", "-D__clang_major__=3")
+    compiler_shim(f"clang-{major}", real.path)
+    compiler_shim("clang-99", real.path, "-w", "-D__clang_major__=99")  # Has no llvm-profdata.
+    monkeypatch.setenv("PATH", str(Path("bin").resolve()))
+    result = probes.probe("clang")
+    assert result
+    assert Path(result.value.path).name == f"clang-{major}"
+
+
+@pytest.mark.requires("gcc.cxx")
+def test_a_cxx_compiler_of_another_version_is_named_and_not_used(monkeypatch):
+    real = probes.probe("gcc").value
+    compiler_shim("gcc", real.path)
+    compiler_shim("g++", real.cxx, "-w", "-D__GNUC__=3")
+    monkeypatch.setenv("PATH", str(Path("bin").resolve()))
+    result = probes.probe("gcc")
+    assert result.value.cxx is None
+    assert "g++ is gcc 3." in result.reason
+    matching = f"g++-{real.version.partition('.')[0]}"
+    compiler_shim(matching, real.cxx)
+    assert Path(probes.probe("gcc").value.cxx).name == matching

@@ -6,7 +6,7 @@ from typing import Any
 from hotforge.core import files
 from hotforge.jobtree.internal_api import describe
 
-_MOST_LINES = 200
+_MAX_LINES = 200
 
 
 def lines_of(found: dict[str, Any]) -> Iterator[str]:
@@ -33,12 +33,12 @@ def _tree_lines(jobs: list[dict[str, Any]]) -> Iterator[str]:
     children: dict[int | None, list[int]] = {}
     shown = set()
     for job in reversed(jobs):  # A job is always younger than its parent.
-        if len(jobs) <= _MOST_LINES or job["state"] != "done" or job["id"] in shown:
+        if len(jobs) <= _MAX_LINES or job["state"] != "done" or job["id"] in shown:
             shown |= {job["id"], job["parent"]}
         if job["id"] not in follows:
             children.setdefault(job["parent"], []).append(job["id"])
     pending, lines = [(number, 0) for number in children.get(None, ())], 0
-    while pending and lines < _MOST_LINES:
+    while pending and lines < _MAX_LINES:
         number, depth = pending.pop()
         job = by_id[number]
         if job["follow_on"]:

@@ -31,7 +31,7 @@ def run(
     retries: str | None = None,
     json: bool = False,
 ) -> None:
-    """Go on with a job tree from where it stopped, trying its failed jobs again."""
+    """Resume a job tree from where it stopped, trying its failed jobs again."""
     with contract.running(json) as output, ExitStack() as stack:
         from hotforge import jobtree
         from hotforge.core.settings import convert, count

@@ -60,7 +60,7 @@ def doctor(
             launch=launch or bool(names),
             timeout=convert(number, timeout, "--timeout"),
         )
-        unmet = requirements.judge(wanted, results)
+        unmet = requirements.find_unmet(wanted, results)
         output.result({"probes": plain(results), "unmet": list(unmet)}, _table(results, evidence))
         if unmet:
             raise MissingError("\n".join(unmet.values()))

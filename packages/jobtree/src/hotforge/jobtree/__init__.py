@@ -1,10 +1,10 @@
-"""Trees of jobs that go on from where they stopped."""
+"""Trees of jobs that resume from where they stopped."""
 
 from hotforge.jobtree.api import resume, run
-from hotforge.jobtree.context import Context, Promise
+from hotforge.jobtree.context import Context, Job, Promise
 from hotforge.jobtree.engines import Local, Pool, Slurm
 from hotforge.jobtree.failures import Failure, JobsFailed
-from hotforge.jobtree.jobs import Command, Function, Job
+from hotforge.jobtree.jobs import Command, Function
 
 __all__ = [
     "Command",

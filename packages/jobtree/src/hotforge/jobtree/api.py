@@ -4,7 +4,7 @@ import os
 from typing import Any, TypeVar, cast
 
 from hotforge.jobtree.context import require_job
-from hotforge.jobtree.engines import Engine
+from hotforge.jobtree.engines import Engine, Local
 from hotforge.jobtree.jobs import Job
 
 T = TypeVar("T")
@@ -20,15 +20,14 @@ def run(
 ) -> T:
     """Run `job` and all that it adds, and return its result.
 
-    If the folder `store` holds a tree already, that one goes on, with its own arguments, and its
+    If the folder `store` holds a tree already, that one resumes, with its own arguments, and its
     failed jobs are tried again. Raises `JobsFailed` when all that can run has run, or, with
     `fail_fast`, at the first failure. The default engine is `Local()`.
     """
     from hotforge.jobtree import session
-    from hotforge.jobtree.engines import Local
 
     require_job(job)
-    return cast(T, session.conduct(job, store, engine or Local(), retries, fail_fast))
+    return cast(T, session.run_tree(job, store, engine or Local(), retries, fail_fast))
 
 
 def resume(
@@ -38,7 +37,7 @@ def resume(
     retries: int | None = None,
     fail_fast: bool = False,
 ) -> Any:
-    """Go on with the tree in `store`, by default with the engine and retries that it last had."""
+    """Resume the tree in `store`, by default with the engine and retries that it last had."""
     from hotforge.jobtree import session
 
-    return session.conduct(None, store, engine, retries, fail_fast)
+    return session.run_tree(None, store, engine, retries, fail_fast)

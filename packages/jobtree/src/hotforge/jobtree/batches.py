@@ -8,9 +8,11 @@ does nothing.
 import fcntl
 import os
 import pickle
+import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 
+from hotforge.core import files
 from hotforge.jobtree.protocol import Order, Outcome, Setup
 
 
@@ -45,11 +47,11 @@ class Batch:
         return setup, orders, seconds
 
     def names(self) -> set[str]:
-        """A listing, since NFS remembers for a while that a file was absent."""
+        """List the folder. Testing for one file is unsafe, since NFS caches its absence."""
         return set(os.listdir(self.path))
 
     def claim(self) -> bool:
-        """For the cluster job. Its processes hold a lock for as long as any of them lives."""
+        """Claim the batch for a cluster job, whose processes hold a lock while any lives."""
         try:
             fd = os.open(f"{self.path}/alive", os.O_RDWR | os.O_CREAT, 0o600)
         except FileNotFoundError:
@@ -59,7 +61,7 @@ class Batch:
         return self.revoke()
 
     def revoke(self) -> bool:
-        """True if no cluster job had claimed the batch. None can afterwards."""
+        """Stop any later claim. Return True if no cluster job had claimed the batch."""
         try:
             os.mkdir(f"{self.path}/claimed")
         except (FileExistsError, FileNotFoundError):
@@ -94,15 +96,11 @@ class Batch:
         self._write("finished", None)
 
     def log_tail(self) -> str:
-        from hotforge.core import files
-
         return files.tail(f"{self.path}/log", 2000).strip()
 
     def remove(self) -> None:
-        import shutil
-
         # Renamed first: were its claim removed before its orders, a late job could run them.
-        doomed = f"{os.path.dirname(self.path)}/.{self.token.replace('-', '_')}"
+        to_remove = f"{os.path.dirname(self.path)}/.{self.token.replace('-', '_')}"
         with suppress(FileNotFoundError):
-            os.rename(self.path, doomed)
-        shutil.rmtree(doomed, ignore_errors=True)
+            os.rename(self.path, to_remove)
+        shutil.rmtree(to_remove, ignore_errors=True)

@@ -1,13 +1,14 @@
-"""What a running job can do."""
+"""The base class of jobs, and the context through which a running job adds more jobs."""
 
+import copy
 import logging
+import math
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Generic, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Generic, NoReturn, Self, TypeVar
 
 from hotforge.core.errors import UsageError
-from hotforge.jobtree.jobs import Job
-from hotforge.jobtree.protocol import LEADER_FILE, Note, Order, Packed, Spawn
+from hotforge.jobtree.protocol import LEADER_FILE, Needs, Note, Order, Packed, Spawn
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 T = TypeVar("T", covariant=True)
 R = TypeVar("R")
 
-_WHERE = "pass it to the follow-on of the job that got it, or return it from that job"
+_PROMISE_FIX = "pass it to the follow-on of the job that got it, or return it from that job"
 
 
 class Promise(Generic[T]):
@@ -27,10 +28,70 @@ class Promise(Generic[T]):
         self._owner, self._position = owner, position
 
     def __reduce__(self) -> NoReturn:
-        raise UsageError("a promise cannot be copied or kept", _WHERE)
+        raise UsageError("a promise cannot be copied or kept", _PROMISE_FIX)
 
     def __bool__(self) -> NoReturn:
-        raise UsageError("a promise has no value yet", _WHERE)
+        raise UsageError("a promise has no value yet", _PROMISE_FIX)
+
+
+class Job(Generic[T]):
+    """Subclass it and define `run`. The needs below can be set on the class or by `needing`."""
+
+    cpus: float = 1
+    memory: int | None = None
+    """Bytes to reserve. The job is killed if it uses more."""
+    time: float | None = None
+    """The time limit in seconds."""
+    retries: int | None = None
+    """How often to retry the job. None uses the run's `retries`."""
+    memory_growth: float = 2
+    """A retry of a job that ran out of memory asks for this many times as much."""
+
+    def run(self, context: "Context") -> "T | Promise[T]":
+        raise NotImplementedError(f"{type(self).__name__} has no run method")
+
+    def needing(
+        self,
+        *,
+        cpus: float | None = None,
+        memory: int | None = None,
+        time: float | None = None,
+        retries: int | None = None,
+        memory_growth: float | None = None,
+    ) -> Self:
+        """Return a copy of this job with other resource needs."""
+        needs = {
+            "cpus": cpus,
+            "memory": memory,
+            "time": time,
+            "retries": retries,
+            "memory_growth": memory_growth,
+        }
+        changed = copy.copy(self)
+        vars(changed).update({name: value for name, value in needs.items() if value is not None})
+        changed._needs()
+        return changed
+
+    def _name(self) -> str:
+        """Return the name under which statistics group the job."""
+        return type(self).__qualname__
+
+    def _needs(self) -> Needs:
+        rules = (
+            ("cpus", 1e-3, "a number above 0"),
+            ("memory", 1, "bytes, such as 2 * 2**30"),
+            ("time", 1e-3, "seconds, above 0"),
+            ("retries", 0, "a count"),
+            ("memory_growth", 1, "a factor of at least 1"),
+        )
+        for name, minimum, wanted in rules:
+            value = getattr(self, name)
+            if value is None and getattr(Job, name) is None:
+                continue
+            if not isinstance(value, int | float) or not minimum <= value < math.inf:
+                raise UsageError(f"{name} of {self._name()} cannot be {value!r}", f"give {wanted}")
+        memory = None if self.memory is None else int(self.memory)
+        return Needs(self.cpus, memory, self.time, self.retries, self.memory_growth)
 
 
 class Context:
@@ -42,10 +103,10 @@ class Context:
         store: str,
         local: str,
         pack: Callable[[object, "Context"], Packed],
-        tell: Callable[[Note], None],
+        notify: Callable[[Note], None],
     ) -> None:
         self._order, self._store, self._local = order, store, local
-        self._pack, self._tell = pack, tell
+        self._pack, self._notify = pack, notify
         self._spawns: list[Spawn] = []
         self._has_follow_on = self._made_local = False
 
@@ -53,11 +114,11 @@ class Context:
         raise UsageError("a job's context cannot be passed on", "pass the paths that you need")
 
     def add_child(self, job: Job[R]) -> Promise[R]:
-        """Children run in parallel."""
+        """Add a job that runs in parallel with the other children."""
         return self._add(job, follows=False)
 
     def set_follow_on(self, job: Job[R]) -> Promise[R]:
-        """It runs when all children, and all that they added, are done."""
+        """Set the job that runs when all children and their descendants are done."""
         if self._has_follow_on:
             fix = "let the first follow-on set the second"
             raise UsageError(f"{self._order.name} has a follow-on already", fix)
@@ -69,17 +130,19 @@ class Context:
         require_job(job)
         packed = self._pack(job, self)
         if packed.promises and not follows:
-            raise UsageError("a child cannot wait for a promise: children run at once", _WHERE)
+            raise UsageError(
+                "a child cannot wait for a promise: children run at once", _PROMISE_FIX
+            )
         self._spawns.append(Spawn(job._name(), job._needs(), packed, follows))
         return Promise(self, len(self._spawns) - 1)
 
     def message(self, text: str) -> None:
-        """Tell the leader. It arrives even if the job then fails."""
-        self._tell(Note(logging.INFO, str(text), {}, is_message=True))
+        """Send a message to the leader. It arrives even if the job then fails."""
+        self._notify(Note(logging.INFO, str(text), {}, is_message=True))
 
     @property
     def attempt(self) -> int:
-        """1 at first, and one more after each failure."""
+        """The number of this attempt, starting at 1."""
         return self._order.attempt
 
     @property
@@ -115,7 +178,7 @@ class Context:
 
     @property
     def leader(self) -> str:
-        """The same for all jobs of a run, and another when the run is resumed."""
+        """An identifier of the run, which changes when the run is resumed."""
         with open(f"{self._store}/{LEADER_FILE}", "rb") as stream:
             return stream.read().decode(errors="replace")
 

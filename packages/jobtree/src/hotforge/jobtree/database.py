@@ -12,12 +12,12 @@ from hotforge.jobtree.folder import Folder, on_network
 
 VERSION = 1
 _APPLICATION = 0x48464A54
-_OUT_OF_ROOM = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN")
+_DISK_FULL = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN")
 
 
 @contextmanager
 def opened(folder: Folder, *, write: bool) -> Iterator[sqlite3.Connection]:
-    """Only the holder of the leader's lock may write."""
+    """Open the database. Only the holder of the leader's lock may write."""
     if not write and not os.path.exists(folder.database):
         raise empty(folder)
     quoted = "".join(f"%{byte:02x}" for byte in os.fsencode(folder.database))
@@ -27,8 +27,8 @@ def opened(folder: Folder, *, write: bool) -> Iterator[sqlite3.Connection]:
             _prepare(db, folder, write)
             yield db
     except sqlite3.DatabaseError as error:
-        if getattr(error, "sqlite_errorname", "").startswith(_OUT_OF_ROOM):
-            raise out_of_room(folder, error) from None
+        if getattr(error, "sqlite_errorname", "").startswith(_DISK_FULL):
+            raise disk_full(folder, error) from None
         if type(error) is sqlite3.DatabaseError:
             fix = "restore it from a copy, or start a new store"
             raise HotforgeError(f"{folder.database} is damaged: {error}", fix) from None
@@ -39,7 +39,7 @@ def empty(folder: Folder) -> UsageError:
     return UsageError(f"the job store {folder.path} holds no job yet", "start its script again")
 
 
-def out_of_room(folder: Folder, error: Exception) -> HotforgeError:
+def disk_full(folder: Folder, error: Exception) -> HotforgeError:
     return HotforgeError(
         f"cannot write to the job store {folder.path}: {error}",
         "make room on its disk and run it again; finished work is kept",
@@ -93,7 +93,7 @@ def definitions(db: sqlite3.Connection) -> list[tuple[list[str], bytes]]:
 
 
 def add_definitions(db: sqlite3.Connection, names: list[str], data: bytes) -> None:
-    """Older ones stay only if stored jobs may name something that the new ones lack."""
+    """Store definitions, and drop older ones whose names the new ones all have."""
     for row, older in db.execute("SELECT id, names FROM definitions").fetchall():
         if set(json.loads(older)) <= set(names):
             db.execute("DELETE FROM definitions WHERE id = ?", (row,))
@@ -101,5 +101,5 @@ def add_definitions(db: sqlite3.Connection, names: list[str], data: bytes) -> No
 
 
 def storable(text: str) -> str:
-    """File names that are not UTF-8 come as surrogates, which SQLite refuses."""
+    """Escape surrogates, which come from file names that are not UTF-8 and SQLite refuses."""
     return text.encode(errors="backslashreplace").decode()

@@ -23,7 +23,7 @@ class Local:
     """This machine. `cpus` and `memory` can lower what it grants, but not raise it."""
 
     workers: int | None = None
-    """The most jobs at once. Default: as many as fit."""
+    """The maximum number of jobs at once. Default: as many as fit."""
     cpus: float | None = None
     memory: int | None = None
     reuse_workers: bool = False
@@ -39,7 +39,7 @@ class Slurm:
     options: Sequence[str] = ()
     """More arguments for sbatch, such as --account=NAME."""
     max_jobs: int = 100
-    """The most Slurm jobs to have queued or running."""
+    """The maximum number of Slurm jobs that are queued or running."""
     batch_seconds: float = 30
     """Short jobs share a Slurm job, up to this much work."""
 
@@ -56,7 +56,7 @@ class Pool:
     executor: "Executor"
     _: KW_ONLY
     cpus: float | None = None
-    """How many to keep busy. Default: the executor's workers or threads."""
+    """The number of CPUs to use. Default: the executor's workers or threads."""
     memory: int | None = None
     """What running jobs may ask for together. Default: no limit."""
     batch_seconds: float = 1

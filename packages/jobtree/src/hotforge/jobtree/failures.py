@@ -1,5 +1,6 @@
-"""How a run tells of jobs that failed."""
+"""The errors that a run raises."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -33,10 +34,8 @@ class JobsFailed(HotforgeError):
     """Some jobs failed. All that did not depend on them is done."""
 
     def __init__(self, store: str, failures: Sequence[Failure]) -> None:
-        import shlex
-
         lines = [f"{len(failures)} of the jobs failed:", *map(str, failures[:_SHOWN])]
-        fix = f"see `hotforge jobs.status --store {shlex.quote(store)}`, mend the cause, run again"
+        fix = f"see `hotforge jobs.status --store {shlex.quote(store)}`, fix the cause, run again"
         super().__init__("\n".join(lines), fix)
         self.args = (store, failures)
         self.failures = tuple(failures)

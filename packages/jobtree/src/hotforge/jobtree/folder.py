@@ -4,6 +4,7 @@ import fcntl
 import json
 import logging
 import os
+import shlex
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,7 +20,7 @@ _held: set[int] = set()
 
 
 def _forget_locks() -> None:
-    """A forked process that outlived the leader would keep every later one out."""
+    """Close the locks in a forked process, which could otherwise block later leaders."""
     while _held:
         os.close(_held.pop())
 
@@ -55,8 +56,8 @@ class Folder:
             _held.discard(fd)
             os.close(fd)
 
-    def _take(self, fd: int, mode: int, patience: float) -> bool:
-        deadline = time.monotonic() + patience
+    def _take(self, fd: int, mode: int, wait_seconds: float) -> bool:
+        deadline = time.monotonic() + wait_seconds
         while True:
             try:
                 fcntl.flock(fd, mode | fcntl.LOCK_NB)
@@ -72,13 +73,11 @@ class Folder:
                 return True
 
     @contextmanager
-    def leading(self) -> Iterator[int]:
-        """Be the leader. Yields a descriptor that workers hold open for as long as they live."""
+    def leader_lock(self) -> Iterator[int]:
+        """Become the leader. Yield a descriptor that workers hold open while they live."""
         os.chmod(self.path, 0o700)
         with self._opened(LEADER_FILE) as lock, self._opened("workers.lock") as workers:
             if not self._take(lock, fcntl.LOCK_EX, 0.3):  # `holder` takes it for an instant.
-                import shlex
-
                 raise UsageError(
                     f"the job store {self.path} is held by {describe(self.holder())}",
                     f"wait for it, or run `hotforge jobs.kill --store {shlex.quote(self.path)}`",
@@ -103,7 +102,7 @@ class Folder:
             yield workers
 
     def holder(self) -> dict[str, Any] | None:
-        """The leader, if there is one."""
+        """Describe the leader, or return None if there is none."""
         with self._opened(LEADER_FILE) as lock:
             if self._take(lock, fcntl.LOCK_SH, 0):
                 return None
@@ -113,7 +112,7 @@ class Folder:
                 return {"pid": None, "host": None, "since": None}
 
     def request_kill(self) -> None:
-        """A file and not a signal, so that it reaches a leader on another machine."""
+        """Ask the leader to stop, through a file so that it works across machines."""
         os.close(os.open(f"{self.path}/kill", os.O_WRONLY | os.O_CREAT, 0o600))
 
     def kill_requested(self) -> bool:

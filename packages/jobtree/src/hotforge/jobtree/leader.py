@@ -13,8 +13,8 @@ from hotforge.jobtree.drivers.base import Driver, Event, Returned
 from hotforge.jobtree.failures import Killed
 from hotforge.jobtree.folder import Folder
 from hotforge.jobtree.protocol import Note, Outcome, Problem
+from hotforge.jobtree.ready_queue import Queue
 from hotforge.jobtree.tree import Ready, Tree
-from hotforge.jobtree.waiting import Queue
 
 _TICK_SECONDS = 0.2
 _PLAIN_LINE_SECONDS = 60
@@ -38,7 +38,7 @@ class Leader:
         self.listed: list[int] = []
 
     def lead(self) -> None:
-        """Until nothing more can run."""
+        """Run jobs until nothing more can run."""
         try:
             adopted = set(self.driver.running())
             self._enqueue([ready for ready in self.tree.ready() if ready.job not in adopted])
@@ -54,11 +54,11 @@ class Leader:
     def _loop(self) -> None:
         while not (self.fail_fast and self.failed):
             self.driver.start(self.queue)
-            now, busy = time.monotonic(), bool(self.driver.running())
-            if self.pending and (now >= self.commit_by or not self.queue or not busy):
+            now, has_running = time.monotonic(), bool(self.driver.running())
+            if self.pending and (now >= self.commit_by or not self.queue or not has_running):
                 self._commit()
                 continue
-            if not busy:
+            if not has_running:
                 return
             if now >= self.next_tick:
                 self._tick(now)
@@ -71,7 +71,7 @@ class Leader:
             log = _messages if event.is_message else logging.getLogger("hotforge")
             log.log(event.level, "%s", event.text, extra=event.extra)
         elif isinstance(event, Returned):
-            self._enqueue(filter(None, [self.tree.awaited(*event)]))
+            self._enqueue(filter(None, [self.tree.pending_attempt(*event)]))
         else:
             if not self.pending:
                 self.commit_by = time.monotonic() + self.driver.commit_delay
@@ -81,8 +81,8 @@ class Leader:
 
     def _enqueue(self, jobs: Iterable[Ready]) -> None:
         for ready in jobs:
-            if refusal := self.driver.refusal(ready.needs):
-                attempt, problem = self.tree.order(ready).attempt, Problem("unmeetable", refusal)
+            if rejection := self.driver.rejection(ready.needs):
+                attempt, problem = self.tree.order(ready).attempt, Problem("unmeetable", rejection)
                 self.pending.append(Outcome(ready.job, attempt, problem=problem))
             else:
                 self.queue.add(ready)
@@ -93,8 +93,8 @@ class Leader:
         with database.transaction(tree.db):
             for outcome in outcomes:
                 # A batch's result file is read again by a leader that follows a killed one.
-                if job := tree.awaited(outcome.job, outcome.attempt):
-                    tree.note_attempt(outcome)
+                if job := tree.pending_attempt(outcome.job, outcome.attempt):
+                    tree.record_attempt(outcome)
                     if outcome.problem:
                         tree.fail(outcome, self._retry(job, outcome.problem))
                     else:
@@ -115,7 +115,7 @@ class Leader:
             return None
         _log.warning("%s (job %d) will be tried again: %s", job.name, job.job, problem.message)
         if problem.reason == "memory" and needs.memory:
-            more = min(needs.memory * needs.memory_growth, self.driver.most_memory(needs))
+            more = min(needs.memory * needs.memory_growth, self.driver.max_memory(needs))
             return job._replace(needs=needs._replace(memory=int(more)))
         return job
 

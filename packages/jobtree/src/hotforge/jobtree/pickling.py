@@ -61,7 +61,7 @@ def _dump(value: object, special: Callable[[Any], Any]) -> bytes:
 
 class Codec:
     def __init__(self, saved: Sequence[Saved] = ()) -> None:
-        """`saved` has the newest first."""
+        """`saved` holds the stored definitions, newest first."""
         self.saved = saved
         self.objects: dict[str, object] = {}
         self.names: dict[int, str] = {}
@@ -76,7 +76,7 @@ class Codec:
             if not (module := sys.modules.get(name := obj.__module__)):
                 return
             if name not in by_value:
-                by_value[name] = _is_stray(module)
+                by_value[name] = _is_unimportable(module)
                 if by_value[name] and name not in cloudpickle.list_registry_pickle_by_value():
                     cloudpickle.register_pickle_by_value(module)
                     stack.callback(cloudpickle.unregister_pickle_by_value, module)
@@ -86,10 +86,10 @@ class Codec:
         with ExitStack() as stack:
             _dump(root, notice)
             data = _dump(found, lambda _: None)
-        self._learn(found)
+        self._register(found)
         return sorted(found), data
 
-    def _learn(self, found: Mapping[str, object]) -> None:
+    def _register(self, found: Mapping[str, object]) -> None:
         for name, obj in found.items():
             self.names[id(self.objects.setdefault(name, obj))] = name
 
@@ -103,7 +103,7 @@ class Codec:
             if name in self.objects:
                 break
             if name in names:
-                self._learn(pickle.loads(data))
+                self._register(pickle.loads(data))
         return self.objects[name]
 
     def pack(self, value: object, owner: Context | None = None) -> Packed:
@@ -132,8 +132,8 @@ class Codec:
             _loading.reset(token)
 
 
-def _is_stray(module: types.ModuleType) -> bool:
-    """Whether it was loaded from a file that a new process would not find by its name."""
+def _is_unimportable(module: types.ModuleType) -> bool:
+    """Return whether a module came from a file that a new process would not find by name."""
     return str(getattr(module, "__file__", "")).endswith(".py") and not _importable(module.__name__)
 
 

@@ -1,6 +1,7 @@
-"""What `jobs.status` and `jobs.stats` tell. Reading disturbs no leader."""
+"""The reports of `jobs.status` and `jobs.stats`. Reading does not disturb a leader."""
 
 import os
+import pickle
 import sqlite3
 from pathlib import Path
 from typing import Any
@@ -36,9 +37,7 @@ def failures(db: sqlite3.Connection, folder: Folder) -> list[Failure]:
 
 
 def cause(store: "str | os.PathLike[str]", failed: JobsFailed) -> BaseException:
-    """The first failure's own exception if it was hotforge's or the system's, else `failed`."""
-    import pickle
-
+    """Return the first failure's own exception if it is hotforge's or the OS's, else `failed`."""
     failure = failed.failures[0]
     with database.opened(Folder(store), write=False) as db:
         query = "SELECT error FROM attempts WHERE job = ? AND attempt = ?"
@@ -79,6 +78,6 @@ def status(store: "str | os.PathLike[str]") -> dict[str, Any]:
 
 
 def stats(store: "str | os.PathLike[str]") -> list[dict[str, Any]]:
-    """By job class, over all attempts. Times are seconds and memory is bytes."""
+    """Return totals by job class, over all attempts, in seconds and bytes."""
     with database.opened(Folder(store), write=False) as db:
         return [dict(zip(_STATS_FIELDS.split(), row, strict=True)) for row in db.execute(_STATS)]

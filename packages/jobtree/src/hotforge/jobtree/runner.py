@@ -29,21 +29,21 @@ class Report(NamedTuple):
 
 
 class Runner(logging.Handler):
-    """As a handler, it passes hotforge's progress and warnings on to the leader."""
+    """Runs jobs. As a log handler, it forwards hotforge's records to the leader."""
 
     def __init__(self, channel: Channel, setup: Setup, codec: Codec) -> None:
         super().__init__()
         self.channel, self.setup, self.codec = channel, setup, codec
         self.pid, self.sending = os.getpid(), threading.Lock()
 
-    def tell(self, item: Note | Report) -> None:
+    def notify(self, item: Note | Report) -> None:
         if os.getpid() == self.pid:  # A process that the job forked would garble the pipe.
             with self.sending:
                 self.channel.send(item)
 
     def emit(self, record: logging.LogRecord) -> None:
         extra = {key: str(text) for key, text in vars(record).items() if key in _DISPLAY_FIELDS}
-        self.tell(Note(record.levelno, record.getMessage(), extra))
+        self.notify(Note(record.levelno, record.getMessage(), extra))
 
     def serve(self) -> NoReturn:
         log = logging.getLogger("hotforge")
@@ -55,13 +55,13 @@ class Runner(logging.Handler):
             for stream in (sys.stdout, sys.stderr):
                 with suppress(Exception):
                     stream.flush()
-            self.tell(report)
+            self.notify(report)
             if not self.setup.reuse or os.getpid() != self.pid:
                 break
         os._exit(0)
 
     def attempt(self, order: Order, local: str) -> Report:
-        context = Context(order, self.setup.store, local, self.codec.pack, self.tell)
+        context = Context(order, self.setup.store, local, self.codec.pack, self.notify)
         imported, known = None, len(sys.modules)
         started, before = time.perf_counter(), _usage()
         try:
@@ -87,7 +87,7 @@ def _usage() -> tuple[float, int, int]:
 
 
 def _reseed() -> None:
-    """Forked jobs would all draw the same numbers. `random` sees to itself."""
+    """Reseed numpy and torch, or forked jobs would draw the same numbers."""
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed()
     if torch := sys.modules.get("torch"):

@@ -1,4 +1,4 @@
-"""One leader's time with a store, from taking its lock to the tree's result."""
+"""Runs a store's tree, from taking the leader's lock to returning the result."""
 
 import errno
 import logging
@@ -11,7 +11,7 @@ from dataclasses import asdict
 from typing import Any
 
 from hotforge.core.errors import UsageError, require_linux
-from hotforge.jobtree import database, drivers
+from hotforge.jobtree import database, drivers, reports
 from hotforge.jobtree.engines import Engine, Local, Pool, Slurm
 from hotforge.jobtree.failures import JobsFailed
 from hotforge.jobtree.folder import Folder
@@ -26,7 +26,7 @@ _PYTHON = "{}.{}".format(*sys.version_info)
 _log = logging.getLogger(__name__)
 
 
-def conduct(
+def run_tree(
     job: Job[Any] | None,
     store: "str | os.PathLike[str]",
     engine: Engine | None,
@@ -43,22 +43,24 @@ def conduct(
         saved = codec.define(job)
         root = saved, Spawn(job._name(), job._needs(), codec.pack(job), follows=False)
     folder = Folder(store, create=job is not None)
-    with _room_needed(folder), folder.leading() as lock, database.opened(folder, write=True) as db:
+    with (
+        _explain_full_disk(folder),
+        folder.leader_lock() as lock,
+        database.opened(folder, write=True) as db,
+    ):
         tree = Tree(db)
         with database.transaction(db):
             _adopt(folder, tree, root)
             if not tree.is_finished():
-                engine, retries = _remember(db, engine, retries)
+                engine, retries = _save_engine(db, engine, retries)
                 tree.reopen()
         codec.saved = database.definitions(db)
         setup = Setup(folder.path, database.get(db, "cwd"), database.get(db, "path"), codec.saved)
-        _tidy(folder, tree, engine)
+        _recover(folder, tree, engine)
         if engine and not tree.is_finished():
             driver = drivers.for_engine(engine, setup, lock)
             Leader(folder, tree, driver, retries or 0, fail_fast).lead()
         if not tree.is_finished():
-            from hotforge.jobtree import reports
-
             raise JobsFailed(folder.path, reports.failures(db, folder))
         *promised, (_, result, base) = tree.values([ROOT])
     before = sys.path[:]
@@ -70,20 +72,20 @@ def conduct(
 
 
 @contextmanager
-def _room_needed(folder: Folder) -> Iterator[None]:
+def _explain_full_disk(folder: Folder) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise database.out_of_room(folder, error) from None
+            raise database.disk_full(folder, error) from None
         raise
 
 
 def _adopt(folder: Folder, tree: Tree, root: tuple[Saved, Spawn] | None) -> None:
-    db, planted = tree.db, tree.root()
-    if not planted and not root:
+    db, stored_root = tree.db, tree.root()
+    if not stored_root and not root:
         raise database.empty(folder)
-    name, has_run = planted or ("", False)
+    name, has_run = stored_root or ("", False)
     if root and has_run and name != root[1].name:
         raise UsageError(
             f"the job store {folder.path} holds a tree of {name}, not of {root[1].name}",
@@ -95,7 +97,7 @@ def _adopt(folder: Folder, tree: Tree, root: tuple[Saved, Spawn] | None) -> None
             f"resume it with Python {made_by}",
         )
     if has_run:
-        state = "is finished" if tree.is_finished() else "goes on from where it stopped"
+        state = "is finished" if tree.is_finished() else "resumes from where it stopped"
         _log.info("the job tree in %s %s", folder.path, state)
     if tree.is_finished():
         return
@@ -104,13 +106,13 @@ def _adopt(folder: Folder, tree: Tree, root: tuple[Saved, Spawn] | None) -> None
         path = [*map(os.path.abspath, sys.path), *(database.get(db, "path") or ())]
         database.put(db, "path", list(dict.fromkeys(path)))
     if root and not has_run:
-        tree.plant(root[1])
+        tree.set_root(root[1])
         database.put(db, "python", _PYTHON)
     if (root and not has_run) or not os.path.isdir(database.get(db, "cwd")):
         database.put(db, "cwd", os.getcwd())
 
 
-def _remember(
+def _save_engine(
     db: sqlite3.Connection, engine: Engine | None, retries: int | None
 ) -> tuple[Engine, int]:
     if engine is None:
@@ -129,8 +131,8 @@ def _remember(
     return engine, retries
 
 
-def _tidy(folder: Folder, tree: Tree, engine: Engine | None) -> None:
-    """Deal with what a killed leader left."""
+def _recover(folder: Folder, tree: Tree, engine: Engine | None) -> None:
+    """Collect the results of a killed leader's batches, and remove its leftover files."""
     if os.listdir(f"{folder.path}/batches"):
         from hotforge.jobtree import leftovers
 
@@ -138,8 +140,8 @@ def _tidy(folder: Folder, tree: Tree, engine: Engine | None) -> None:
         for batch in leftovers.end(folder.path, keep):
             with database.transaction(tree.db):
                 for outcome in leftovers.successes(batch):
-                    if tree.awaited(outcome.job, outcome.attempt):
-                        tree.note_attempt(outcome)
+                    if tree.pending_attempt(outcome.job, outcome.attempt):
+                        tree.record_attempt(outcome)
                         tree.succeed(outcome)
             batch.remove()
     if chains := folder.shared_chains():

@@ -11,17 +11,17 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from hotforge.core import lifeline, shutdown
-from hotforge.jobtree import footprint
+from hotforge.jobtree import memory_usage
 from hotforge.jobtree.pickling import Codec
 from hotforge.jobtree.protocol import Channel, Note, Order, Outcome, Problem, Setup, size
 from hotforge.jobtree.runner import Report, Runner
 
 _GRACE_SECONDS = 1.0
-_FIRST_LOOK, _LONGEST_LOOK = 0.02, 0.25
+_FIRST_POLL, _MAX_POLL = 0.02, 0.25
 
 
 class Cancelled(Exception):
-    """The leader is gone, or wants this worker to stop. The job is not to blame."""
+    """The leader is gone or wants this worker to stop. The job has not failed."""
 
 
 class _Child:
@@ -49,7 +49,7 @@ class _Child:
         return bool(os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT))
 
     def reap(self, *, force: bool) -> tuple[int, float, int]:
-        """End all that is left of it. Returns its status, its CPU time and its peak memory."""
+        """Stop its remaining processes. Return its status, CPU time and peak memory."""
         if force:
             shutdown.stop(self.pid, _GRACE_SECONDS)
             with suppress(ProcessLookupError):
@@ -73,7 +73,7 @@ class _Log:
         self.fd: int | None = None
 
     def copy(self, source: int) -> bool:
-        """False at the end of the source."""
+        """Copy what `source` has to the log. Return False at the end of the source."""
         try:
             data = os.read(source, 1 << 20)
         except BlockingIOError:
@@ -152,16 +152,16 @@ class Supervisor:
     def _watch(
         self, child: _Child, order: Order, log: _Log, messages: list[str]
     ) -> Report | Problem | None:
-        """None if the runner died without a word."""
+        """Wait for the job's report or a broken limit. Return None if the runner died."""
         poll = select.poll()
         for fd in (child.channel.reader, child.output):
             poll.register(fd, select.POLLIN)
         if self.leader:
             poll.register(self.leader.reader, select.POLLIN)
-        started, pause, ended = time.monotonic(), _FIRST_LOOK, False
-        next_look = started + pause
+        started, pause, ended = time.monotonic(), _FIRST_POLL, False
+        next_poll = started + pause
         while True:
-            ready = dict(poll.poll(0 if ended else max(next_look - time.monotonic(), 0) * 1000))
+            ready = dict(poll.poll(0 if ended else max(next_poll - time.monotonic(), 0) * 1000))
             if self.leader and self.leader.reader in ready:
                 raise Cancelled
             if child.output in ready and not log.copy(child.output):
@@ -169,18 +169,19 @@ class Supervisor:
             if child.channel.reader in ready:
                 if not isinstance(item := child.channel.receive(), Note):
                     return item if isinstance(item, Report) else None
-                messages += [item.text] * item.is_message
+                if item.is_message:
+                    messages.append(item.text)
                 if self.leader:
                     self.leader.send(item)
             elif ended:  # A process that it forked holds the pipe open.
                 return None
-            if (now := time.monotonic()) >= next_look:
+            if (now := time.monotonic()) >= next_poll:
                 if self.cancelled():
                     raise Cancelled
                 if problem := _over_limit(child.pid, order, now - started):
                     return problem
-                pause = min(pause * 1.2, _LONGEST_LOOK)
-                next_look, ended = now + pause, child.has_ended()
+                pause = min(pause * 1.2, _MAX_POLL)
+                next_poll, ended = now + pause, child.has_ended()
 
     def _warm_up(self, imported: Sequence[str] | None) -> None:
         """Load what a job has shown to be loadable, so that later forks start with it."""
@@ -207,7 +208,11 @@ def _over_limit(pid: int, order: Order, elapsed: float) -> Problem | None:
     needs = order.needs
     if needs.time and elapsed > needs.time:
         return Problem("time", f"killed for time: it ran past its limit of {needs.time:g} s")
-    if needs.memory and needs.memory_is_limit and (used := footprint.above(pid, needs.memory)):
+    if (
+        needs.memory
+        and needs.memory_is_limit
+        and (used := memory_usage.usage_above(pid, needs.memory))
+    ):
         limit = size(needs.memory)
         return Problem("memory", f"killed for memory: it took {size(used)}, and asked for {limit}")
     return None

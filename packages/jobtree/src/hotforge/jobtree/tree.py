@@ -24,12 +24,12 @@ class Ready(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1024)
-def _saved(needs: Needs) -> str:
+def _encode_needs(needs: Needs) -> str:
     return json.dumps(needs)
 
 
 @functools.lru_cache(maxsize=1024)
-def _loaded(needs: str) -> Needs:
+def _decode_needs(needs: str) -> Needs:
     return Needs(*json.loads(needs))
 
 
@@ -44,13 +44,13 @@ class Tree:
         self.completed_chains: list[int] = []
 
     def root(self) -> tuple[str, bool] | None:
-        """Its name, and whether it has run."""
+        """Return the root job's name and whether it has run, or None if there is no root."""
         row = self.db.execute("SELECT name, state FROM jobs WHERE id = ?", (ROOT,)).fetchone()
         return (row[0], row[1] == "done") if row else None
 
-    def plant(self, root: Spawn) -> None:
+    def set_root(self, root: Spawn) -> None:
         """Set the root, or replace one that has not succeeded yet."""
-        name, needs, payload = storable(root.name), _saved(root.needs), root.job.data
+        name, needs, payload = storable(root.name), _encode_needs(root.needs), root.job.data
         if self.root():
             change = "UPDATE jobs SET name = ?, needs = ?, payload = ? WHERE id = ?"
             self.db.execute(change, (name, needs, payload, ROOT))
@@ -65,7 +65,7 @@ class Tree:
 
     def ready(self) -> Iterator[Ready]:
         rows = self.db.execute("SELECT id, name, needs FROM jobs WHERE state = 'ready'")
-        return (Ready(job, name, _loaded(needs)) for job, name, needs in rows)
+        return (Ready(job, name, _decode_needs(needs)) for job, name, needs in rows)
 
     def counts(self) -> dict[str, int]:
         return dict(self.db.execute("SELECT state, count(*) FROM jobs GROUP BY state"))
@@ -74,11 +74,11 @@ class Tree:
         rows = self.db.execute("SELECT chain FROM jobs WHERE state != 'done' OR unfinished")
         return {chain for (chain,) in rows}
 
-    def awaited(self, job: int, attempt: int) -> Ready | None:
-        """The job, if that attempt at it is the one that the tree waits for."""
+    def pending_attempt(self, job: int, attempt: int) -> Ready | None:
+        """Return the job if the tree is waiting for this attempt at it."""
         query = "SELECT name, needs FROM jobs WHERE id = ? AND state = 'ready' AND attempts = ?"
         row = self.db.execute(query, (job, attempt - 1)).fetchone()
-        return Ready(job, row[0], _loaded(row[1])) if row else None
+        return Ready(job, row[0], _decode_needs(row[1])) if row else None
 
     def order(self, ready: Ready) -> Order:
         attempts, chain, parent_chain, payload, promises, base = self.db.execute(
@@ -91,7 +91,7 @@ class Tree:
         return Order(*identity, chain, parent_chain, payload, base, values)
 
     def values(self, jobs: list[int]) -> list[tuple[int, bytes, int]]:
-        """Those results, and all that they promise. A job promises only younger jobs."""
+        """Return the jobs' results and all that they promise. A job promises only later jobs."""
         found = []
         query = "SELECT result, result_promises, first_spawn FROM jobs WHERE id = ?"
         while jobs:
@@ -100,7 +100,7 @@ class Tree:
             jobs += [base + int(position) for position in promises.split()]
         return sorted(found, reverse=True)
 
-    def note_attempt(self, outcome: Outcome) -> None:
+    def record_attempt(self, outcome: Outcome) -> None:
         problem = outcome.problem
         texts = [*map(storable, problem[:3]), problem.error] if problem else [None] * 4
         usage = outcome.wall, outcome.cpu, outcome.peak, outcome.log
@@ -117,7 +117,7 @@ class Tree:
             (
                 outcome.attempt,
                 "ready" if retry else "failed",
-                _saved(retry.needs) if retry else None,
+                _encode_needs(retry.needs) if retry else None,
                 outcome.job,
             ),
         )
@@ -141,7 +141,7 @@ class Tree:
                 place = (job, chain, new, "ready")
                 children.append(Ready(new, name, spawn.needs))
             content = spawn.job.data, _joined(spawn.job.promises), first
-            self.db.execute(_INSERT, (new, name, _saved(spawn.needs), *place, *content))
+            self.db.execute(_INSERT, (new, name, _encode_needs(spawn.needs), *place, *content))
         result = outcome.result.data, _joined(outcome.result.promises)
         self.db.execute(
             "UPDATE jobs SET state = 'done', payload = NULL, attempts = ?, result = ?,"
@@ -150,9 +150,9 @@ class Tree:
         )
         self.became_ready += reversed(children)
         if not children:
-            self._climb(job, 0)
+            self._release_follow_on(job, 0)
 
-    def _climb(self, job: int | None, finished_children: int) -> None:
+    def _release_follow_on(self, job: int | None, finished_children: int) -> None:
         """Release the next follow-on, going up for as long as chains are complete."""
         query = "SELECT parent, chain, follow_on, unfinished FROM jobs WHERE id = ?"
         while job is not None:
@@ -163,7 +163,7 @@ class Tree:
                 return
             if follow_on:
                 self.db.execute("UPDATE jobs SET state = 'ready' WHERE id = ?", (follow_on,))
-                self.became_ready += filter(None, [self.awaited(follow_on, 1)])
+                self.became_ready += filter(None, [self.pending_attempt(follow_on, 1)])
                 return
             self.completed_chains.append(chain)
             job, finished_children = parent, 1

@@ -132,7 +132,7 @@ def _make(
                     _log.warning("%s", line)
                 return sorted(compiled)
             state.save(project, record)
-            _take_apart(layout, _failures(finished.stdout, steps), finished, project)
+            _split_failed_groups(layout, _failures(finished.stdout, steps), finished, project)
 
 
 def _failures(output: str, steps: Sequence[Step]) -> list[tuple[Step, str]]:
@@ -144,7 +144,7 @@ def _failures(output: str, steps: Sequence[Step]) -> list[tuple[Step, str]]:
     return [(by_output[name], text) for name, text in blocks if name in by_output]
 
 
-def _take_apart(
+def _split_failed_groups(
     layout: grouping.Layout,
     failures: list[tuple[Step, str]],
     finished: process.Finished,

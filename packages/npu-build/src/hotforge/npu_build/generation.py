@@ -46,7 +46,7 @@ def generate(project: Project) -> list[Path]:
 def _by_script(project: Project, store: cache.Cache) -> list[Path]:
     """A script rewrites all its files. Those that come out the same keep their old times."""
     paths = [Path(path) for path in files_under(project.csrc) if os.path.isfile(path)]
-    before = {path: (path.read_bytes(), path.stat()) for path in paths}
+    before = {path: (path.read_bytes(), path.stat(), state.identity(path)) for path in paths}
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ.get('PATH', '')}"}
     argv = ["bash", str(project.script), sys.executable, installed.torch().release]
     process.run(argv, cwd=project.root, env=env, log=store.new_log("codegen")).check(
@@ -54,12 +54,12 @@ def _by_script(project: Project, store: cache.Cache) -> list[Path]:
     )
     changed, saved = [], state.load(project)
     for path in map(Path, filter(os.path.isfile, files_under(project.csrc))):
-        content, then = before.get(path, (None, None))
+        content, then, identity = before.get(path, (None, None, None))
         if then is None or path.read_bytes() != content:
             changed.append(path)
         elif path.stat().st_ctime_ns != then.st_ctime_ns:
             os.utime(path, ns=(then.st_atime_ns, then.st_mtime_ns))
-            if saved.get("inputs", {}).get(str(path)) == state.identity_of(then):
+            if saved.get("inputs", {}).get(str(path)) == identity:
                 saved["inputs"][str(path)] = state.identity(path)
     if saved:
         state.save(project, saved)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from hotforge.npu_build.scanning import Source
 
-FEWEST_FOR_A_HEADER = 4
+MIN_HEADER_USERS = 4
 GROUP_SIZE = 8
 """Larger groups save little more, and make the first edit of a member slower."""
-MOST_EDITED = 12
-_A_FEW = 4
+MAX_EDITED = 12
+_MAX_EDITS_AT_ONCE = 4
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Layout:
     def uses_header(self, source: Source) -> bool:
         """Only a file that includes all of it anyway, so that it changes no meaning."""
         has_all = set(self.headers) <= set(source.torch_headers)
-        return bool(self.headers) and has_all and not source.aloof
+        return bool(self.headers) and has_all and not source.standalone
 
     def units(self) -> list[tuple[int, list[str]]]:
         """Each group's number and its present members, and then the single files."""
@@ -38,14 +38,14 @@ class Layout:
 
     def note_edits(self, paths: Sequence[str]) -> None:
         """Many at once are a checkout or a reformatting, and not work in progress."""
-        if len(paths) <= _A_FEW:
-            self.edited = [*(p for p in self.edited if p not in paths), *paths][-MOST_EDITED:]
+        if len(paths) <= _MAX_EDITS_AT_ONCE:
+            self.edited = [*(p for p in self.edited if p not in paths), *paths][-MAX_EDITED:]
 
 
 def common_headers(sources: Collection[Source]) -> list[str]:
     """As many of torch's headers as at least half of the files have in common."""
-    users, chosen = [source for source in sources if not source.aloof], set()
-    enough = max(len(users) / 2, FEWEST_FOR_A_HEADER)
+    users, chosen = [source for source in sources if not source.standalone], set()
+    enough = max(len(users) / 2, MIN_HEADER_USERS)
     for header, _ in Counter(h for each in users for h in each.torch_headers).most_common():
         remaining = [each for each in users if header in each.torch_headers]
         if len(remaining) >= enough:
@@ -57,14 +57,14 @@ def common_headers(sources: Collection[Source]) -> list[str]:
 def arrange(layout: Layout, sources: Mapping[str, Source], jobs: int) -> None:
     """Keep each file where it is if it still fits there, and find a place for the others."""
     users = sum(map(layout.uses_header, sources.values()))
-    if users < max(len(sources) / 3, FEWEST_FOR_A_HEADER):
+    if users < max(len(sources) / 3, MIN_HEADER_USERS):
         layout.headers = common_headers(sources.values())
 
     def fits(path: str, group: Sequence[str]) -> bool:
         source = sources[path]
         return not any(
-            source.aloof
-            or other.aloof
+            source.standalone
+            or other.standalone
             or layout.uses_header(source) != layout.uses_header(other)
             or source.clashes_with(other)
             for other in (sources[member] for member in group)

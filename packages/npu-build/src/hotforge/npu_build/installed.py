@@ -48,7 +48,7 @@ def torch() -> Torch:
 
 
 def require_extra(*modules: str) -> None:
-    if lacking := [name for name in modules if not importlib.util.find_spec(name)]:
+    if absent := [name for name in modules if not importlib.util.find_spec(name)]:
         raise MissingError(
-            f"{', '.join(lacking)} is not installed", "install hotforge's extra `npu`"
+            f"{', '.join(absent)} is not installed", "install hotforge's extra `npu`"
         )

@@ -32,33 +32,33 @@ def read(path: Path, known: set[str]) -> dict[str, Any]:
         raise UsageError(f"{path} lists no operators", "give it the keys backend and supported")
     problems, keys, listed = [], set(), dict[str, yaml.Node]()
 
-    def complain(at: yaml.Node, what: str) -> None:
+    def report(at: yaml.Node, what: str) -> None:
         problems.append(f"{path}:{at.start_mark.line + 1}: {what}")
 
     for key, items in node.value:
         name = str(key.value)
         if name not in _KEYS + _KEYS_WITHOUT_EFFECT:
-            complain(key, f"unknown key {name!r}; {suggest(name, _KEYS)}")
+            report(key, f"unknown key {name!r}; {suggest(name, _KEYS)}")
         elif name in keys:
-            complain(key, f"{name} is given twice")
+            report(key, f"{name} is given twice")
         elif name in ("cpp_namespace", "class_name") and not _NAME.fullmatch(str(values[name])):
-            complain(key, f"{name} must be a C++ name")
+            report(key, f"{name} must be a C++ name")
         elif name in _LISTS and values[name] and not isinstance(items, yaml.SequenceNode):
-            complain(key, f"{name} must be a list, with `- ` before each operator")
+            report(key, f"{name} must be a list, with `- ` before each operator")
         elif name in _LISTS and values[name]:
             for item in items.value:
                 operator = str(item.value)
                 if not isinstance(item, yaml.ScalarNode):
-                    complain(item, "give just the operator's name, such as add.Tensor")
+                    report(item, "give just the operator's name, such as add.Tensor")
                 elif operator not in known:
-                    complain(item, f"unknown operator {operator!r}; {_hint(operator, known)}")
+                    report(item, f"unknown operator {operator!r}; {_hint(operator, known)}")
                 elif name != "symint" and listed.setdefault(operator, item) is not item:
-                    complain(
+                    report(
                         item, f"{operator} is on line {listed[operator].start_mark.line + 1} too"
                     )
         keys.add(name)
     if not values.get("supported") and not problems:
-        complain(node, "there is no operator under `supported`")
+        report(node, "there is no operator under `supported`")
     if problems:
         raise UsageError("\n".join(problems), "correct the file; names are those of torch.ops.aten")
     defaults = {"cpp_namespace": "at_npu::native", "class_name": "NPUNativeFunctions"}

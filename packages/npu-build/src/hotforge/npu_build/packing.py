@@ -14,7 +14,7 @@ from hotforge.npu_build.project import Project, files_under
 from hotforge.npu_build.steps import PORTABLE
 
 _NOT_SHIPPED = ("csrc/*", "*.pyc", "*.o", "*.a", "*.orig", "*~", "_C.*.so")
-_PROOF = (
+_IMPORT_CHECK = (
     "import importlib, sys; folder, package, module, *rest = sys.argv[1:];"
     "sys.path[:0] = [folder, *rest];"
     "found = importlib.import_module(package + '.' + module).__file__;"
@@ -30,7 +30,7 @@ def wheel(project: Project, out: Path) -> Path:
         content[f"{project.package}/{extension.name}"] = (project.build_dir / PORTABLE).read_bytes()
         packed = write(distribution, content, scratch)
         with progress.stage("import check"):
-            _prove(project, packed, scratch / "site")
+            _check_import(project, packed, scratch / "site")
         out.mkdir(parents=True, exist_ok=True)
         with files.replacing(out / packed.name) as partial:
             shutil.copyfile(packed, partial)
@@ -62,7 +62,7 @@ def write(distribution: metadata.Distribution, content: Mapping[str, bytes], fol
     return path
 
 
-def _prove(project: Project, packed: Path, site: Path) -> None:
+def _check_import(project: Project, packed: Path, site: Path) -> None:
     with zipfile.ZipFile(packed) as archive:
         archive.extractall(site)
     lib = site / project.package / "lib"
@@ -75,7 +75,7 @@ def _prove(project: Project, packed: Path, site: Path) -> None:
     env["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"  # An installed copy must not get there first.
     paths = [path for path in sys.path if os.path.isabs(path) and Path(path) != project.root]
     names = [str(site), project.package, project.extras.module]
-    argv = [sys.executable, "-I", "-c", _PROOF, *names, *paths]
+    argv = [sys.executable, "-I", "-c", _IMPORT_CHECK, *names, *paths]
     process.run(argv, cwd=site.parent, env=env, timeout=600).check(
         "importing the wheel in a clean process",
         f"define what is undefined, and put the libraries that it needs in {project.package}/lib",

@@ -10,14 +10,14 @@ from hotforge.core import MissingError, UsageError
 from hotforge.npu_build import installed
 
 _TEMPLATE = Path(__file__).with_name("template")
-_TAKEN = ("torch", "torchgen", "hotforge", "build", "dist", "scripts", "third_party")
+_RESERVED = ("torch", "torchgen", "hotforge", "build", "dist", "scripts", "third_party")
 
 
 def write(root: Path, package: str) -> Path:
     if (
         not re.fullmatch(r"[A-Za-z]\w*(?<!_)", package, re.ASCII)
         or keyword.iskeyword(package)
-        or package in _TAKEN
+        or package in _RESERVED
     ):
         raise UsageError(f"{package!r} cannot name the package", "give a name such as torch_mynpu")
     paths = sorted(path for path in _TEMPLATE.rglob("*") if path.is_file())

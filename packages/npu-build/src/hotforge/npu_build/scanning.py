@@ -33,7 +33,7 @@ class Source:
     declared: frozenset[str]
     internal: frozenset[str]
     words: frozenset[str]
-    aloof: bool
+    standalone: bool
     """It steers its headers or the compiler, so nothing may come before it or after it."""
 
     def clashes_with(self, other: "Source") -> bool:
@@ -56,25 +56,25 @@ class Scanner:
 
     def scan(self, path: str) -> Source:
         includes: set[str] = set()
-        torch_headers, macros, seen, aloof = [], set(), {path}, False
-        steering = False
+        torch_headers, macros, seen, standalone = [], set(), {path}, False
+        configures_headers = False
 
         def walk(current: str, is_certain: bool) -> None:
-            nonlocal aloof, steering
+            nonlocal standalone, configures_headers
             for name, rest, conditional in self.read(current).directives:
                 own = current == path
                 if name in ("define", "undef"):
                     macro = re.split(r"\W", rest)[0]
                     macros.update([macro] * own)
-                    steering |= own or macro.startswith(
+                    configures_headers |= own or macro.startswith(
                         ("TORCH_", "AT_", "C10_", "NDEBUG", "_GLIBCXX")
                     )
-                aloof |= own and name == "pragma" and not rest.startswith(("once", "omp", "unroll"))
+                standalone |= own and name == "pragma" and not rest.startswith(("once", "omp", "unroll"))
                 if name != "include" or not (match := re.match(r'[<"]([^>"]+)', rest)):
                     continue
                 includes.add(header := match[1])
                 found = self._resolve(header, current)
-                aloof |= steering and (own or not found)
+                standalone |= configures_headers and (own or not found)
                 if found and found not in seen:
                     seen.add(found)
                     walk(found, is_certain and not conditional)
@@ -93,7 +93,7 @@ class Scanner:
             declared=frozenset(name for name, _ in declarations),
             internal=frozenset(name for name, is_internal in declarations if is_internal),
             words=frozenset(re.findall(r"\w+", code)),
-            aloof=aloof,
+            standalone=standalone,
         )
 
     def _resolve(self, header: str, includer: str) -> str | None:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from hotforge.core.identity import file_identity
 from hotforge.npu_build import installed
 from hotforge.npu_build.project import Project, files_under
 
@@ -27,13 +28,11 @@ class BuildResult(NamedTuple):
 def identity(path: str | Path) -> Identity:
     """With the change time, which no tool can set back."""
     try:
-        return identity_of(os.stat(path))
+        return list(file_identity(path))
     except OSError:
         return None
 
 
-def identity_of(info: os.stat_result) -> list[int]:
-    return [info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns]
 
 
 def identities(paths: Iterable[str | Path]) -> dict[str, Identity]:

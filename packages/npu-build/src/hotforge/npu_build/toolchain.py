@@ -19,7 +19,7 @@ from hotforge.probes.internal_api import Unknown, compilers, numbers
 
 _WARNINGS = ("-Wno-sign-compare", "-Wno-deprecated-declarations", "-Wno-return-type")
 _CLANG_WARNINGS = ("-Wno-macro-redefined", "-Wno-return-std-move")
-_BYTES_A_JOB = 2 << 30
+_BYTES_PER_JOB = 2 << 30
 """The peak for a unity file, or for the precompiled header, with gcc."""
 
 
@@ -54,14 +54,14 @@ def find(torch: Torch) -> Toolchain:
     programs = list(takewhile(lambda word: not word.startswith("-"), words)) or ["c++"]
     path, ninja = host.which(programs[-1]), _ninja()
     include = Path(sysconfig.get_path("include"))
-    lacking = {
+    absent = {
         (f"there is no compiler {programs[-1]!r}", "install g++, or correct CC and CXX"): not path,
         ("there is no ninja", "install hotforge's extra `npu`"): not ninja,
         (f"there is no Python.h in {include}", "install Python's headers"): not (
             include / "Python.h"
         ).exists(),
     }
-    raise_missing(MissingError(*problem) for problem, is_so in lacking.items() if is_so)
+    raise_missing(MissingError(*problem) for problem, is_so in absent.items() if is_so)
     assert path
     assert ninja
     try:
@@ -112,7 +112,7 @@ def jobs() -> int:
     if not switch("COMPILE_PARALLEL", default=True):
         return 1
     granted = probes.probe_all(["cpus", "memory"])
-    limits = [granted["cpus"].value or 1, (granted["memory"].value or 0) // _BYTES_A_JOB]
+    limits = [granted["cpus"].value or 1, (granted["memory"].value or 0) // _BYTES_PER_JOB]
     if cap := os.environ.get("MAX_JOBS", "").strip():
         limits.append(settings.convert(settings.count, cap, "MAX_JOBS"))
     return max(int(min(limits)), 1)

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from hotforge.core import UsageError
+from hotforge.core import CommandError, UsageError, process
 from hotforge.probes import Host, probe, uses_mpi
 from hotforge.probes.builtin import counters, mpi, privileges, pythons, rocm, transports
 from hotforge.probes.result import Unknown
@@ -55,7 +55,7 @@ class SystemCapabilities:
 
     @property
     def ucx_availability(self) -> bool:
-        return _or(False, lambda: transports.problem_over_ucx(Host()) is None)
+        return _or_default(False, lambda: transports.problem_over_ucx(Host()) is None)
 
     @property
     def oshrun_version(self) -> tuple[int, ...] | None:
@@ -103,11 +103,11 @@ class SystemCapabilities:
 
     @property
     def cap_sys_admin(self) -> bool:
-        return bool(getattr(privileges.held(Host()), "sys_admin", False))
+        return bool(getattr(privileges.read_capabilities(Host()), "sys_admin", False))
 
     @property
     def cap_perfmon(self) -> bool:
-        return bool(getattr(privileges.held(Host()), "perfmon", False))
+        return bool(getattr(privileges.read_capabilities(Host()), "perfmon", False))
 
     @property
     def perf_events_usable(self) -> bool:
@@ -174,7 +174,7 @@ class SystemCapabilities:
             return same and pythons.from_abi(python.abi) in built
 
         for path in paths:
-            python = _or(None, pythons.describe, host, path)
+            python = _or_default(None, pythons.describe, host, path)
             if python and fits(python):
                 # A venv's python must keep its own path. A shim may start another one tomorrow.
                 return Path(python.path if Path(path).parent.name == "shims" else path)
@@ -191,7 +191,7 @@ def get_amdgpu_version(rocm_path: Path | None = None) -> tuple[int, ...] | None:
     return (*parts, 0)[:3] if parts else None
 
 
-def _or(fallback: T, ask: Callable[..., T], *args: object) -> T:
+def _or_default(fallback: T, ask: Callable[..., T], *args: object) -> T:
     try:
         return ask(*args)
     except Unknown:
@@ -199,7 +199,7 @@ def _or(fallback: T, ask: Callable[..., T], *args: object) -> T:
 
 
 def _smi(rocm_path: Path | None, command: str) -> str:
-    return _or("", rocm.smi, Host(), os.fspath(rocm_path) if rocm_path else None, command)
+    return _or_default("", rocm.smi, Host(), os.fspath(rocm_path) if rocm_path else None, command)
 
 
 def _path(name: str | None) -> Path | None:
@@ -207,9 +207,7 @@ def _path(name: str | None) -> Path | None:
 
 
 def _output(program: Path, *args: str) -> str | None:
-    """stdout alone, and never cached: these programs report the state of the machine."""
-    from hotforge.core import CommandError, process
-
+    """Return a program's stdout. It is not cached, since it reports the machine's state."""
     try:
         finished = process.run([os.path.abspath(program), *args], timeout=20)
     except CommandError:

@@ -1,10 +1,10 @@
-"""All that a probe may know about a machine."""
+"""The interface through which a probe reads a machine."""
 
 from __future__ import annotations
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from hotforge.probes.machine import Machine
 from hotforge.probes.record import Record
@@ -20,7 +20,7 @@ DEFAULT_TIMEOUT = 20.0
 class Output(Record):
     status: int
     text: str
-    """stdout, then stderr."""
+    """The standard output, followed by the standard error."""
 
     @property
     def ok(self) -> bool:
@@ -28,7 +28,7 @@ class Output(Record):
 
     @property
     def complaint(self) -> str:
-        """The first line that says something."""
+        """The first line that is not blank or a rule, for use in a message."""
         lines = (line.strip() for line in self.text.splitlines() if line.strip(" -=*\t"))
         return next(lines, f"exit status {self.status}")[:200]
 
@@ -46,6 +46,7 @@ class Host:
         environ: Mapping[str, str] | None = None,
     ) -> None:
         self._machine = Machine(root, environ)
+        self._ask: Callable[..., Any] = self._machine.answer
         self._evidence: list[str] = []
         self._version: object = 1
         self._deadline: float | None = None
@@ -53,13 +54,15 @@ class Host:
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Host:
-        """The machine that `probes.record` saved."""
-        from hotforge.probes import recording
+        """Return the machine that `probes.record` saved in `path`."""
+        from hotforge.probes import replay
 
-        return recording.load(path)
+        host = Host(environ={})
+        host._ask = replay.load(path).answer
+        return host
 
     def _answer(self, question: str, subject: Any, **options: Any) -> Any:
-        return getattr(self._machine, question)(subject, **options)
+        return self._ask(question, subject, **options)
 
     def _for_probe(self, version: object, deadline: float, launch: bool) -> Self:
         view = object.__new__(type(self))
@@ -73,14 +76,14 @@ class Host:
         return bool(self._answer("launch", None, asked=self._launch))
 
     def read(self, path: str, keep: str | None = None) -> str | None:
-        """A file's text, or only the matches of the pattern `keep`. None if it is unreadable."""
+        """Return a file's text, or its matches of the pattern `keep`. None if it is unreadable."""
         text: str | None = self._answer("read", path, keep=keep)
         if text is not None:
             self._evidence.append(f"{path}: {' '.join(text[:120].split())}")
         return text
 
     def names(self, folder: str, pattern: str) -> list[str]:
-        """The names in a folder that match the pattern in full, sorted."""
+        """List the names in a folder that match the pattern in full, sorted."""
         return list(self._answer("names", folder, keep=pattern))
 
     def exists(self, path: str) -> bool:
@@ -89,7 +92,7 @@ class Host:
         return found
 
     def may_use(self, path: str) -> bool:
-        """Whether this process may read and write it."""
+        """Return whether this process may read and write the path."""
         return bool(self._answer("may_use", path))
 
     def realpath(self, path: str) -> str:
@@ -99,11 +102,11 @@ class Host:
         return str(self._answer("env", name))
 
     def is_set(self, name: str) -> bool:
-        """For a variable whose value belongs in no recording."""
+        """Return whether a variable is set, without putting its value in a recording."""
         return bool(self._answer("is_set", name))
 
     def which(self, name: str, folder: str | None = None) -> str | None:
-        """A program on PATH, or in that folder."""
+        """Find a program on PATH, or in `folder`."""
         path: str | None = self._answer("which", (name, folder))
         return path
 
@@ -139,12 +142,12 @@ class Host:
         return Output(status, text)
 
     def _fact(self, name: str) -> Any:
-        """What a system call says. `Machine.fact` lists the names."""
+        """Return the result of a system call. `Machine.fact` lists the names."""
         return self._answer("fact", name)
 
 
-def said(host: Host, argv: Sequence[str], **options: Any) -> str:
-    """The output of a program that must succeed for the probe to know anything."""
+def check_output(host: Host, argv: Sequence[str], **options: Any) -> str:
+    """Return a program's output. Raise `Unknown` if the program fails."""
     output = host.run(argv, **options)
     if not output.ok:
         raise Unknown(f"{argv[0]} failed: {output.complaint}", "repair or reinstall it")

@@ -9,6 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 
 from hotforge.core.errors import UsageError, require_linux
+from hotforge.core.identity import file_identity
 from hotforge.probes import syscalls, text, tools
 
 TYPE_CHECKING = False
@@ -32,10 +33,14 @@ class Machine:
     ) -> None:
         require_linux()
         if root is not None and not os.path.isdir(root):
-            raise UsageError(f"the root {root} is no folder", "give one that holds proc and sys")
+            raise UsageError(f"the root {root} is not a folder", "give one that holds proc and sys")
         self.root = "" if root is None else os.path.realpath(root).rstrip("/")
         self.environ = os.environ if environ is None else environ
         self.listings: dict[object, list[str]] = {}
+
+    def answer(self, question: str, subject: Any, **options: Any) -> Any:
+        """Call the method that `question` names."""
+        return getattr(self, question)(subject, **options)
 
     def on_disk(self, path: str) -> str:
         if self.root and re.match(_ROOTED, path) and not path.startswith(self.root + "/"):
@@ -67,7 +72,7 @@ class Machine:
         except (OSError, ValueError):
             return None
         content = data.decode(errors="replace").removeprefix("\ufeff").replace("\r\n", "\n")
-        return text.kept(keep, content)
+        return text.matches(keep, content)
 
     def names(self, folder: str, keep: str) -> list[str]:
         try:
@@ -77,11 +82,11 @@ class Machine:
         return sorted(filter(re.compile(keep).fullmatch, found)) if found else []
 
     def _listing(self, folder: str) -> list[str]:
-        """Several probes search /usr/bin, under more than one name."""
+        """List a folder. Large ones are cached, since several probes search /usr/bin."""
         info = os.stat(folder)
         if info.st_size < _LARGE_FOLDER or time.time() - info.st_ctime < _SETTLED_SECONDS:
             return os.listdir(folder)
-        key = info.st_dev, info.st_ino, info.st_ctime_ns
+        key = file_identity(folder)
         if key not in self.listings:
             self.listings[key] = os.listdir(folder)
         return self.listings[key]

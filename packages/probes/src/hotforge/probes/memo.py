@@ -1,4 +1,4 @@
-"""Text that is kept across processes. Whatever goes wrong here is a miss, never an error."""
+"""A cache of text that is shared between processes. Any error counts as a miss."""
 
 import os
 import zlib
@@ -16,7 +16,7 @@ def _root() -> str:
 
 
 def _locate(key: object) -> tuple[str, bytes]:
-    """The file starts with its whole key, so a short name is enough."""
+    """Return an entry's path and first line. That line holds the key, so names may collide."""
     heading = ascii(key).encode() + b"\n"
     return f"{_root()}/entries/probe/{zlib.crc32(heading):08x}{len(heading):x}", heading
 

@@ -36,7 +36,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         return
     reason = "\n".join(dict.fromkeys(problems))
     strict = config.getoption("--strict-requires") or config.getini("strict_requires")
-    if strict or requirements.strict_by_variable():
+    if strict or requirements.strict_from_environment():
         pytest.fail(reason, pytrace=False)
     # As a marker, which pytest's own hook reads next, the skip is reported at the test's line.
     item.add_marker(pytest.mark.skip(reason=reason))

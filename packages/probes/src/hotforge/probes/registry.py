@@ -1,4 +1,4 @@
-"""Every probe, by name."""
+"""The built-in and plug-in probes, by name."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ BUILT_IN = {
 
 
 def select(names: Iterable[str] | None) -> dict[str, str]:
-    """Each name with its entry point. None selects all."""
+    """Map the names of probes to their entry points. None selects all."""
     wanted = None if names is None else list(names)
     known = dict(BUILT_IN)
     if wanted is None or not known.keys() >= set(wanted):
@@ -65,7 +65,7 @@ def load(target: str) -> Callable[[Host], Result[Any]]:
 
 
 def _entry_points() -> Iterator[tuple[str, str]]:
-    """importlib.metadata takes longer to import than all the probes take to run."""
+    """List plug-ins without importlib.metadata, whose import takes longer than all probes."""
     for folder in sys.path:
         try:
             entries = sorted(e for e in os.listdir(folder or ".") if e.endswith("-info"))

@@ -47,21 +47,21 @@ if TYPE_CHECKING:
 
 
 def unmet(*requirements: str, host: Host | None = None) -> list[str]:
-    """For each requirement that this machine does not meet, the reason and the fix."""
+    """Return a reason and a fix for each requirement that the machine does not meet."""
     parsed = parse(requirements)
     names = [each.probe for each in parsed]
-    return list(judge(parsed, runner.probe_all(names, host=host, launch=True)).values())
+    return list(find_unmet(parsed, runner.probe_all(names, host=host, launch=True)).values())
 
 
 def require_in(session: Session, *requirements: str, strict: bool | None = None) -> None:
     """Skip a nox session whose requirements are not met, or fail it if strict."""
     if problems := "\n".join(unmet(*requirements)):
-        if strict or (strict is None and strict_by_variable()):
+        if strict or (strict is None and strict_from_environment()):
             session.error(problems)
         session.skip(problems)
 
 
-def strict_by_variable() -> bool:
+def strict_from_environment() -> bool:
     return os.environ.get(STRICT_VARIABLE, "").lower() not in ("", "0", "false", "no", "off")
 
 
@@ -78,17 +78,17 @@ def parse(texts: Iterable[str]) -> list[Requirement]:
     return found
 
 
-def judge(
+def find_unmet(
     requirements: Sequence[Requirement], results: Mapping[str, Result[Any]]
 ) -> dict[str, str]:
-    """Each unmet requirement, with what to tell the user."""
+    """Map each unmet requirement to its message."""
     problems = {}
     for each in requirements:
         result = results[each.probe]
         if not _met(each, result):
             fixes = "; ".join(result.fixes)
-            lacks = result.reason if result else f"{result.status}: {result.reason}"
-            problems[each.text] = f"{each.text} is not met ({lacks})" + (
+            reason = result.reason if result else f"{result.status}: {result.reason}"
+            problems[each.text] = f"{each.text} is not met ({reason})" + (
                 fixes and f". Fix: {fixes}"
             )
     return problems
@@ -143,7 +143,7 @@ def _compare(requirement: Requirement, sign: str, value: object) -> bool:
 
 
 def _amount(requirement: Requirement) -> float:
-    """G and GiB are 2**30, and GB is 10**9."""
+    """Parse the requirement's number. G and GiB are 2**30, and GB is 10**9."""
     if not (match := re.fullmatch(_AMOUNT, requirement.wanted)):
         raise UsageError(f"{requirement.text!r} does not compare with a number", _EXAMPLES)
     number, prefix, unit = (each.lower() for each in match.groups(""))

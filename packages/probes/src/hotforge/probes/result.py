@@ -22,7 +22,7 @@ class Status(enum.StrEnum):
 
 
 class Result(Record, Parametrised[T]):
-    """True only if its status is `ok`."""
+    """A probe's answer. It is true only if its status is `ok`."""
 
     status: Status
     value: T | None
@@ -59,7 +59,7 @@ class Unknown(Exception):
 
 
 def plain(value: object) -> object:
-    """A result or a value as JSON's types."""
+    """Convert a result or its value to JSON's types."""
     if hasattr(value, "_asdict"):
         return plain(value._asdict())
     if isinstance(value, dict):

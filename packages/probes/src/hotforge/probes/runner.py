@@ -1,4 +1,4 @@
-"""Runs probes side by side, so that none can harm another."""
+"""Runs probes concurrently, so that a crash or a hang in one does not affect the others."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _SHUTDOWN_SECONDS = 1.5
 def probe(
     name: str, *, host: Host | None = None, launch: bool = True, timeout: float = DEFAULT_TIMEOUT
 ) -> Result[Any]:
-    """One probe's result. With `launch`, it tries the real thing, such as two MPI ranks."""
+    """Run one probe. With `launch`, it may start programs, such as two MPI ranks."""
     return probe_all([name], host=host, launch=launch, timeout=timeout)[name]
 
 
@@ -34,7 +34,7 @@ def probe_all(
     launch: bool = False,
     timeout: float = DEFAULT_TIMEOUT,
 ) -> dict[str, Result[Any]]:
-    """The results of those probes, or of all. Each gets `timeout` seconds."""
+    """Run the named probes, or all of them. Each gets `timeout` seconds."""
     targets = registry.select([names] if isinstance(names, str) else names)
     return _run(targets, host or Host(), launch, timeout)
 
@@ -55,7 +55,7 @@ def _run(
                 name = pending.pop()
             except IndexError:
                 return
-            results[name] = _guarded(targets[name], host, deadline, launch)
+            results[name] = _run_one(targets[name], host, deadline, launch)
 
     def start() -> threading.Thread:
         # A daemon, because a probe that hangs must not keep the program from ending.
@@ -72,13 +72,13 @@ def _run(
     threads += [start() for _ in list(pending)]
     for thread in threads:
         thread.join(max(deadline + _SHUTDOWN_SECONDS - time.monotonic(), 0))
-    late: Result[Any] = Result(
+    timed_out: Result[Any] = Result(
         Status.UNKNOWN, None, "the probe timed out", ("give a longer --timeout",)
     )
-    return {name: results.get(name, late) for name in targets}
+    return {name: results.get(name, timed_out) for name in targets}
 
 
-def _guarded(target: str, host: Host, deadline: float, launch: bool) -> Result[Any]:
+def _run_one(target: str, host: Host, deadline: float, launch: bool) -> Result[Any]:
     view = None
     try:
         function = registry.load(target)

@@ -14,7 +14,7 @@ _CLOSE_ON_EXEC = 8
 
 
 def open_perf_events() -> list[str] | None:
-    """The error names for a software and a hardware event; "" where it opens."""
+    """Open a software and a hardware event. Return the name of each error, or "" for none."""
     number = _PERF_EVENT_OPEN.get(os.uname().machine)
     if number is None or sys.maxsize < 1 << 32:
         return None

@@ -1,10 +1,10 @@
-"""Small readers of what tools print."""
+"""Helpers that parse the output of tools."""
 
 import re
 
 
 def first(pattern: str, text: str | None) -> str | None:
-    """The first group of the first match. ^ and $ match at each line."""
+    """Return the first group of the first match. ^ and $ match at each line."""
     match = re.search(pattern, text, re.MULTILINE) if text else None
     return match[1] if match else None
 
@@ -14,7 +14,7 @@ def version_in(text: str | None) -> str | None:
 
 
 def numbers(version: str | None) -> tuple[int, ...]:
-    """8.3.RC1 gives (8, 3)."""
+    """Return a version's leading numbers: 8.3.RC1 gives (8, 3)."""
     found = []
     for part in (version or "").split("."):
         rest = part.lstrip("0123456789")
@@ -32,8 +32,8 @@ def integer(text: str | None) -> int | None:
         return None
 
 
-def kept(pattern: str | None, text: str) -> str:
-    """Only what matches, one match to a line."""
+def matches(pattern: str | None, text: str) -> str:
+    """Return the matches of `pattern`, one to a line, or all of `text` without a pattern."""
     if pattern is None or not text:
         return text
     return "".join(match[0] + "\n" for match in re.finditer(pattern, text, re.MULTILINE))

@@ -1,4 +1,4 @@
-"""Runs a tool, or finds its output in the cache under all that could have changed it."""
+"""Runs a tool and caches its output, keyed by everything that could change it."""
 
 import functools
 import os
@@ -7,20 +7,21 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 
+from hotforge.core.identity import file_identity
 from hotforge.probes import memo, text
 
 PYTHON = "<python>"
 ASSETS = "<assets>"
-"""Stand in arguments for paths that differ where a recording is replayed."""
+"""Placeholders for paths that differ on the machine where a recording is replayed."""
 
 _FOLDER = os.path.join(os.path.dirname(__file__), "assets")
 _LOADER = ("LD_LIBRARY_PATH", "LD_PRELOAD")
-_STAND_INS = ("ccache", "sccache", "distcc", "icecc")
+_COMPILER_WRAPPERS = ("ccache", "sccache", "distcc", "icecc")
 _SHORT_SCRIPT = 2048
 _CLOCK_TICK_NS = 15_000_000
 _COARSE_TICK_NS = 2_000_000_000
 
-Identity = tuple[int, int, int, int, int] | None
+Identity = tuple[int, ...] | None
 
 
 def run(
@@ -34,20 +35,20 @@ def run(
     version: object,
     timeout: float,
 ) -> tuple[int | None, str]:
-    """The exit status, or None after a timeout, and the output."""
+    """Return the exit status, which is None after a timeout, and the output."""
     args = [sys.executable if arg == PYTHON else arg.replace(ASSETS, _FOLDER) for arg in argv]
     # A version manager's shim picks its program by rules that no key here could follow.
     if version is None or os.path.basename(os.path.dirname(args[0])) == "shims":
         return _start(args, environ, env, keep, timeout)
-    behind = _behind(args[0], environ)
-    paths = [args[0], *(arg for arg in args if arg.startswith(_FOLDER)), *behind, *depends]
+    wrapped = _wrapped_programs(args[0], environ)
+    paths = [args[0], *(arg for arg in args if arg.startswith(_FOLDER)), *wrapped, *depends]
     paths += ["/etc/ld.so.cache", *filter(None, environ.get(_LOADER[0], "").split(":"))]
     identities = [*map(_identity, paths)]
-    read = _select(environ, [*_LOADER, *variables, *(["PATH"] if behind else [])])
-    key = (version, args, keep, dict(env), read, paths, identities, os.geteuid(), _boot())
+    read = _select(environ, [*_LOADER, *variables, *(["PATH"] if wrapped else [])])
+    key = (version, args, keep, dict(env), read, paths, identities, os.geteuid(), _boot_id())
     if (output := memo.get(key)) is not None:
         return 0, output
-    settled = _settle(identities)
+    settled = _wait_for_clock_tick(identities)
     status, output = _start(args, environ, env, keep, timeout)
     if status == 0 and settled and identities == [*map(_identity, paths)]:
         memo.put(key, output)
@@ -73,7 +74,7 @@ def _start(
     if finished.timed_out:
         return None, ""
     output = "\n".join(filter(None, (finished.stdout, finished.stderr))).replace("\r\n", "\n")
-    return finished.status, text.kept(keep, output) if finished.ok else output[:4000]
+    return finished.status, text.matches(keep, output) if finished.ok else output[:4000]
 
 
 def _select(environ: Mapping[str, str], names: Sequence[str]) -> dict[str, str]:
@@ -85,16 +86,16 @@ def _select(environ: Mapping[str, str], names: Sequence[str]) -> dict[str, str]:
 
 def _identity(path: str) -> Identity:
     try:
-        info = os.stat(path)
+        identity = file_identity(path)
     except (OSError, ValueError):
         return None
     if path.startswith(("/proc/", "/sys/")):  # Their times are those of the look-up.
-        return 0, 0, 0, 0, 0
-    return info.st_dev, info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns
+        return (0,)
+    return identity
 
 
-def _behind(program: str, environ: Mapping[str, str]) -> list[str]:
-    """The programs that a wrapper may hand over to."""
+def _wrapped_programs(program: str, environ: Mapping[str, str]) -> list[str]:
+    """List the programs that a wrapper script or a compiler cache may run."""
     try:
         with open(program, "rb", buffering=0) as stream:
             start = stream.read(_SHORT_SCRIPT)
@@ -102,7 +103,7 @@ def _behind(program: str, environ: Mapping[str, str]) -> list[str]:
     except OSError:
         return []
     words = []
-    if os.path.basename(target) in _STAND_INS:
+    if os.path.basename(target) in _COMPILER_WRAPPERS:
         words = [os.path.basename(program)]
     elif start.startswith(b"#!"):
         script = start if len(start) < _SHORT_SCRIPT else start.partition(b"\n")[0]
@@ -116,7 +117,7 @@ def _is_program(path: str) -> bool:
     return os.access(path, os.X_OK) and os.path.isfile(path)
 
 
-def _settle(identities: Sequence[Identity]) -> bool:
+def _wait_for_clock_tick(identities: Sequence[Identity]) -> bool:
     """Make sure that a further change to these files would show in their times."""
     newest = max((identity[-1] for identity in identities if identity), default=0)
     age = time.time_ns() - newest
@@ -128,7 +129,7 @@ def _settle(identities: Sequence[Identity]) -> bool:
 
 
 @functools.cache
-def _boot() -> bytes:
+def _boot_id() -> bytes:
     try:
         with open("/proc/sys/kernel/random/boot_id", "rb", buffering=0) as stream:
             return stream.read()

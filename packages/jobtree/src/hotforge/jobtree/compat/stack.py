@@ -59,9 +59,9 @@ class Stack:
 
     def startJobTree(self, options: Any) -> int:
         """Create the store or resume it. Returns the number of failed jobs."""
-        if lacking := [name for name in _OPTIONS if not hasattr(options, name)]:
+        if absent := [name for name in _OPTIONS if not hasattr(options, name)]:
             raise MisuseError(
-                f"the options did not come through addJobTreeOptions: they lack {lacking[0]}",
+                f"the options did not come through addJobTreeOptions: they lack {absent[0]}",
                 "call Stack.addJobTreeOptions(parser) before parsing, or Stack.getDefaultOptions()",
             )
         engine = _engine(options)

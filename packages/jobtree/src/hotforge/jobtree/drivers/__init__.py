@@ -1,4 +1,4 @@
-"""Each engine's way to get jobs run."""
+"""The drivers, which run jobs for each engine."""
 
 from hotforge.jobtree.drivers.base import Driver
 from hotforge.jobtree.engines import Engine, Local, Pool, Slurm

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple, Protocol
 
 from hotforge.jobtree.protocol import Needs, Note, Order, Outcome, size
-from hotforge.jobtree.waiting import Queue
+from hotforge.jobtree.ready_queue import Queue
 
 
 class Returned(NamedTuple):
-    """The job did not start, and may be queued again without blame."""
+    """A job that did not start. It is queued again, and this does not count as an attempt."""
 
     job: int
     attempt: int
@@ -23,15 +23,15 @@ class Driver(Protocol):
     """How long outcomes may gather for one commit, while there is other work to hand out."""
     sends_notes: bool
 
-    def refusal(self, needs: Needs) -> str | None:
-        """Why no machine can ever run such a job."""
+    def rejection(self, needs: Needs) -> str | None:
+        """Return why no machine can ever run such a job, or None if one can."""
 
-    def most_memory(self, needs: Needs) -> float: ...
+    def max_memory(self, needs: Needs) -> float: ...
 
     def running(self) -> Collection[int]: ...
 
     def start(self, queue: Queue) -> None:
-        """Start all that there is room for."""
+        """Start as many queued jobs as there is room for."""
 
     def wait(self, timeout: float) -> list[Event]: ...
 
@@ -49,13 +49,13 @@ class Capacity(NamedTuple):
     def holds(self, needs: Needs) -> bool:
         return needs.cpus <= self.cpus + 1e-9 and (needs.memory or 0) <= self.memory
 
-    def less(self, orders: Iterable[Order]) -> "Capacity":
+    def minus(self, orders: Iterable[Order]) -> "Capacity":
         cpus, memory = self
         for order in orders:
             cpus, memory = cpus - order.needs.cpus, memory - (order.needs.memory or 0)
         return Capacity(cpus, memory)
 
-    def refusal(self, needs: Needs, whose: str) -> str | None:
+    def rejection(self, needs: Needs, whose: str) -> str | None:
         if self.holds(needs):
             return None
         wanted = f"{needs.cpus:g} CPUs" + (f" and {size(needs.memory)}" if needs.memory else "")

@@ -12,13 +12,13 @@ from hotforge.jobtree import worker
 from hotforge.jobtree.drivers.base import Capacity, Event
 from hotforge.jobtree.engines import Local
 from hotforge.jobtree.protocol import Channel, Needs, Note, Order, Outcome, Problem, Setup
-from hotforge.jobtree.waiting import Queue
+from hotforge.jobtree.ready_queue import Queue
 
 _pipes: set[Channel] = set()
 
 
 def _forget_pipes() -> None:
-    """Workers learn of the leader's death by their pipe, so no forked process may hold it."""
+    """Close the pipes in a forked process, since workers detect the leader's death by them."""
     while _pipes:
         _pipes.pop().close()
 
@@ -27,7 +27,7 @@ os.register_at_fork(after_in_child=_forget_pipes)
 
 
 class _Worker:
-    """Started anew and not forked, since the leader may have threads and is often large."""
+    """A worker process. It is not forked, since the leader may be large and have threads."""
 
     def __init__(self, setup: Setup, lock: int) -> None:
         self.channel, theirs = Channel.pair()
@@ -47,7 +47,7 @@ class _Worker:
         with suppress(BrokenPipeError):  # Its end of file follows, and is dealt with there.
             self.channel.send(item)
 
-    def dismiss(self) -> None:
+    def disconnect(self) -> None:
         _pipes.discard(self.channel)
         self.channel.close()
 
@@ -68,10 +68,10 @@ class LocalDriver:
         self.orders: dict[_Worker, Order] = {}
         self.poll = select.poll()
 
-    def refusal(self, needs: Needs) -> str | None:
-        return self.capacity.refusal(needs, "this machine's share")
+    def rejection(self, needs: Needs) -> str | None:
+        return self.capacity.rejection(needs, "this machine's share")
 
-    def most_memory(self, needs: Needs) -> float:
+    def max_memory(self, needs: Needs) -> float:
         return self.capacity.memory
 
     def running(self) -> Collection[int]:
@@ -79,7 +79,7 @@ class LocalDriver:
 
     def start(self, queue: Queue) -> None:
         while queue and len(self.orders) < self.limit:
-            if not (order := queue.take(self.capacity.less(self.orders.values()).holds)):
+            if not (order := queue.take(self.capacity.minus(self.orders.values()).holds)):
                 return
             idle = next((each for each in self.workers.values() if each not in self.orders), None)
             if not idle:
@@ -97,7 +97,7 @@ class LocalDriver:
             order = None if isinstance(item, Note) else self.orders.pop(sender, None)
             if item is None:
                 self.poll.unregister(fd)
-                self.workers.pop(fd).dismiss()
+                self.workers.pop(fd).disconnect()
                 problem = Problem("lost", f"its worker ended with status {sender.process.wait()}")
                 item = order and Outcome(order.job, order.attempt, problem=problem)
             if item:
@@ -109,6 +109,6 @@ class LocalDriver:
 
     def close(self) -> None:
         for each in self.workers.values():
-            each.dismiss()
+            each.disconnect()
         for each in self.workers.values():
             each.process.wait()

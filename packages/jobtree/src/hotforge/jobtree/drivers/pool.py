@@ -6,19 +6,18 @@ from concurrent.futures import Future
 from typing import Any
 
 from hotforge import probes
+from hotforge.core import process
 from hotforge.core.errors import HotforgeError
 from hotforge.jobtree import worker
 from hotforge.jobtree.batches import Batch
 from hotforge.jobtree.drivers.base import Capacity
-from hotforge.jobtree.drivers.remote import Backoff, Flight, RemoteDriver
+from hotforge.jobtree.drivers.remote import Backoff, RemoteDriver, SubmittedBatch
 from hotforge.jobtree.engines import Pool
 from hotforge.jobtree.protocol import Needs, Order, Problem, Setup
 
 
 def run_batch(path: str) -> str:
-    """Runs in the executor, in a process of its own: forking a threaded worker is not safe."""
-    from hotforge.core import process
-
+    """Run a batch in a new process, since forking an executor's threaded worker is unsafe."""
     finished = process.run(worker.command("batch", path))
     return f"status {finished.status} {finished.stderr[-2000:]}".strip()
 
@@ -33,15 +32,15 @@ class PoolDriver(RemoteDriver):
         self.capacity = Capacity(engine.cpus or _size(self.executor), engine.memory or math.inf)
         self.futures: dict[str, Future[str]] = {}
 
-    def refusal(self, needs: Needs) -> str | None:
-        return self.capacity.refusal(needs, "the executor")
+    def rejection(self, needs: Needs) -> str | None:
+        return self.capacity.rejection(needs, "the executor")
 
-    def most_memory(self, needs: Needs) -> float:
+    def max_memory(self, needs: Needs) -> float:
         return self.capacity.memory
 
     def has_room(self, needs: Needs) -> bool:
-        firsts = (next(iter(f.orders.values())) for f in self.flights.values() if f.orders)
-        return self.capacity.less(firsts).holds(needs)
+        firsts = (next(iter(f.orders.values())) for f in self.submitted.values() if f.orders)
+        return self.capacity.minus(firsts).holds(needs)
 
     def submit(self, batch: Batch, orders: Sequence[Order]) -> Problem | None:
         try:
@@ -51,29 +50,29 @@ class PoolDriver(RemoteDriver):
             raise HotforgeError(f"the executor takes no more work: {error}", fix) from error
         return None
 
-    def ended(self, flights: Sequence[Flight]) -> dict[str, Problem]:
+    def ended(self, submitted: Sequence[SubmittedBatch]) -> dict[str, Problem]:
         found = {}
-        for batch in (flight.batch for flight in flights):
+        for batch in (submission.batch for submission in submitted):
             future = self.futures.get(batch.token)
             if (future and not future.done() and not batch.is_cancelled()) or batch.is_held():
                 continue
-            said = "its process is gone"
+            reason = "its process is gone"
             if future and future.done():
-                said = (
+                reason = (
                     "cancelled"
                     if future.cancelled()
                     else str(future.exception() or future.result())
                 )
             hint = "" if "claimed" in batch.names() else f" (do its workers see {batch.path}?)"
-            found[batch.token] = Problem("lost", f"the executor gave no result: {said}{hint}")
+            found[batch.token] = Problem("lost", f"the executor gave no result: {reason}{hint}")
         return found
 
-    def cancel(self, flights: Sequence[Flight]) -> None:
+    def cancel(self, submitted: Sequence[SubmittedBatch]) -> None:
         for future in self.futures.values():
             future.cancel()
 
     def committed(self) -> None:
-        for batch in self.landed:
+        for batch in self.collected:
             self.futures.pop(batch.token, None)
         super().committed()
 

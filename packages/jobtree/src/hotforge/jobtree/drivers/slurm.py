@@ -13,12 +13,20 @@ from hotforge.core import MissingError, UsageError, process
 from hotforge.jobtree import worker
 from hotforge.jobtree.batches import Batch
 from hotforge.jobtree.drivers.base import Capacity
-from hotforge.jobtree.drivers.remote import Backoff, Flight, RemoteDriver
+from hotforge.jobtree.drivers.remote import Backoff, RemoteDriver, SubmittedBatch
 from hotforge.jobtree.engines import Slurm
 from hotforge.jobtree.protocol import Needs, Order, Problem, Setup
 
-_OVER = {"COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "PREEMPTED"}
-_OVER |= {"BOOT_FAIL", "DEADLINE"}
+_FINISHED = {
+    "COMPLETED",
+    "FAILED",
+    "CANCELLED",
+    "TIMEOUT",
+    "OUT_OF_MEMORY",
+    "NODE_FAIL",
+    "PREEMPTED",
+}
+_FINISHED |= {"BOOT_FAIL", "DEADLINE"}
 _NEVER_STARTS = (
     r"Partition(Config|NodeLimit|TimeLimit)|BadConstraints|Invalid(Account|QOS)|\w+PerJobLimit"
 )
@@ -33,11 +41,11 @@ class SlurmDriver(RemoteDriver):
     name = "slurm"
 
     def __init__(self, engine: Slurm, setup: Setup) -> None:
-        lacking = [name for name in ("squeue", "scancel", "sinfo") if not shutil.which(name)]
+        absent = [name for name in ("squeue", "scancel", "sinfo") if not shutil.which(name)]
         if not (found := probes.probe("slurm", launch=False)):
             raise MissingError(found.reason, "; ".join(found.fixes))
-        if lacking:
-            raise MissingError(f"{', '.join(lacking)} is not on PATH", "install Slurm's client")
+        if absent:
+            raise MissingError(f"{', '.join(absent)} is not on PATH", "install Slurm's client")
         super().__init__(setup, engine.batch_seconds, Backoff(1, 30))
         self.engine = engine
         self.ids: dict[str, str] = {}
@@ -53,20 +61,20 @@ class SlurmDriver(RemoteDriver):
             raise UsageError(f"Slurm has no nodes{where}", "choose a partition that sinfo lists")
         return nodes
 
-    def refusal(self, needs: Needs) -> str | None:
+    def rejection(self, needs: Needs) -> str | None:
         limits = [limit for node, limit in self.nodes if node.holds(needs)]
         if not limits:
             largest = max(node for node, _ in self.nodes)
-            return largest.refusal(needs, "Slurm's largest node")
+            return largest.rejection(needs, "Slurm's largest node")
         if (needs.time or 0) > max(limits):
             return f"it asks for {needs.time:g} s, and Slurm allows {max(limits):g} s"
         return None
 
-    def most_memory(self, needs: Needs) -> float:
+    def max_memory(self, needs: Needs) -> float:
         return max((node.memory for node, _ in self.nodes if node.cpus >= needs.cpus), default=0)
 
     def has_room(self, needs: Needs) -> bool:
-        return len(self.flights) < self.engine.max_jobs
+        return len(self.submitted) < self.engine.max_jobs
 
     def submit(self, batch: Batch, orders: Sequence[Order]) -> Problem | None:
         needs, log = orders[0].needs, f"{batch.path}/log"
@@ -74,7 +82,7 @@ class SlurmDriver(RemoteDriver):
         argv += [f"--partition={self.engine.partition}"] if self.engine.partition else []
         argv += [*self.engine.options, f"--cpus-per-task={math.ceil(needs.cpus)}"]
         if needs.memory:
-            memory = min(needs.memory + _SUPERVISOR_BYTES, self.most_memory(needs))
+            memory = min(needs.memory + _SUPERVISOR_BYTES, self.max_memory(needs))
             argv.append(f"--mem={math.ceil(memory / 2**20)}M")
         if all(order.needs.time for order in orders):
             longest = max(order.needs.time or 0 for order in orders)
@@ -99,24 +107,28 @@ class SlurmDriver(RemoteDriver):
             return None
         return parse_queue(finished.stdout)
 
-    def ended(self, flights: Sequence[Flight]) -> dict[str, Problem]:
+    def ended(self, submitted: Sequence[SubmittedBatch]) -> dict[str, Problem]:
         queue, found = self._queue(), {}
-        for flight in flights if queue is not None else ():
-            token = flight.batch.token
+        for submission in submitted if queue is not None else ():
+            token = submission.batch.token
             number, state, reason = (queue or {}).get(token, ("", "no longer listed", ""))
-            if state == "PENDING" and re.fullmatch(_NEVER_STARTS, reason) and flight.batch.revoke():
+            if (
+                state == "PENDING"
+                and re.fullmatch(_NEVER_STARTS, reason)
+                and submission.batch.revoke()
+            ):
                 process.run(["scancel", number], timeout=_TIMEOUT)
                 found[token] = Problem("unmeetable", f"Slurm would never start it: {reason}")
-            elif not number or state in _OVER:
+            elif not number or state in _FINISHED:
                 found[token] = explain(
-                    number or self.ids.get(token, token), state, flight.batch.log_tail()
+                    number or self.ids.get(token, token), state, submission.batch.log_tail()
                 )
         return found
 
-    def cancel(self, flights: Sequence[Flight]) -> None:
+    def cancel(self, submitted: Sequence[SubmittedBatch]) -> None:
         queue = self._queue() or {}
-        listed = [queue.get(flight.batch.token) for flight in flights]
-        if numbers := [each[0] for each in listed if each and each[1] not in _OVER]:
+        listed = [queue.get(submission.batch.token) for submission in submitted]
+        if numbers := [each[0] for each in listed if each and each[1] not in _FINISHED]:
             process.run(["scancel", *numbers], timeout=_TIMEOUT)
 
 
@@ -129,7 +141,7 @@ def explain(number: str, state: str, log: str) -> Problem:
 
 
 def parse_queue(text: str) -> dict[str, tuple[str, str, str]]:
-    """Each job's name, with its number, its state and its reason, which may be any text."""
+    """Map each job's name to its number, its state and its reason, which may be any text."""
     rows = (line.strip().split("|", 3) for line in text.splitlines())
     return {row[2]: (row[0], row[1], row[3]) for row in rows if len(row) == 4}
 

@@ -9,7 +9,7 @@ from hotforge.probes.record import Record
 from hotforge.probes.result import Result, degraded, denied, missing, ok
 from hotforge.probes.text import first, numbers
 
-_USUAL = "/usr/local/Ascend"
+_DEFAULT_HOME = "/usr/local/Ascend"
 _MANAGER = "/dev/davinci_manager"
 _PARTS = ("", "toolkit/", "compiler/", "runtime/", "opp/", "share/info/runtime/")
 
@@ -27,7 +27,9 @@ def ascend(host: Host) -> Result[Ascend]:
     smi = host.which("npu-smi")
     if not path and not smi:
         fix = "install CANN, and source its set_env.sh"
-        return missing(f"there is no CANN in ASCEND_HOME_PATH or {_USUAL}, and no npu-smi", fix)
+        return missing(
+            f"there is no CANN in ASCEND_HOME_PATH or {_DEFAULT_HOME}, and no npu-smi", fix
+        )
     value = Ascend(_release(host, path) if path else None, path, None, ())
     name = f"CANN {value.version or 'of unknown version'}" if path else "no CANN"
     fix = "install the Ascend driver; for a container, pass /dev/davinci* and npu-smi"
@@ -51,13 +53,13 @@ def ascend(host: Host) -> Result[Ascend]:
 
 
 def devices(table: str) -> tuple[str, ...]:
-    """Rows with a number, a name and a health. The chip's row below has a bus id there."""
+    """List the devices in npu-smi's table: the rows with a number, a name and a health."""
     return tuple(re.findall(r"^\| *\d+ +(\S+) *\| *[A-Za-z]+ *\|", table, re.MULTILINE))
 
 
 def _homes(host: Host) -> Iterator[str]:
     yield from filter(None, map(host.env, ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME")))
-    for base in (_USUAL, f"{host.env('HOME')}/Ascend"):
+    for base in (_DEFAULT_HOME, f"{host.env('HOME')}/Ascend"):
         yield f"{base}/cann"
         for name in sorted(host.names(base, r"cann-\d.*"), key=lambda n: numbers(n[5:]))[::-1]:
             yield f"{base}/{name}"
@@ -65,7 +67,7 @@ def _homes(host: Host) -> Iterator[str]:
 
 
 def _release(host: Host, path: str) -> str | None:
-    """`Version=` numbers a component, and is the release only where nothing else is."""
+    """Return CANN's release. `Version=` is the last resort, since it numbers a component."""
     texts = "".join(
         host.read(f"{path}/{part}version.info", r"^(Version|version_dir)=.*") or ""
         for part in _PARTS

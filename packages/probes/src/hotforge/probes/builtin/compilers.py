@@ -3,7 +3,7 @@
 import os
 import re
 
-from hotforge.probes.host import Host, said, search_path
+from hotforge.probes.host import Host, check_output, search_path
 from hotforge.probes.record import Record
 from hotforge.probes.result import Result, Unknown, degraded, missing, ok
 from hotforge.probes.text import first, numbers
@@ -27,45 +27,87 @@ class Compiler(Record):
 
 
 def gcc(host: Host) -> Result[Compiler]:
-    return _of_family(host, "gcc")
+    return select(host, "gcc")
 
 
 def clang(host: Host) -> Result[Compiler]:
-    return _of_family(host, "clang")
+    return select(host, "clang")
 
 
-def newest(host: Host, name: str) -> str | None:
-    """The program of that name, else the one with the highest suffix, such as clang-19."""
-    if path := host.which(name):
-        return path
-    names = [each for folder in search_path(host) for each in host.names(folder, rf"{name}-\d+")]
-    return host.which(max(names, key=lambda each: int(each[len(name) + 1 :]))) if names else None
+def select(host: Host, family: str) -> Result[Compiler]:
+    """Return the compiler of a family that builds use, and that `doctor` therefore reports.
 
-
-def _of_family(host: Host, family: str) -> Result[Compiler]:
+    For gcc that is the system's own, whose C++ library other programs here are linked to. For
+    clang it is the newest one on PATH that has a profile runtime and an llvm-profdata.
+    """
     fix = f"install it (Debian: apt install {_PACKAGES[family]})"
-    if not (path := newest(host, family)):
+    if not (path := find_program(host, family)):
         return missing(f"{family} is not on PATH", fix)
     result = examine(host, path)
     if result.value and result.value.family != family:
-        return missing(f"{path} is really {result.value.family}", fix)
+        result = missing(f"{path} is really {result.value.family}", fix)
+    if family == "clang":
+        major = numbers(result.value.version)[0] if result and result.value else 0
+        return _newer_clang(host, major) or result
     return result
 
 
-def examine(host: Host, path: str) -> Result[Compiler]:
+def _newer_clang(host: Host, major: int) -> Result[Compiler] | None:
+    """Return the newest usable clang-N whose N is above `major`."""
+    try:
+        names = _versioned_names(host, "clang")
+    except Unknown:  # An earlier release's recording does not list these folders.
+        return None
+    for version, name in names:
+        if version > major and (path := host.which(name)):
+            try:
+                if result := examine(host, path):
+                    return result
+            except Unknown:
+                continue
+    return None
+
+
+def find_program(host: Host, name: str) -> str | None:
+    """Find the program of that name, or else the one with the highest suffix, such as clang-19."""
+    if path := host.which(name):
+        return path
+    names = _versioned_names(host, name)
+    return host.which(names[0][1]) if names else None
+
+
+newest = find_program  # The name that pgo-tools uses.
+
+
+def _versioned_names(host: Host, name: str) -> list[tuple[int, str]]:
+    """List the programs on PATH such as clang-19, each with its version, newest first."""
+    names = {each for folder in search_path(host) for each in host.names(folder, rf"{name}-\d+")}
+    return sorted(((int(each[len(name) + 1 :]), each) for each in names), reverse=True)
+
+
+def _identify(host: Host, path: str) -> tuple[str, str]:
+    """Return a compiler's family and version, from its predefined macros."""
     keep = r"^#define __(clang_|GNUC)\w* \d+$"
-    text = said(host, [path, "-dM", "-E", "-x", "c", os.devnull], keep=keep, variables=_VARIABLES)
+    text = check_output(
+        host, [path, "-dM", "-E", "-x", "c", os.devnull], keep=keep, variables=_VARIABLES
+    )
     macros = dict(re.findall(r"^#define (\w+) (\d+)$", text, re.MULTILINE))
     family = next((name for name, parts in _MACROS.items() if parts[0] in macros), None)
     if family is None:
         raise Unknown(f"{path} is neither gcc nor clang", "use gcc or clang")
-    version = ".".join(macros.get(part, "0") for part in _MACROS[family])
+    return family, ".".join(macros.get(part, "0") for part in _MACROS[family])
+
+
+def examine(host: Host, path: str) -> Result[Compiler]:
+    """Describe the compiler at `path`. It is degraded if it cannot make profile-guided builds."""
+    family, version = _identify(host, path)
     major, name = numbers(version)[0], f"{family} {version}"
     runtime = _runtime(host, path, family)
     profdata, others = None, ""
     if family == "clang":
         profdata, others = find_profdata(host, major, os.path.dirname(host.realpath(path)))
-    value = Compiler(version, family, path, _cxx_beside(host, path), runtime, profdata)
+    cxx, other_cxx = _find_cxx(host, path, family, version)
+    value = Compiler(version, family, path, cxx, runtime, profdata)
     problems = {}
     if family == "clang" and not profdata:
         problems[f"needs llvm-profdata of version {major}{others}"] = (
@@ -76,17 +118,20 @@ def examine(host: Host, path: str) -> Result[Compiler]:
         problems["has no profile runtime"] = f"install the runtime (Debian: apt install {package})"
     if problems:
         return degraded(value, f"{name} {', and '.join(problems)}", *problems.values())
-    return ok(value, name + ("" if value.cxx else ", without C++"))
+    return ok(value, name + ("" if value.cxx else f", without C++{other_cxx}"))
 
 
 def _runtime(host: Host, path: str, family: str) -> str | None:
     if family == "gcc":
         folder = first(
-            r"^install: (.+)", said(host, [path, "-print-search-dirs"], variables=_VARIABLES)
+            r"^install: (.+)",
+            check_output(host, [path, "-print-search-dirs"], variables=_VARIABLES),
         )
         places = [f"{(folder or '').rstrip('/')}/libgcov.a"]
     else:
-        lib = said(host, [path, "-print-resource-dir"], variables=_VARIABLES).strip() + "/lib"
+        lib = (
+            check_output(host, [path, "-print-resource-dir"], variables=_VARIABLES).strip() + "/lib"
+        )
         machine = host._fact("machine").replace("ppc", "powerpc")
         places = [f"{lib}/linux/libclang_rt.profile-{machine}.a"]
         places += [
@@ -96,7 +141,7 @@ def _runtime(host: Host, path: str, family: str) -> str | None:
 
 
 def find_profdata(host: Host, major: int, beside: str) -> tuple[str | None, str]:
-    """The llvm-profdata of that version, or what was found in its place."""
+    """Return the llvm-profdata of that version, and a note on any other that was found."""
     chosen, others = host.env("LLVM_PROFDATA"), ""
     names = (
         [chosen]
@@ -111,8 +156,26 @@ def find_profdata(host: Host, major: int, beside: str) -> tuple[str | None, str]
     return None, others
 
 
-def _cxx_beside(host: Host, cc: str) -> str | None:
+def _find_cxx(host: Host, cc: str, family: str, version: str) -> tuple[str | None, str]:
+    """Return the C++ compiler of the same version as `cc`, and a note on any other that was found.
+
+    Compilers of different versions cannot share profiles or link-time optimisation.
+    """
     folder, name = os.path.split(cc)
     names = {"clang": "clang++", "gcc": "g++", "cc": "c++"}
     cxx = re.sub("|".join(names), lambda match: names[match[0]], name)
-    return (host.which(f"{folder}/{cxx}") or host.which(cxx)) if cxx != name else None
+    if cxx == name:
+        return None, ""
+    note = ""
+    for candidate in (f"{folder}/{cxx}", cxx, f"{names[family]}-{numbers(version)[0]}"):
+        path = None
+        try:
+            if not (path := host.which(candidate)):
+                continue
+            found = _identify(host, path)
+        except Unknown:  # An earlier release's recording has no answer. A build will tell.
+            return path, note
+        if found == (family, version):
+            return path, ""
+        note = note or f" ({path} is {' '.join(found)})"
+    return None, note

@@ -3,7 +3,7 @@
 import re
 
 from hotforge.probes.builtin import privileges
-from hotforge.probes.host import Host, said
+from hotforge.probes.host import Host, check_output
 from hotforge.probes.record import Record
 from hotforge.probes.result import Result, Status, Unknown, degraded, denied, missing, ok
 from hotforge.probes.text import integer, version_in
@@ -30,8 +30,10 @@ def perf(host: Host) -> Result[Perf]:
     level, errors = paranoid(host), host._fact("perf")
     if errors is None:
         raise Unknown("perf_event_open is not known on this architecture", "try `perf stat true`")
-    powers = privileges.held(host)
-    too_paranoid = (level or 0) > 2 and not (powers and (powers.sys_admin or powers.perfmon))
+    held = privileges.read_capabilities(host)
+    too_paranoid = (level or 0) > 2 and not (
+        held and (held.sys_admin or held.perfmon)
+    )
     # Under another root the call is answered by this kernel, which has its own settings.
     software, hardware = ("EACCES",) * 2 if too_paranoid and host._fact("rooted") else errors
     value = Perf(not software, not hardware, level)
@@ -65,7 +67,7 @@ def papi(host: Host) -> Result[Papi]:
             "PAPI's tools are not on PATH", "install them (Debian: apt install papi-tools)"
         )
     events = perf(host)
-    text = said(
+    text = check_output(
         host,
         [tool],
         keep=r"^(PAPI [Vv]ersion|Active components|Name:).*",

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from hotforge.probes.builtin import mpi_library
-from hotforge.probes.builtin.mpi_library import ASK, LAUNCHERS, Maker
+from hotforge.probes.builtin.mpi_library import LAUNCHERS, QUERY_COMMAND, Implementation
 from hotforge.probes.host import Host, Output
 from hotforge.probes.record import Record
 from hotforge.probes.result import Result, Unknown, degraded, denied, missing, ok
@@ -30,7 +30,7 @@ ONE_MACHINE: Mapping[str, str | None] = {
 
 class Mpi(Record):
     vendor: str
-    """The library's: openmpi, mpich, mvapich, intel or cray. Without a library, the launcher's."""
+    """openmpi, mpich, mvapich, intel or cray: the library's vendor, or else the launcher's."""
     version: str
     family: str
     library: str | None
@@ -55,68 +55,68 @@ def mpi(host: Host) -> Result[Mpi]:
     if not result or not result.value or not host.launch:
         return result
     output = launch(host, result.value, "default", {})
-    sizes = worlds(output)
+    sizes = world_sizes(output)
     value = result.value._replace(world=min(sizes, default=None))
     if sizes == [2, 2] and output.ok:
         return ok(value, f"{value.vendor} {value.version}: two ranks see a world of 2")
     if sizes and output.ok:
         reason = f"two ranks see a world of {value.world}: the launcher is another MPI's"
-        return degraded(value, reason, _same_mpi(value))
+        return degraded(value, reason, _launcher_fix(value))
     fix = f"run `{value.launcher} -n 2` on an MPI program to see the whole message"
     return degraded(value, f"two ranks did not start: {output.complaint}", fix)
 
 
 def installed(host: Host) -> Result[Mpi]:
-    """All that can be told without a launch."""
+    """Describe the installed MPI without launching it."""
     program = launcher(host)
-    starter = mpi_library.maker(host.run([program, "--version"]).text) if program else None
-    library = mpi_library.find(host, starter)
+    of_launcher = mpi_library.identify(host.run([program, "--version"]).text) if program else None
+    library = mpi_library.find(host, of_launcher)
     if not program and not library:
         fix = "install one (Debian: apt install openmpi-bin libopenmpi-dev), or load its module"
         return missing("there is no mpiexec and no MPI library", fix)
-    said = host.run([*ASK, library, "version"], depends=[library]) if library else None
-    own = mpi_library.maker(said.text) if said and said.ok else None
-    if not (maker := own or starter):
+    reply = host.run([*QUERY_COMMAND, library, "version"], depends=[library]) if library else None
+    of_library = mpi_library.identify(reply.text) if reply and reply.ok else None
+    if not (implementation := of_library or of_launcher):
         raise Unknown(f"cannot tell whose MPI {library or program} is", "check that it runs")
     value = Mpi(
-        vendor=maker.vendor,
-        version=maker.version,
-        family=maker.family,
+        vendor=implementation.vendor,
+        version=implementation.version,
+        family=implementation.family,
         library=library,
         launcher=program,
-        launcher_vendor=starter.vendor if starter else None,
-        launcher_version=starter.version if starter else None,
+        launcher_vendor=of_launcher.vendor if of_launcher else None,
+        launcher_version=of_launcher.version if of_launcher else None,
         compiler=host.which(host.env("MPICC") or "mpicc"),
-        ucx=bool(said and "ch4:ucx" in said.text),
+        ucx=bool(reply and "ch4:ucx" in reply.text),
     )
     if not program:
         fix = "put its mpiexec on PATH, or set MPIEXEC"
-        return degraded(value, f"{maker} has no launcher on PATH", fix)
-    if not own:
-        last = said.text.strip().rpartition("\n")[2] if said else ""
-        why = f"does not load: {last}" if said else "is not found"
+        return degraded(value, f"{implementation} has no launcher on PATH", fix)
+    if not of_library:
+        last = reply.text.strip().rpartition("\n")[2] if reply else ""
+        why = f"does not load: {last}" if reply else "is not found"
         fix = "install its development package, or put its mpicc on PATH"
-        return degraded(value, f"{maker} has a launcher, but its library {why}", fix)
-    if starter and not _belong_together(starter, own):
-        reason = f"the launcher is {starter} but the library is {own}: ranks would run alone"
-        return degraded(value, reason, _same_mpi(value))
-    if starter and starter.vendor == "openmpi" and (refusal := refuses_root(host)):
-        return denied(value, f"{own}: Open MPI refuses to run as root", *refusal)
-    return ok(value, f"{own}, not launched")
+        return degraded(value, f"{implementation} has a launcher, but its library {why}", fix)
+    if of_launcher and not _are_compatible(of_launcher, of_library):
+        reason = f"the launcher is {of_launcher} but the library is {of_library}: ranks would run alone"
+        return degraded(value, reason, _launcher_fix(value))
+    if of_launcher and of_launcher.vendor == "openmpi" and (refusal := root_refusal_fixes(host)):
+        return denied(value, f"{of_library}: Open MPI refuses to run as root", *refusal)
+    return ok(value, f"{of_library}, not launched")
 
 
-def _belong_together(starter: Maker, library: Maker) -> bool:
-    if starter.family == library.family == "openmpi":
-        return starter.version.partition(".")[0] == library.version.partition(".")[0]
-    return starter.family == library.family
+def _are_compatible(of_launcher: Implementation, library: Implementation) -> bool:
+    if of_launcher.family == library.family == "openmpi":
+        return of_launcher.version.partition(".")[0] == library.version.partition(".")[0]
+    return of_launcher.family == library.family
 
 
-def _same_mpi(value: Mpi) -> str:
+def _launcher_fix(value: Mpi) -> str:
     return f"put the mpiexec that belongs to {value.library} first on PATH, or set MPIEXEC"
 
 
-def refuses_root(host: Host) -> tuple[str, ...]:
-    """The fixes, if Open MPI's launchers would refuse this user."""
+def root_refusal_fixes(host: Host) -> tuple[str, ...]:
+    """Return the fixes if Open MPI's launchers would refuse this user, and otherwise none."""
     if host._fact("euid") or all(host.env(name) == "1" for name in AS_ROOT):
         return ()
     exports = " ".join(f"{name}=1" for name in AS_ROOT)
@@ -126,14 +126,14 @@ def refuses_root(host: Host) -> tuple[str, ...]:
 def launch(host: Host, value: Mpi, label: str, env: Mapping[str, str]) -> Output:
     assert value.launcher
     assert value.library
-    own_settings = f"{host.env('HOME')}/.openmpi/mca-params.conf"
+    user_settings = f"{host.env('HOME')}/.openmpi/mca-params.conf"
     return host.run(
-        [value.launcher, "-n", "2", *ASK, value.library, "world", label],
+        [value.launcher, "-n", "2", *QUERY_COMMAND, value.library, "world", label],
         env={**ONE_MACHINE, **env},
         variables=VARIABLES,
-        depends=[value.library, "/etc/openmpi/openmpi-mca-params.conf", own_settings],
+        depends=[value.library, "/etc/openmpi/openmpi-mca-params.conf", user_settings],
     )
 
 
-def worlds(output: Output) -> list[int]:
+def world_sizes(output: Output) -> list[int]:
     return [int(size) for size in re.findall(r"^world (\d+)$", output.text, re.MULTILINE)]

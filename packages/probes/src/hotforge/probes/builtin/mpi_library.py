@@ -1,4 +1,4 @@
-"""Finds the MPI library that programs here would use, and tells whose it is."""
+"""Finds the MPI library that programs here would use, and identifies its vendor."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from hotforge.probes.record import Record
 from hotforge.probes.text import first
 from hotforge.probes.tools import ASSETS, PYTHON
 
-ASK = (PYTHON, "-IS", f"{ASSETS}/ask_mpi.py")
+QUERY_COMMAND = (PYTHON, "-IS", f"{ASSETS}/ask_mpi.py")
 LAUNCHERS = ("mpiexec", "mpirun")
 
 _FILE = r"lib(mpi|mpich|mpi_cray|mpi_ibm)\.so(\.\d+)?"
@@ -23,7 +23,7 @@ _VENDORS = (  # Derivatives come first, since they name MPICH too.
 )
 
 
-class Maker(Record):
+class Implementation(Record):
     vendor: str
     version: str
 
@@ -35,19 +35,19 @@ class Maker(Record):
         return f"{self.vendor} {self.version}"
 
 
-def maker(text: str) -> Maker | None:
-    """From `MPI_Get_library_version`, or a launcher's --version."""
+def identify(text: str) -> Implementation | None:
+    """Parse the text of `MPI_Get_library_version`, or of a launcher's --version."""
     for vendor, hint, pattern in _VENDORS:
         if hint in text and (version := first(pattern, text)):
-            return Maker(vendor, version)
+            return Implementation(vendor, version)
     return None
 
 
-def find(host: Host, launcher: Maker | None) -> str | None:
+def find(host: Host, launcher: Implementation | None) -> str | None:
     return next(_candidates(host, launcher), None)
 
 
-def _candidates(host: Host, launcher: Maker | None) -> Iterator[str]:
+def _candidates(host: Host, launcher: Implementation | None) -> Iterator[str]:
     if chosen := host.env("MPICC") and host.which(host.env("MPICC")):
         yield from _linked_by(host, chosen)
     for folder in search_path(host, "LD_LIBRARY_PATH"):
@@ -71,7 +71,7 @@ def _system_folders(host: Host) -> list[str]:
 
 
 def _libraries(host: Host, folder: str) -> list[str]:
-    """Versioned names first: in wheels, which cannot hold links, libmpi.so is a linker script."""
+    """List MPI libraries, versioned names first: in a wheel, libmpi.so is a linker script."""
     names = sorted(host.names(folder, _FILE), key=lambda name: name.endswith(".so"))
     return [f"{folder}/{name}" for name in names]
 

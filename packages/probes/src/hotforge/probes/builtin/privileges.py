@@ -19,7 +19,7 @@ class Capabilities(Record):
     root: bool
     sys_admin: bool
     perfmon: bool
-    """The last three are false in a user namespace, whose powers end at its own resources."""
+    """`root`, `sys_admin` and `perfmon` are false in a user namespace, which limits them."""
 
 
 class Ptrace(Record):
@@ -28,7 +28,7 @@ class Ptrace(Record):
     attach: bool
 
 
-def held(host: Host) -> Capabilities | None:
+def read_capabilities(host: Host) -> Capabilities | None:
     status = host.read("/proc/self/status", r"^(Uid|CapEff):.*")
     if not (mask := first(r"^CapEff:\s*([0-9a-fA-F]+)", status)):
         return None
@@ -45,7 +45,7 @@ def held(host: Host) -> Capabilities | None:
 
 
 def capabilities(host: Host) -> Result[Capabilities]:
-    if not (value := held(host)):
+    if not (value := read_capabilities(host)):
         raise Unknown("cannot read CapEff in /proc/self/status", "mount /proc")
     count = f"{len(value.effective)} capabilities"
     if value.user_namespace and value.effective:
@@ -63,8 +63,8 @@ def ptrace(host: Host) -> Result[Ptrace]:
         return ok(Ptrace(0, True, True), "allowed: the kernel has no Yama")
     if (scope := integer(host.read(_SCOPE))) is None:
         raise Unknown(f"cannot read {_SCOPE}", "check its permissions")
-    powers = held(host)
-    capable = powers is not None and "CAP_SYS_PTRACE" in powers.effective
+    held = read_capabilities(host)
+    capable = held is not None and "CAP_SYS_PTRACE" in held.effective
     fixes = ("sudo sysctl kernel.yama.ptrace_scope=0", "docker run --cap-add SYS_PTRACE")
     if scope >= 3:
         fix = "set kernel.yama.ptrace_scope lower in /etc/sysctl.d, and reboot"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
+from hotforge.core.identity import file_identity
 from hotforge.probes import memo
 from hotforge.probes.host import Host
 from hotforge.probes.record import Record
@@ -34,7 +35,7 @@ def cpu_arch(host: Host) -> Result[Processor]:
     info = {key: value for key, value in pairs if key in _KEYS.split("|")}
     family = _family(info, host._fact("machine"))
     # This keeps archspec's slow look-up for these very facts, which are read anew each time.
-    key = ("archspec", _tables(), os.stat(__file__).st_ctime_ns, family, info)
+    key = ("archspec", _archspec_identity(), file_identity(__file__), family, info)
     if (found := memo.get(key)) is None:
         memo.put(key, found := _look_up(family, info))
     name, level, vendor = found.split("\n")
@@ -43,7 +44,7 @@ def cpu_arch(host: Host) -> Result[Processor]:
 
 
 def _family(info: dict[str, str], machine: str) -> str:
-    """By the file first, which may be another machine's."""
+    """Return the architecture. cpuinfo decides, since it may be another machine's."""
     if "CPU implementer" in info:
         return "aarch64"
     if "POWER" in info.get("cpu", ""):
@@ -55,16 +56,16 @@ def _features(info: dict[str, str]) -> set[str]:
     return set((info.get("flags") or info.get("Features", "")).split())
 
 
-def _tables() -> object:
-    """Changes when archspec or its data does."""
+def _archspec_identity() -> object:
+    """Return a value that changes when archspec or its data does."""
     paths = (os.path.join(folder, "archspec", "__init__.py") for folder in sys.path)
-    info = next(map(os.stat, filter(os.path.exists, paths)), None)
+    identity = next(map(file_identity, filter(os.path.exists, paths)), None)
     overrides = [os.environ.get(f"ARCHSPEC_{name}CPU_DIR") for name in ("", "EXTENSION_")]
-    return os.urandom(8) if any(overrides) or not info else (info.st_ino, info.st_ctime_ns)
+    return os.urandom(8) if any(overrides) or not identity else identity
 
 
 def _look_up(family: str, info: dict[str, str]) -> str:
-    """archspec's own `host()` can read no file but this machine's."""
+    """Search archspec's tables. Its own `host()` reads only this machine's cpuinfo."""
     from archspec.cpu import TARGETS, detect, schema
 
     implementer = info.get("CPU implementer", "generic")

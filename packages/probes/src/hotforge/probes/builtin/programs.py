@@ -2,8 +2,8 @@
 
 import os
 
-from hotforge.probes.builtin.compilers import newest
-from hotforge.probes.host import Host, said
+from hotforge.probes.builtin.compilers import find_program
+from hotforge.probes.host import Host, check_output
 from hotforge.probes.record import Record
 from hotforge.probes.result import Result, degraded, missing, ok
 from hotforge.probes.text import first, version_in
@@ -23,7 +23,7 @@ class Bolt(Record):
 
 
 class Linkers(Record):
-    """Each one's version."""
+    """The version of each linker, or None if it is not installed."""
 
     bfd: str | None
     gold: str | None
@@ -34,7 +34,7 @@ class Linkers(Record):
 def _program(host: Host, name: str, fix: str, *depends: str) -> Result[Program]:
     if not (path := host.which(name)):
         return missing(f"{name} is not on PATH", fix)
-    text = said(host, [path, "--version"], variables=("JULIAUP_*",), depends=depends)
+    text = check_output(host, [path, "--version"], variables=("JULIAUP_*",), depends=depends)
     return ok(Program(version_in(text), path), f"{name} {version_in(text) or 'of unknown version'}")
 
 
@@ -53,9 +53,9 @@ def scorep(host: Host) -> Result[Program]:
 
 
 def bolt(host: Host) -> Result[Bolt]:
-    if not (path := newest(host, "llvm-bolt")):
+    if not (path := find_program(host, "llvm-bolt")):
         return missing("llvm-bolt is not on PATH", "install it (Debian: apt install bolt-19)")
-    version = first(r"LLVM version (\d[\d.]*)", said(host, [path, "--version"]))
+    version = first(r"LLVM version (\d[\d.]*)", check_output(host, [path, "--version"]))
     folder = os.path.dirname(host.realpath(path))
     libraries = (f"{os.path.dirname(folder)}/{lib}/libbolt_rt_instr.a" for lib in ("lib", "lib64"))
     runtime = next(filter(host.exists, libraries), None)
@@ -75,6 +75,6 @@ def linkers(host: Host) -> Result[Linkers]:
     found = ", ".join(f"{name} {version}" for name, version in versions.items() if version)
     if not found:
         return missing("there is no linker on PATH", "install one (Debian: apt install binutils)")
-    lacking = [name for name in ("lld", "mold") if not versions[name]]
-    fixes = (f"for faster links, Debian has: {' '.join(lacking)}",) if lacking else ()
+    absent = [name for name in ("lld", "mold") if not versions[name]]
+    fixes = (f"for faster links, Debian has: {' '.join(absent)}",) if absent else ()
     return ok(Linkers(**versions), found)._replace(fixes=fixes)

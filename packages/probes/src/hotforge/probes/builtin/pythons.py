@@ -10,7 +10,7 @@ from hotforge.probes.result import Result, Unknown, missing, ok
 from hotforge.probes.text import numbers
 
 _NAME = r"python(\d(\.\d+t?)?)?"
-_ASK = (
+_QUERY = (
     "import sys; sys.stdout.write('%d|%d|%d|' % sys.version_info[:3]"
     " + getattr(sys, 'abiflags', '') + '|' + sys.executable + '\\n')"
 )
@@ -33,7 +33,7 @@ def pythons(host: Host) -> Result[tuple[Python, ...]]:
 
 
 def interpreters(host: Host) -> list[Python]:
-    """In the order of PATH."""
+    """List the interpreters in the order of PATH."""
     paths = dict.fromkeys(
         host.realpath(f"{folder}/{name}")
         for folder in dict.fromkeys(_folders(host))
@@ -51,8 +51,8 @@ def interpreters(host: Host) -> list[Python]:
 
 
 def describe(host: Host, path: str) -> Python | None:
-    """The interpreter that this path really starts."""
-    output = host.run([path, "-ESc", _ASK])
+    """Describe the interpreter that `path` really starts."""
+    output = host.run([path, "-ESc", _QUERY])
     fields = output.text.partition("\n")[0].split("|", 4)
     if not output.ok or len(fields) < 5 or not fields[4]:
         return None
@@ -68,7 +68,7 @@ def from_abi(tag: str) -> tuple[str, bool] | None:
 
 
 def _folders(host: Host) -> Iterator[str]:
-    """A folder of shims stands for the interpreters that its version manager has installed."""
+    """Yield PATH's folders, with shims replaced by their version manager's interpreters."""
     for folder in map(host.realpath, search_path(host)):
         top, name = os.path.split(folder)
         homes = (f"{top}/versions", f"{top}/installs/python") if name == "shims" else ()

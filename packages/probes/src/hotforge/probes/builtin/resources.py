@@ -7,7 +7,7 @@ from hotforge.probes.host import Host
 from hotforge.probes.result import Result, Unknown, ok
 from hotforge.probes.text import first, integer
 
-_USUAL_MOUNT = "/sys/fs/cgroup"
+_DEFAULT_MOUNT = "/sys/fs/cgroup"
 
 
 def cpus(host: Host) -> Result[int]:
@@ -45,13 +45,13 @@ def memory(host: Host) -> Result[int]:
 
 
 def quota_in_cpus(quota: str | None, period: str | None) -> int | None:
-    """Rounded up. None where there is no limit."""
+    """Convert a cgroup quota to CPUs, rounded up. Return None if there is no limit."""
     time, length = integer(quota) or 0, integer(period) or 0
     return -(-time // length) if time > 0 and length > 0 else None
 
 
 def count_list(text: str | None) -> int:
-    """How many CPUs a list such as 0-3,8 names."""
+    """Count the CPUs in a list such as 0-3,8."""
     spans = re.findall(r"(\d{1,9})(?:-(\d{1,9}))?", text or "")
     return sum(max(int(last or start) - int(start) + 1, 0) for start, last in spans)
 
@@ -66,7 +66,7 @@ def _affinity(host: Host) -> int:
 
 
 def groups(host: Host, controller: str) -> Iterator[tuple[int, str]]:
-    """The version and the folder of this process's control group, and of each parent."""
+    """Yield the cgroup version and folder of this process's group, and of each parent."""
     membership = host.read("/proc/self/cgroup")
     mounts = host.read("/proc/self/mountinfo", r"^.* - cgroup2? .*") or ""
     for line in (membership or f"0::/\n1:{controller}:/").splitlines():
@@ -76,7 +76,9 @@ def groups(host: Host, controller: str) -> Iterator[tuple[int, str]]:
         version = 1 if controllers else 2
         usual = dict.fromkeys((controllers, controller) if controllers else ("",))
         found = _mounts(mounts, version, controller)
-        for top, point in found or [("/", f"{_USUAL_MOUNT}/{name}".rstrip("/")) for name in usual]:
+        for top, point in found or [
+            ("/", f"{_DEFAULT_MOUNT}/{name}".rstrip("/")) for name in usual
+        ]:
             inside = (path + "/").startswith(top.rstrip("/") + "/") and ".." not in path.split("/")
             parts = list(filter(None, path[len(top) :].split("/"))) if inside else []
             for depth in range(len(parts), -1, -1):
@@ -84,7 +86,7 @@ def groups(host: Host, controller: str) -> Iterator[tuple[int, str]]:
 
 
 def _mounts(mountinfo: str, version: int, controller: str) -> list[tuple[str, str]]:
-    """The group at the top of each mount, and where it is mounted."""
+    """List each cgroup mount's root group and mount point."""
     found = []
     for line in mountinfo.splitlines():
         fields, kind = (half.split() for half in line.partition(" - ")[::2])

@@ -7,7 +7,7 @@ from hotforge.probes.record import Record
 from hotforge.probes.result import Result, degraded, denied, missing, ok
 from hotforge.probes.text import first, numbers, version_in
 
-_USUAL = "/opt/rocm"
+_DEFAULT_HOME = "/opt/rocm"
 _DEVICE = "/dev/kfd"
 _DRIVER = "/sys/module/amdgpu/version"
 
@@ -23,16 +23,16 @@ class Rocm(Record):
 
 def rocm(host: Host) -> Result[Rocm]:
     path = home(host)
-    told = smi(host, None, "version")
-    if not path and not told:
+    smi_output = smi(host, None, "version")
+    if not path and not smi_output:
         fix = "install ROCm, or set ROCM_PATH to it"
-        return missing(f"there is no ROCm in ROCM_PATH or {_USUAL}, and no amd-smi", fix)
+        return missing(f"there is no ROCm in ROCM_PATH or {_DEFAULT_HOME}, and no amd-smi", fix)
     value = Rocm(
-        version=(path and _release(host, path)) or first(r"ROCm version:\s*(\d[\d.]*)", told),
+        version=(path and _release(host, path)) or first(r"ROCm version:\s*(\d[\d.]*)", smi_output),
         path=path,
         rocprofiler_sdk=sdk_version(host, path) if path else None,
-        amdsmi=amdsmi_version(told),
-        amdgpu=amdgpu_version(told) or version_in(host.read(_DRIVER)),
+        amdsmi=amdsmi_version(smi_output),
+        amdgpu=amdgpu_version(smi_output) or version_in(host.read(_DRIVER)),
         ai_nics=ai_nics(smi(host, None, "static")),
     )
     name = f"ROCm {value.version or 'of unknown version'}"
@@ -47,7 +47,7 @@ def rocm(host: Host) -> Result[Rocm]:
 
 def home(host: Host) -> str | None:
     versions = sorted(host.names("/opt", r"rocm-\d.*"), key=lambda name: numbers(name[5:]))
-    paths = [host.env("ROCM_PATH"), _USUAL, *(f"/opt/{name}" for name in reversed(versions))]
+    paths = [host.env("ROCM_PATH"), _DEFAULT_HOME, *(f"/opt/{name}" for name in reversed(versions))]
     return next((path for path in paths if path and host.exists(path)), None)
 
 
@@ -73,9 +73,9 @@ def _defined(host: Host, header: str, prefix: str) -> str | None:
 
 
 def smi(host: Host, path: str | None, command: str) -> str:
-    """What amd-smi says, or nothing. `static` also lists serial numbers, which are dropped."""
+    """Return amd-smi's output, or "" if it fails. Serial numbers are left out."""
     tool = (path and host.which("amd-smi", f"{path}/bin")) or host.which("amd-smi")
-    for folder in filter(None, (host.env("ROCM_PATH"), _USUAL, home(host))):
+    for folder in filter(None, (host.env("ROCM_PATH"), _DEFAULT_HOME, home(host))):
         tool = tool or host.which("amd-smi", f"{folder}/bin")
     if not tool:
         return ""

@@ -24,11 +24,13 @@ class Rust(Record):
 def rust(host: Host) -> Result[Rust]:
     if not (path := host.which("rustc")):
         return missing("rustc is not on PATH", _FIX)
-    choosers = _what_rustup_reads(host)
+    rustup_files = _rustup_files(host)
 
     def ask(*args: str) -> tuple[bool, str]:
         env = {"RUSTUP_AUTO_INSTALL": "0"}
-        output = host.run([path, *args], env=env, variables=("RUSTUP_*", "HOME"), depends=choosers)
+        output = host.run(
+            [path, *args], env=env, variables=("RUSTUP_*", "HOME"), depends=rustup_files
+        )
         return output.ok, output.text if output.ok else output.complaint
 
     works, text = ask("-vV")
@@ -47,8 +49,8 @@ def rust(host: Host) -> Result[Rust]:
     return ok(value, reason)
 
 
-def _what_rustup_reads(host: Host) -> list[str]:
-    """The files by which rustup's rustc picks the real one."""
+def _rustup_files(host: Host) -> list[str]:
+    """List the files from which rustup chooses a toolchain."""
     home = host.env("RUSTUP_HOME") or f"{host.env('HOME')}/.rustup"
     paths = [f"{home}/settings.toml"]
     paths += [f"{home}/toolchains/{n}/bin/rustc" for n in host.names(f"{home}/toolchains", ".*")]

@@ -2,7 +2,7 @@
 
 import os
 
-from hotforge.probes.host import Host, said
+from hotforge.probes.host import Host, check_output
 from hotforge.probes.record import Record
 from hotforge.probes.result import Result, degraded, missing, ok
 from hotforge.probes.text import version_in
@@ -21,7 +21,7 @@ class Slurm(Record):
 def slurm(host: Host) -> Result[Slurm]:
     if not (sbatch := host.which("sbatch")):
         return missing("sbatch is not on PATH", "install it (Debian: apt install slurm-client)")
-    text = said(host, [sbatch, "--version"], env={"SLURM_CONF": f"{ASSETS}/slurm.conf"})
+    text = check_output(host, [sbatch, "--version"], env={"SLURM_CONF": f"{ASSETS}/slurm.conf"})
     prefix = os.path.dirname(os.path.dirname(host.realpath(sbatch)))
     usual = [f"{folder}/slurm.conf" for folder in (*_FOLDERS, f"{prefix}/etc")]
     chosen = host.env("SLURM_CONF")

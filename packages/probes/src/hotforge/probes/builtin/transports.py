@@ -3,14 +3,14 @@
 import re
 
 from hotforge.probes.builtin import mpi, mpi_library
-from hotforge.probes.host import Host, said
+from hotforge.probes.host import Host, check_output
 from hotforge.probes.record import Record
 from hotforge.probes.result import Result, degraded, denied, missing, ok
 from hotforge.probes.text import version_in
 
 _OVER_UCX = {
     "OMPI_MCA_pml": "ucx",
-    # Open MPI passes UCX over unless it finds an InfiniBand device.
+    # Open MPI skips UCX unless it finds an InfiniBand device.
     **{
         f"OMPI_MCA_{part}_ucx_{key}": "any"
         for part in ("pml", "opal_common")
@@ -22,7 +22,7 @@ _OVER_UCX = {
 class Ucx(Record):
     version: str | None
     transports: tuple[str, ...]
-    """Those that it was built with."""
+    """The transports that UCX was built with."""
     mpi: bool | None
     """Whether two MPI ranks ran over it. None if that was not tried."""
 
@@ -37,7 +37,9 @@ class Shmem(Record):
 def ucx(host: Host) -> Result[Ucx]:
     if not (tool := host.which("ucx_info")):
         return missing("ucx_info is not on PATH", "install UCX (Debian: apt install ucx-utils)")
-    text = said(host, [tool, "-v", "-b"], keep=r"(?i)^# .*version.*|^#define uct\w*_MODULES .*")
+    text = check_output(
+        host, [tool, "-v", "-b"], keep=r"(?i)^# .*version.*|^#define uct\w*_MODULES .*"
+    )
     modules = re.findall(r"\w+", " ".join(re.findall(r'"(:.*)"', text)))
     value = Ucx(version_in(text), tuple(dict.fromkeys(["self", "sm", "tcp", *modules])), None)
     if host.launch and mpi.installed(host):
@@ -49,14 +51,14 @@ def ucx(host: Host) -> Result[Ucx]:
 
 
 def problem_over_ucx(host: Host) -> str | None:
-    """Why two MPI ranks do not run over UCX."""
+    """Return why two MPI ranks do not run over UCX, or None if they do."""
     found = mpi.installed(host)
     if not found or not found.value:
         return found.reason
     if found.value.family == "mpich" and not found.value.ucx:
         return f"this {found.value.vendor} is not built on UCX"
     output = mpi.launch(host, found.value, "ucx", _OVER_UCX)
-    works = output.ok and mpi.worlds(output) == [2, 2]
+    works = output.ok and mpi.world_sizes(output) == [2, 2]
     return None if works else f"an MPI launch over it fails: {output.complaint}"
 
 
@@ -75,7 +77,11 @@ def shmem(host: Host) -> Result[Shmem]:
             fix = f"run `{tool} -n 1 true` to see the whole message"
             return degraded(value, f"oshrun starts nothing: {output.complaint}", fix)
         value = value._replace(strips_double_dash="X" in output.text.splitlines())
-    maker = mpi_library.maker(text)
-    if maker and maker.vendor == "openmpi" and (refusal := mpi.refuses_root(host)):
+    implementation = mpi_library.identify(text)
+    if (
+        implementation
+        and implementation.vendor == "openmpi"
+        and (refusal := mpi.root_refusal_fixes(host))
+    ):
         return denied(value, f"oshrun {value.version} refuses to run as root", *refusal)
     return ok(value, f"oshrun {value.version}")

@@ -11,7 +11,7 @@ def _size(needs: Needs) -> tuple[float, int]:
 
 
 class Queue:
-    """Large jobs first, then the newest: going deep keeps the queue and the shared files few."""
+    """Gives large jobs first, then the newest: depth first keeps the queue short."""
 
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
@@ -30,7 +30,7 @@ class Queue:
         return self.pop(self.stacks[best][-1]) if best else None
 
     def next_like(self, order: Order) -> Ready | None:
-        """The next job with the same CPUs and memory."""
+        """Return the next job with the same CPUs and memory."""
         stack = self.stacks.get(_size(order.needs))
         return stack[-1] if stack else None
 

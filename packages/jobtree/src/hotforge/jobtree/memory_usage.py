@@ -5,8 +5,8 @@ import os
 from hotforge.core import shutdown
 
 
-def above(leader: int, limit: int) -> int | None:
-    """The bytes in use, if they are more than `limit`."""
+def usage_above(leader: int, limit: int) -> int | None:
+    """Return the bytes that a process and its descendants use, if that is more than `limit`."""
     family = shutdown.family(leader)
     if sum(map(_resident, family)) <= limit:
         return None
