@@ -26,4 +26,4 @@ def test_another_root_is_recorded_and_replayed(hotforge):
     for machine in (["--root", "root"], ["--host", "my host.json"]):
         document = json.loads(hotforge("doctor", *machine, "--only", "memory", "--json").stdout)
         assert document["probes"]["memory"]["value"] == 2 << 20
-    assert "is no folder" in hotforge("doctor", "--root", "nowhere", status=2).stderr
+    assert "is not a folder" in hotforge("doctor", "--root", "nowhere", status=2).stderr

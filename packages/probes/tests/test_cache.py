@@ -104,7 +104,7 @@ def test_a_failure_is_not_kept(machine):
 def test_another_boot_or_user_runs_the_tool_again(machine, monkeypatch):
     counting(machine)
     version(machine)
-    monkeypatch.setattr(tools, "_boot", lambda: b"later")
+    monkeypatch.setattr(tools, "_boot_id", lambda: b"later")
     version(machine)
     monkeypatch.setattr(os, "geteuid", lambda: 4242)
     assert (version(machine), calls()) == ("1.0", 3)

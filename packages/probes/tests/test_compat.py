@@ -28,7 +28,7 @@ def capabilities(**changes):
 
 def test_sentinels_where_nothing_is_installed(monkeypatch):
     monkeypatch.setenv("PATH", "/nowhere")
-    monkeypatch.setattr(compat.rocm, "_USUAL", "/nowhere")
+    monkeypatch.setattr(compat.rocm, "_DEFAULT_HOME", "/nowhere")
     found = capabilities()
     nones = """mpiexec_exec oshrun_exec julia_exec oshrun_version papi_nic_events amdsmi_version
     amdgpu_version supported_python_versions supported_python_executables"""

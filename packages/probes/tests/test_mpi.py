@@ -50,7 +50,7 @@ def choose(monkeypatch, launcher, compiler):
     ],
 )
 def test_vendor_and_version(text, expected):
-    assert str(mpi_library.maker(text)) == expected
+    assert str(mpi_library.identify(text)) == expected
 
 
 @pytest.mark.parametrize("vendor", ["openmpi", "mpich"])

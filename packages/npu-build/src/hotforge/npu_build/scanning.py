@@ -69,7 +69,9 @@ class Scanner:
                     configures_headers |= own or macro.startswith(
                         ("TORCH_", "AT_", "C10_", "NDEBUG", "_GLIBCXX")
                     )
-                standalone |= own and name == "pragma" and not rest.startswith(("once", "omp", "unroll"))
+                standalone |= (
+                    own and name == "pragma" and not rest.startswith(("once", "omp", "unroll"))
+                )
                 if name != "include" or not (match := re.match(r'[<"]([^>"]+)', rest)):
                     continue
                 includes.add(header := match[1])

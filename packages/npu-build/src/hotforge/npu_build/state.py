@@ -33,8 +33,6 @@ def identity(path: str | Path) -> Identity:
         return None
 
 
-
-
 def identities(paths: Iterable[str | Path]) -> dict[str, Identity]:
     return {str(path): identity(path) for path in paths}
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from hotforge.probes.machine import Machine
 from hotforge.probes.record import Record
@@ -13,6 +13,8 @@ from hotforge.probes.result import Unknown
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Self
+
+    from hotforge.probes.replay import RecordedMachine
 
 DEFAULT_TIMEOUT = 20.0
 
@@ -46,7 +48,7 @@ class Host:
         environ: Mapping[str, str] | None = None,
     ) -> None:
         self._machine = Machine(root, environ)
-        self._ask: Callable[..., Any] = self._machine.answer
+        self._source: Machine | RecordedMachine = self._machine
         self._evidence: list[str] = []
         self._version: object = 1
         self._deadline: float | None = None
@@ -58,11 +60,11 @@ class Host:
         from hotforge.probes import replay
 
         host = Host(environ={})
-        host._ask = replay.load(path).answer
+        host._source = replay.load(path)
         return host
 
     def _answer(self, question: str, subject: Any, **options: Any) -> Any:
-        return self._ask(question, subject, **options)
+        return self._source.answer(question, subject, **options)
 
     def _for_probe(self, version: object, deadline: float, launch: bool) -> Self:
         view = object.__new__(type(self))

@@ -31,9 +31,7 @@ def perf(host: Host) -> Result[Perf]:
     if errors is None:
         raise Unknown("perf_event_open is not known on this architecture", "try `perf stat true`")
     held = privileges.read_capabilities(host)
-    too_paranoid = (level or 0) > 2 and not (
-        held and (held.sys_admin or held.perfmon)
-    )
+    too_paranoid = (level or 0) > 2 and not (held and (held.sys_admin or held.perfmon))
     # Under another root the call is answered by this kernel, which has its own settings.
     software, hardware = ("EACCES",) * 2 if too_paranoid and host._fact("rooted") else errors
     value = Perf(not software, not hardware, level)

@@ -98,7 +98,9 @@ def installed(host: Host) -> Result[Mpi]:
         fix = "install its development package, or put its mpicc on PATH"
         return degraded(value, f"{implementation} has a launcher, but its library {why}", fix)
     if of_launcher and not _are_compatible(of_launcher, of_library):
-        reason = f"the launcher is {of_launcher} but the library is {of_library}: ranks would run alone"
+        reason = (
+            f"the launcher is {of_launcher} but the library is {of_library}: ranks would run alone"
+        )
         return degraded(value, reason, _launcher_fix(value))
     if of_launcher and of_launcher.vendor == "openmpi" and (refusal := root_refusal_fixes(host)):
         return denied(value, f"{of_library}: Open MPI refuses to run as root", *refusal)
