@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from hotforge.core.errors import MissingError, UsageError, suggest
 
 if TYPE_CHECKING:
-    from hotforge.jobtree.engines import Engine
+    from hotforge.jobtree.internal_api import Engine
 
 ENGINE_HELP = {
     "engine": "local, slurm or dask.",
