@@ -1,4 +1,7 @@
-"""`calls.py N`: makes N calls of tiny functions, and prints the seconds that they took."""
+"""`calls.py N [mixed]`: makes N calls of tiny functions, and prints the CPU seconds they took.
+
+They are all Python functions. With `mixed`, half of the calls go into C.
+"""
 
 import sys
 import time
@@ -12,11 +15,16 @@ def step(value: int) -> int:
     return scale(value) + 1
 
 
-def main(calls: int) -> None:
-    started = time.perf_counter()
+def step_into_c(value: int) -> int:
+    return abs(value) + 1
+
+
+def main(calls: int, is_mixed: bool) -> None:
+    function = step_into_c if is_mixed else step
+    started = time.process_time()
     for number in range(calls // 2):
-        step(number)
-    print(time.perf_counter() - started)
+        function(number)
+    print(time.process_time() - started)
 
 
-main(int(sys.argv[1]))
+main(int(sys.argv[1]), "mixed" in sys.argv)

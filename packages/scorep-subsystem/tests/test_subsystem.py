@@ -1,3 +1,4 @@
+import ctypes
 import os
 import subprocess
 import sys
@@ -17,6 +18,7 @@ def compiles():
     return Path("compiles").read_text().splitlines()
 
 
+@pytest.mark.one_python
 def test_it_is_linked_once_with_every_library_and_again_after_a_change(scorep_stand_in):
     children = [subprocess.Popen(BUILD, stdout=subprocess.PIPE, text=True) for _ in range(64)]
     (path,) = {child.communicate()[0].strip() for child in children}
@@ -108,7 +110,12 @@ def test_the_preload_works_from_any_cache_and_reaches_no_child(measure, monkeypa
 
 
 def test_an_ignored_preload_is_an_error(measure):
-    Path(subsystem.library()).write_text("no library")
+    library = Path(subsystem.library())
+    library.chmod(0o644)
+    assert "noexec" in measure("open('ran', 'w')", status=3).stderr
+    library.chmod(0o755)
+    library.write_text("no library")
+    library.with_name("preload").write_text("")
     assert "ignored LD_PRELOAD" in measure("open('ran', 'w')", status=3).stderr
     assert not Path("ran").exists()
 
@@ -122,3 +129,20 @@ def test_help_and_a_misspelt_option(measure):
     assert measure("", "--help").stdout.startswith("usage:")
     assert "did you mean --auto-filter" in measure("", "--autofilter", status=2).stderr
     assert not Path("compiles").exists()
+
+
+@pytest.mark.parametrize(("version", "spelling"), [("8.4", "runtime:posix"), ("10.0-dev", "posix")])
+@pytest.mark.one_python
+def test_io_is_asked_for_as_the_version_needs(scorep_stand_in, measure, version, spelling):
+    (scorep_stand_in / "version").write_text(version)
+    for given in ("--io=posix", "--io=runtime:posix"):
+        assert f"--io={spelling} " in subsystem.generate_subsystem_code([given])
+    assert (
+        measure("import os; print(os.getenv('SCOREP_IO_POSIX'))", "--io=posix").stdout == "true\n"
+    )
+
+
+@pytest.mark.one_python
+def test_opari2_gets_its_stubs():
+    assert "POMP2" not in subsystem.generate_subsystem_code([])
+    assert ctypes.CDLL(subsystem.library(["--pomp"])).POMP2_USER_Get_num_regions() == 0

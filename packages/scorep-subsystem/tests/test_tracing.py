@@ -1,4 +1,3 @@
-import collections
 import json
 import re
 import shutil
@@ -8,49 +7,13 @@ from pathlib import Path
 
 import pytest
 
-import helpers
 from hotforge import scorep
 from hotforge.core import HotforgeError
 from hotforge.scorep import report
-
-OUT = Path("out 東京")
-real = pytest.param(
-    "--require-scorep", marks=[pytest.mark.real_scorep, pytest.mark.requires("scorep")]
-)
+from traces import OUT, calls, printed, regions, timeline
 
 
-@pytest.fixture(params=["--builtin", real])
-def sink(request, monkeypatch):
-    monkeypatch.setenv("SCOREP_ENABLE_TRACING", "true")
-    monkeypatch.setenv("SCOREP_TOTAL_MEMORY", "200M")
-    return request.param
-
-
-def printed():
-    if not shutil.which("otf2-print"):
-        helpers.lacking("otf2-print")
-    return subprocess.check_output(["otf2-print", OUT / "traces.otf2"], text=True)
-
-
-def calls():
-    """By otf2-print, whose events must nest, and which the report must agree with."""
-    stacks, counts = collections.defaultdict(list), collections.Counter()
-    for event, location, name in re.findall(
-        r'^(ENTER|LEAVE) +(\d+) +\d+ +Region: "(.*)" <', printed(), re.M
-    ):
-        if event == "ENTER":
-            stacks[location].append(name)
-            counts[name] += 1
-        else:
-            assert stacks[location].pop() == name
-    assert not any(stacks.values())
-    for path in (OUT, OUT / "traces.otf2"):
-        reported = {region.name: region.calls for region in report.read(path).regions}
-        assert {name: reported[name] for name in counts} == counts
-    return {name.removeprefix("__main__:"): count for name, count in counts.items()}
-
-
-def test_exact_counts_through_threads_generators_coroutines_and_exceptions(measure, sink):
+def test_exact_counts_through_threads_generators_coroutines_and_exceptions(measure, sink, hook):
     finished = measure(
         """
         import asyncio, threading
@@ -71,6 +34,7 @@ def test_exact_counts_through_threads_generators_coroutines_and_exceptions(measu
         asyncio.run(both())
         """,
         sink,
+        hook,
     )
     found = calls()
     assert [found[name] for name in ("fib", "numbers", "fails", "waits")] == [3 * 177, 7, 1, 4]
@@ -112,8 +76,8 @@ USER = """
 """
 
 
-def test_the_user_api(measure, sink):
-    measure(USER, sink)
+def test_the_user_api(measure, sink, hook):
+    measure(USER, sink, hook)
     found = calls()
     assert [found[name] for name in ("</script>", "decorated", "work", "waiting")] == [1, 1, 3, 4]
     assert re.search(r'(?s)"size".*Value: -5.*"mode".*"fast"', printed())
@@ -136,7 +100,7 @@ def test_filters(measure, sink):
     assert not [name for name in calls() if name == "a" or name.startswith("importlib")]
 
 
-def test_tiny_hot_functions_are_dropped_and_listed(measure, sink):
+def test_tiny_hot_functions_are_dropped_and_listed(measure, sink, hook):
     code = """
         import time
         def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
@@ -144,7 +108,7 @@ def test_tiny_hot_functions_are_dropped_and_listed(measure, sink):
         fib(24)
         for _ in range(1100): slow()
     """
-    measure(code, sink, "--auto-filter")
+    measure(code, sink, hook, "--auto-filter")
     found = calls()
     assert (found["fib"] < 75000, found["slow"]) == (True, 1100)
     assert report.read(OUT).dropped == ["__main__:fib"]
@@ -179,7 +143,7 @@ def test_daemon_threads_and_forks_leave_a_whole_trace(measure):
         for _ in range(30000): work()
     """
     measure(code, "--builtin")
-    assert (calls()["forever"], calls()["work"]) == (1, 30000)
+    assert (calls()["forever"], calls()["work"]) == (1, 50000)
 
 
 def test_an_existing_folder_is_not_overwritten(measure, sink):
@@ -204,6 +168,7 @@ def test_a_live_run_keeps_its_folder_and_a_killed_one_gives_it_up(measure):
         first.kill()
     measure("def second(): pass\nsecond()", "--builtin")
     assert (calls()["second"], "<lambda>" in calls()) == (1, False)
+    assert regions(OUT / "interrupted-1")["<lambda>"].calls == 50000
 
 
 @pytest.mark.requires("mpi")
@@ -231,6 +196,7 @@ def test_times_and_the_export_for_perfetto(measure, sink):
     measure(
         "import time\ndef inner(): time.sleep(0.05)\ndef outer(n): outer(n - 1) if n else inner()\nouter(3)",
         sink,
+        "--no-c-calls",
     )
     found = report.read(OUT)
     inner, outer = (
@@ -256,3 +222,162 @@ def test_a_damaged_result_is_explained(name):
     Path(name).write_text("junk")
     with pytest.raises(HotforgeError, match=r"cannot read|holds no trace"):
         report.read(Path())
+
+
+def test_calls_into_c_are_regions_of_their_own(measure, sink):
+    code = """
+        import time, zlib
+        class Sub(list): pass
+        def key(value): return abs(value)
+        def work():
+            zlib.compress(b"x")
+            time.sleep(0.05)
+            Sub([1, 2]).sort(key=key)
+            bound = [3].sort; bound(key=key)
+            dict.fromkeys("a")
+            try: zlib.decompress(b"x")
+            except zlib.error: time.sleep(0.05)
+        work()
+    """
+    measure(code, sink, "--c-calls", "--exclude", "*importlib*")
+    work = report.read(OUT / "traces.otf2").tree.child("__main__:<module>").child("__main__:work")
+    assert {name: node.calls for name, node in work.children.items()} == {
+        "zlib:compress": 1,
+        "zlib:decompress": 1,
+        "time:sleep": 2,
+        "builtins:list.sort": 2,
+        "builtins:dict.fromkeys": 1,
+    }
+    assert work.child("time:sleep").inclusive >= 0.1
+    assert work.child("builtins:list.sort").child("__main__:key").child("builtins:abs").calls == 3
+
+
+def test_the_switch_and_the_filters_leave_c_calls_out(measure):
+    code = "def hidden(): len('')\nhidden(); abs(1); chr(1)"
+    measure(code, "--builtin", "--exclude", "__main__:hidden", "--exclude", "builtins:chr")
+    assert [*report.read(OUT).tree.child("__main__:<module>").children] == ["builtins:abs"]
+    shutil.rmtree(OUT)
+    measure(code, "--builtin", "--no-c-calls")
+    assert not [name for name in calls() if name.startswith("builtins")]
+
+
+def test_specialised_calls_are_all_counted(measure, hook):
+    code = """
+        class Thing:
+            def __getitem__(self, key): pass
+            @property
+            def size(self): pass
+            def method(self): pass
+        def numbers(): yield from range(500)
+        def main(thing):
+            for number in numbers(): thing[number]; thing.size; thing.method(); len("")
+        main(Thing())
+    """
+    measure(code, "--builtin", hook)
+    found = calls()
+    assert [found[f"Thing.{name}"] for name in ("__getitem__", "size", "method")] == [500] * 3
+    assert found["numbers"] == 501
+
+
+def test_a_program_may_recurse_deeply_or_meet_the_limit(measure, hook):
+    code = """
+        import sys, threading
+        def endless(): endless()
+        try: endless()
+        except RecursionError: print("caught")
+        sys.setrecursionlimit(10**6)
+        def down(n): return n and down(n - 1) + 1
+        print(down(100_000))
+        threading.stack_size(256 * 1024)
+        threading.Thread(target=lambda: print(down(5000))).start()
+    """
+    assert measure(code, "--builtin", hook).stdout.split() == ["caught", "100000", "5000"]
+    assert regions()["down"].calls == 105_002
+
+
+def test_the_programs_own_profilers_work_and_the_trace_goes_on(measure, sink, hook):
+    code = """
+        import cProfile, profile, pstats, sys, threading
+        def work(): pass
+        def later(): abs(1)
+        with cProfile.Profile() as profiler:
+            work(); work()
+        print([stats[0] for place, stats in pstats.Stats(profiler).stats.items() if place[2] == "work"])
+        profile.Profile().runcall(work)
+        seen = []
+        def own(frame, event, value): seen.append((event, frame.f_code.co_name))
+        sys.setprofile(own); work()
+        print(sys.getprofile() is own)
+        sys.setprofile(None)
+        print([event for event, name in seen if name == "work"], sys.getprofile())
+        threading.setprofile(None)
+        thread = threading.Thread(target=work); thread.start(); thread.join()
+        later()
+    """
+    finished = measure(code, sink, hook, "--include=__main__", "--include=builtins:abs")
+    assert finished.stdout.splitlines() == ["[2]", "True", "['call', 'return'] None"]
+    module = report.read(OUT / "traces.otf2").tree.child("__main__:<module>")
+    later = module.child("__main__:later")
+    assert (calls()["work"], later.calls) == (5, 1)
+    assert later.child("builtins:abs").calls == (hook == "--c-calls")
+
+
+def test_threads_carry_their_names(measure, sink):
+    code = """
+        import threading
+        def work(): pass
+        def renames(): threading.current_thread().name = 'new "name"'
+        for name, target in (("loader", work), ("loader", work), ("old", renames)):
+            thread = threading.Thread(target=target, name=name); thread.start(); thread.join()
+    """
+    measure(code, sink, "--include=__main__")
+    lanes = [(name, [each for each, _ in slices]) for _, name, slices in timeline()[1:]]
+    assert lanes == [("loader", ["work"]), ("loader", ["work"]), ('new "name"', ["renames"])]
+
+
+def test_asyncio_tasks_have_lanes_with_the_time_that_they_waited(measure, hook):
+    code = """
+        import asyncio
+        def work(): pass
+        async def inner(seconds): await asyncio.sleep(seconds); work()
+        async def fetch(seconds): await inner(seconds)
+        async def main():
+            asyncio.current_task().set_name("top")
+            await asyncio.gather(*(asyncio.create_task(fetch(s), name="fetch") for s in (0.1, 0.2)))
+        asyncio.run(main())
+        work()
+    """
+    measure(code, "--builtin", hook, "--include=__main__")
+    thread, top, *fetches = ((name, slices) for _, name, slices in timeline())
+    assert [name for name, _ in (thread, top, *fetches)] == [
+        "MainThread",
+        "top (asyncio)",
+        *["fetch (asyncio)"] * 2,
+    ]
+    assert [name for name, _ in thread[1]] == ["work", "<module>"]
+    for (_, slices), seconds in zip(fetches, (0.1, 0.2), strict=True):
+        assert [name for name, _ in slices] == [
+            "inner",
+            "fetch",
+            "waiting",
+            "work",
+            "inner",
+            "fetch",
+        ]
+        assert dict(slices)["waiting"] > seconds * 0.9
+
+
+def test_many_threads_at_once_and_the_gil_is_left_as_it_was(measure, hook):
+    code = """
+        import sys, threading
+        def work(): abs(1)
+        def many():
+            for _ in range(10000): work()
+        threads = [threading.Thread(target=many) for _ in range(8)]
+        for thread in threads: thread.start()
+        for thread in threads: thread.join()
+        print(getattr(sys, "_is_gil_enabled", lambda: True)())
+    """
+    seen = measure(code, "--builtin", hook).stdout
+    assert seen == subprocess.check_output([sys.executable, "my app/main.py"], text=True)
+    assert regions()["work"].calls == 80000

@@ -2,10 +2,16 @@
 
 import os
 import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from invoke import Context
+from invoke import Context, Exit
 
 from hotforge.cli import contract
+
+if TYPE_CHECKING:
+    from hotforge.scorep.internal_api import Change, Region
 
 _SCOREP = {
     "mpp": "Score-P's --mpp, such as mpi.",
@@ -16,9 +22,17 @@ _SCOREP = {
 }
 
 
-def _scorep_options(flags: dict[str, object], others: list[str] | None) -> list[str]:
-    valued = [f"--{name}={flags[name]}" for name in ("mpp", "thread", "io") if flags[name]]
-    return [*valued, *["--cuda"] * bool(flags["cuda"]), *(others or ())]
+def _flags(values: Mapping[str, str | bool | Sequence[str] | None]) -> list[str]:
+    """Return the words of a command line for these switches, values and lists of values."""
+    words = []
+    for name, value in values.items():
+        if value is True:
+            words.append(f"--{name}")
+        elif isinstance(value, str):
+            words.append(f"--{name}={value}")
+        elif value:
+            words += [f"--{name}={each}" for each in value]
+    return words
 
 
 @contract.task({**_SCOREP, "json": contract.JSON_HELP}, ("option",))
@@ -32,9 +46,9 @@ def subsystem(
     json: bool = False,
 ) -> None:
     """Build Score-P's subsystem ahead of a job, and print its path."""
-    options = _scorep_options(locals(), option)
+    options = [*_flags({"mpp": mpp, "thread": thread, "io": io, "cuda": cuda}), *(option or ())]
     with contract.running(json) as output:
-        from hotforge.scorep import extension
+        from hotforge.scorep.internal_api import extension
         from hotforge.scorep.subsystem import library
 
         path = library(options)
@@ -48,9 +62,21 @@ def subsystem(
         "include": "Record only these: MODULE or MODULE:FUNCTION, with * and ?. Repeatable.",
         "exclude": "Record all but these. Repeatable.",
         "auto_filter": "Stop recording functions that prove tiny and hot.",
+        "c_calls": "Record calls into C. The default with the built-in recorder.",
+        "no_c_calls": "Record Python functions only. The default with Score-P.",
+        "no_children": "Leave child processes and their environment alone.",
+        "region_names": "qualified (mod:Class.method) or bindings (mod.Class:method).",
         "require_scorep": "Fail rather than use the built-in recorder.",
         "builtin": "Use the built-in recorder even if there is a Score-P.",
         **_SCOREP,
+        "noinstrumenter": "Record user regions only, until the program enables more.",
+        "nopython": "The same as --noinstrumenter.",
+        "instrumenter_type": "As in the bindings. dummy records nothing; the others are alike.",
+        "instrumenter_file": "A script to run before the program.",
+        "keep_files": "Keep the intermediate files, and say where they are.",
+        "verbose": "Say how the measurement is set up.",
+        "mpi": "The same as --mpp mpi.",
+        "json": f"{contract.JSON_HELP} The program's output goes to stderr.",
     },
     ("include", "exclude", "option"),
 )
@@ -67,21 +93,68 @@ def run(
     io: str | None = None,
     cuda: bool = False,
     option: list[str] | None = None,
+    c_calls: bool = False,
+    no_c_calls: bool = False,
+    no_children: bool = False,
+    region_names: str | None = None,
+    noinstrumenter: bool = False,
+    nopython: bool = False,
+    instrumenter_type: str | None = None,
+    instrumenter_file: str | None = None,
+    keep_files: bool = False,
+    verbose: bool = False,
+    mpi: bool = False,
+    json: bool = False,
 ) -> None:
     """Measure a Python program: scorep.run --out DIR -- script.py ARGS, or -- -m module."""
-    words = _scorep_options(locals(), option)
-    values = {"out": [out] if out else [], "include": include or [], "exclude": exclude or []}
-    words += [f"--{name}={value}" for name, given in values.items() for value in given]
-    switches = {"auto-filter": auto_filter, "require-scorep": require_scorep, "builtin": builtin}
-    words += [f"--{name}" for name, is_on in switches.items() if is_on]
-    program = sys.argv[sys.argv.index("--") :] if "--" in sys.argv else []
-    # The program gets this process, and with it the terminal, the signals and the exit status.
-    os.execv(sys.executable, [sys.executable, "-m", "hotforge.scorep", *words, *program])
+    words = _flags(
+        {
+            "out": out or None,
+            "include": include,
+            "exclude": exclude,
+            "auto-filter": auto_filter,
+            "c-calls": c_calls,
+            "no-c-calls": no_c_calls,
+            "no-children": no_children,
+            "region-names": region_names,
+            "require-scorep": require_scorep,
+            "builtin": builtin,
+            "mpp": mpp,
+            "thread": thread,
+            "io": io,
+            "cuda": cuda,
+            "noinstrumenter": noinstrumenter or nopython,
+            "instrumenter-type": instrumenter_type,
+            "instrumenter-file": instrumenter_file,
+            "keep-files": keep_files,
+            "verbose": verbose,
+            "mpi": mpi,
+        }
+    )
+    words += option or []
+    if "--" in sys.argv:
+        words += sys.argv[sys.argv.index("--") :]
+    if not json:
+        # The program gets this process, and with it the terminal, the signals and the exit status.
+        os.execv(sys.executable, [sys.executable, "-m", "hotforge.scorep", *words])
+    with contract.running(json) as output:
+        from hotforge.scorep.internal_api import report as reports
+        from hotforge.scorep.internal_api import supervising
+
+        finished = supervising.run(words)
+        facts = reports.read_facts(finished.out)
+        results = [finished.out / "traces.otf2", finished.out / "profile.cubex"]
+        trace, profile = (path if path.exists() else None for path in results)
+        document = {**vars(finished), "trace": trace, "profile": profile}
+        output.result(document | {"dropped": facts.dropped, "cut_short": facts.cut_short}, "")
+    if finished.status:
+        raise Exit(code=finished.status)
 
 
 @contract.task(
     {
         "input": "The folder of a measurement, or its .otf2 or .cubex file.",
+        "against": "An earlier measurement: show which regions got slower or faster since.",
         "html": "Write a self-contained flame graph to this file.",
         "perfetto": "Write the trace to this file, for ui.perfetto.dev.",
         "top": "How many rows the table has. Default: 30.",
@@ -95,29 +168,69 @@ def report(
     perfetto: str | None = None,
     top: str = "30",
     json: bool = False,
+    against: str | None = None,
 ) -> None:
     """Show calls, inclusive time and exclusive time by region."""
     with contract.running(json) as output:
-        from pathlib import Path
-
         from hotforge.core.settings import convert, count
-        from hotforge.scorep import report as reports
+        from hotforge.scorep.internal_api import comparison
+        from hotforge.scorep.internal_api import report as reports
 
         rows, found = convert(count, top, "--top"), reports.read(Path(input))
+        earlier = reports.read(Path(against)) if against else None
         if perfetto:
             reports.write_perfetto(found, Path(perfetto).absolute())
         if html:
             reports.write_html(found, Path(html).absolute())
-        lines = [f"{'calls':>12}{'inclusive, s':>14}{'exclusive, s':>14}  region"]
-        lines += [
-            f"{each.calls:12}{each.inclusive:14.6f}{each.exclusive:14.6f}  {each.name}"
-            for each in found.regions[:rows]
-        ]
-        if len(found.regions) > rows:
-            lines.append(f"... and {len(found.regions) - rows} more regions")
-        if found.dropped:
-            lines.append(
-                f"Dropped as tiny and hot, after their first calls: {', '.join(found.dropped)}"
-            )
-        document = {"source": found.source, "sink": found.sink, "dropped": found.dropped}
-        output.result(document | {"regions": [*map(vars, found.regions)]}, "\n".join(lines))
+        document: dict[str, object] = {
+            "source": found.source,
+            "sink": found.sink,
+            "dropped": found.dropped,
+            "cut_short": found.cut_short,
+            "regions": [*map(vars, found.regions)],
+            "against": None,
+        }
+        if earlier:
+            changes = comparison.changes(earlier.regions, found.regions)
+            heading, *lines = _table_of_changes(changes)
+            document["against"] = {
+                "source": earlier.source,
+                "cut_short": earlier.cut_short,
+                "changes": [*map(_change_as_json, changes)],
+            }
+        else:
+            heading, *lines = _table_of_regions(found.regions)
+        if len(lines) > rows:
+            lines[rows:] = [f"... and {len(lines) - rows} more regions"]
+        for each in filter(None, (found, earlier)):
+            where = f"{each.source.parent}: " if earlier else ""
+            if names := ", ".join(each.dropped):
+                lines.append(f"{where}Dropped as tiny and hot, after their first calls: {names}")
+            if names := ", ".join(each.cut_short):
+                lines.append(f"{where}The trace is cut short. Killed or still running: {names}")
+        output.result(document, "\n".join([heading, *lines]))
+
+
+def _table_of_regions(regions: Sequence["Region"]) -> list[str]:
+    lines = [f"{'calls':>12}{'inclusive, s':>14}{'exclusive, s':>14}  region"]
+    for each in regions:
+        lines.append(f"{each.calls:12}{each.inclusive:14.6f}{each.exclusive:14.6f}  {each.name}")
+    return lines
+
+
+def _table_of_changes(changes: Sequence["Change"]) -> list[str]:
+    calls = f"{'calls before':>12}{'now':>10}"
+    lines = [f"{calls}{'exclusive before, s':>21}{'now, s':>12}{'change':>17}  region"]
+    for each in changes:
+        calls = f"{each.before.calls:12}{each.after.calls:10}"
+        times = f"{each.before.exclusive:21.6f}{each.after.exclusive:12.6f}"
+        lines.append(f"{calls}{times}{each.summary:>17}  {each.name}")
+    return lines
+
+
+def _change_as_json(change: "Change") -> dict[str, object]:
+    def figures(region: "Region") -> dict[str, float]:
+        return {"calls": region.calls, "inclusive": region.inclusive, "exclusive": region.exclusive}
+
+    sides = {"before": figures(change.before), "after": figures(change.after)}
+    return {"name": change.name, "seconds": change.seconds, **sides}

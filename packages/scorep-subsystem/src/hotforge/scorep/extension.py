@@ -15,17 +15,24 @@ if TYPE_CHECKING:
 
 _NAME = "_hotforge_instrumenter"
 _FOLDER = os.path.join(os.path.dirname(__file__), "native")
-_SOURCES = [f"{_FOLDER}/{name}" for name in ("instrumenter.c", "spool.c", "instrumenter.h")]
+
+
+def python_build() -> str:
+    """Return what tells this Python from those that cannot load its extension modules."""
+    return f"{sys.version} {sys.abiflags} {os.uname().machine}"
 
 
 def path() -> str:
-    """Any compiler gives the same result, so a node without one can use another's."""
-    facts = sys.version, sys.abiflags, os.uname().machine, build_cache.fingerprint(_SOURCES)
-    return f"{build_cache.entry('instrumenter', facts, _compile)}/{_NAME}.so"
+    """Return the module's file. The compiler is not in its key, so a node needs none to use it."""
+    sources = build_cache.fingerprint(sorted(f"{_FOLDER}/{name}" for name in os.listdir(_FOLDER)))
+    key = python_build(), sources
+    return f"{build_cache.entry('instrumenter', key, _compile)}/{_NAME}.so"
 
 
-def load() -> Any:
-    loader = ExtensionFileLoader(_NAME, file := path())
+def load(file: str | None = None) -> Any:
+    """Load the module, from a file that `path` gave for this Python if there is one."""
+    file = file or path()
+    loader = ExtensionFileLoader(_NAME, file)
     return loader.create_module(ModuleSpec(_NAME, loader, origin=file))
 
 
@@ -35,10 +42,8 @@ def _compile(folder: Path) -> list[str]:
 
     from hotforge.core import MissingError, process
 
-    compiler, include = (
-        shlex.split(os.environ.get("CC", "")) or ["cc"],
-        sysconfig.get_path("include"),
-    )
+    compiler = shlex.split(os.environ.get("CC", "")) or ["cc"]
+    include = sysconfig.get_path("include")
     if not build_cache.which(compiler[0]) or not os.path.exists(f"{include}/Python.h"):
         raise MissingError(
             f"the instrumenter is compiled on first use, which needs {compiler[0]} and Python.h",
@@ -54,6 +59,6 @@ def _compile(folder: Path) -> list[str]:
         "-pthread",
         f"-I{include}",
     ]
-    argv = [*compiler, *flags, *_SOURCES[:2], "-ldl", "-o", f"{_NAME}.so"]
+    argv = [*compiler, *flags, f"{_FOLDER}/module.c", "-ldl", "-o", f"{_NAME}.so"]
     process.run(argv, cwd=folder).check("compiling the instrumenter", "set CC to gcc or clang")
     return []

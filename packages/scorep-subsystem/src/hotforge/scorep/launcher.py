@@ -2,20 +2,32 @@
 
 from __future__ import annotations
 
-import atexit
+import marshal
 import os
 import sys
 import time
 
 from hotforge.core.errors import HotforgeError, MissingError, UsageError, require_linux
-from hotforge.scorep import build_cache, extension, program, ranks, user
+from hotforge.scorep import (
+    build_cache,
+    children,
+    compat_finder,
+    endings,
+    extension,
+    finishing,
+    messages,
+    output_folder,
+    preloading,
+    program,
+    ranks,
+    spool,
+)
 from hotforge.scorep.measurement import Measurement
 from hotforge.scorep.options import Options
+from hotforge.scorep.settings import Settings
 
-# Score-P's own limits suit C: one import in Python is often more than 30 calls deep.
-_DEFAULTS = {"SCOREP_PROFILING_MAX_CALLPATH_DEPTH": "300", "SCOREP_TOTAL_MEMORY": "256M"}
-_RELAUNCHED = "HOTFORGE_SCOREP_RELAUNCHED"
-"""The descriptor of the preloaded library, a colon, and the user's own LD_PRELOAD after a =."""
+START_REPORT = "HOTFORGE_SCOREP_START_FD"
+"""A descriptor that is told how the measurement started, or why it did not."""
 
 
 def main() -> None:
@@ -23,65 +35,111 @@ def main() -> None:
         require_linux()
         options = Options(sys.argv[1:])
         run = program.load(options.program)
-        measurement = _prepare(options)
-        user.current = measurement
+        measurement = _start(options)
     except (HotforgeError, OSError) as error:
-        _say(f"error: {error}")
-        sys.exit(getattr(error, "exit_status", 1))
-    run(measurement.hook)
+        status = getattr(error, "exit_status", 1)
+        cause, fix = getattr(error, "cause", str(error)), getattr(error, "fix", "")
+        if not _report_start({"cause": cause, "fix": fix, "status": status}):
+            messages.say(f"error: {error}")
+        sys.exit(status)
+
+    def begin() -> None:
+        settings = measurement.settings
+        if settings.instrumenter_file:
+            settings.program_folder = sys.path[0]
+            if measurement.rank_folder:
+                settings.save(measurement.rank_folder)
+            program.run_instrumenter_file(settings.instrumenter_file)
+        measurement.begin()
+
+    run(begin)
 
 
-def _say(text: str) -> None:
-    os.write(2, text.encode(errors="backslashreplace") + b"\n")
+def _report_start(facts: dict[str, str | int]) -> bool:
+    descriptor = os.environ.pop(START_REPORT, None)
+    if descriptor:
+        with open(int(descriptor), "wb") as stream:
+            marshal.dump(facts, stream)
+    return bool(descriptor)
 
 
 def _output_folder(options: Options, size: int) -> str:
-    given = options.values["--out"] or [os.environ.get("SCOREP_EXPERIMENT_DIRECTORY", "")]
-    if not given[-1] and size > 1:
+    given = options.last("--out") or os.environ.get("SCOREP_EXPERIMENT_DIRECTORY")
+    if not given and size > 1:
         raise UsageError("the ranks need one folder for their result", "give --out DIR")
-    return os.path.abspath(given[-1] or time.strftime(f"scorep-%Y%m%d-%H%M%S-{os.getpid()}"))
+    return os.path.abspath(given or time.strftime(f"scorep-%Y%m%d-%H%M%S-{os.getpid()}"))
 
 
-def _prepare(options: Options) -> Measurement:
-    rank, size = ranks.rank_and_size()
-    out, spool, pid = _output_folder(options, size), None, os.getpid()
-    if relaunched := os.environ.pop(_RELAUNCHED, None):
-        out = os.environ["SCOREP_EXPERIMENT_DIRECTORY"]
-        _restore_preload(relaunched)
-    elif "--require-scorep" in options.switches or (
-        "--builtin" not in options.switches and build_cache.which("scorep-config")
-    ):
-        _relaunch(options, out, size)
+def _wants_scorep(options: Options) -> bool:
+    if "--builtin" in options.switches:
+        return False
+    return "--require-scorep" in options.switches or bool(build_cache.which("scorep-config"))
+
+
+def _settings(options: Options, with_scorep: bool) -> Settings:
+    settings, switches = Settings(), options.switches
+    settings.include = options.values["--include"]
+    settings.exclude = options.values["--exclude"]
+    settings.auto_filter = "--auto-filter" in switches
+    settings.c_calls = "--c-calls" in switches if with_scorep else "--no-c-calls" not in switches
+    settings.instrument = "--noinstrumenter" not in switches
+    settings.dummy = options.last("--instrumenter-type") == "dummy"
+    settings.follow_children = "--no-children" not in switches and not settings.dummy
+    if script := options.last("--instrumenter-file"):
+        settings.instrumenter_file = os.path.abspath(script)
+    filter_file = os.environ.get("SCOREP_FILTERING_FILE")
+    if filter_file and not with_scorep:
+        settings.filter_file = _read_filter_file(filter_file)
+    if style := options.last("--region-names"):
+        settings.bindings_names = style == "bindings"
     else:
+        settings.names_follow_import = True
+        settings.bindings_names = bool(
+            filter_file
+            or options.last("--instrumenter-type")
+            or program.imports_bindings(options.program)
+        )
+    return settings
+
+
+def _read_filter_file(path: str) -> str:
+    from hotforge.scorep import filters  # It imports re.
+
+    try:
+        with open(path, encoding="utf-8-sig", errors="surrogateescape") as stream:
+            text = stream.read()
+    except OSError as error:
+        cause = f"cannot read the filter file {path}: {error.strerror}"
+        raise UsageError(cause, "correct SCOREP_FILTERING_FILE, or unset it") from None
+    filters.FilterFile(text)  # So that a mistake is found before the output folder is made.
+    return text
+
+
+def _start(options: Options) -> Measurement:
+    rank, size = ranks.rank_and_size()
+    os.environ.pop(children.VARIABLE, None)  # This may be the child of another run.
+    with_scorep = preloading.was_relaunched()
+    if with_scorep:
+        out = os.environ["SCOREP_EXPERIMENT_DIRECTORY"]
+    else:
+        out = _output_folder(options, size)
+        if _wants_scorep(options):
+            preloading.relaunch(options, out, size)
         _require_otf2()
-    measurement = Measurement(options.values["--include"], options.values["--exclude"])
-    if not relaunched:
-        spool = ranks.claim_for_spool(out, rank, size)
-    measurement.prepare(spool, "--auto-filter" in options.switches)
-    if not rank:
-        unused = " ".join(o for o in options.scorep if not o.startswith(("--mpp", "--thread")))
-        sink = "the built-in recorder" if spool else "Score-P"
-        why = "" if not spool or "--builtin" in options.switches else " (there is no Score-P)"
-        _say(f"hotforge: measuring with {sink}{why} into {out}")
-        if spool and unused:
-            _say(f"warning: only Score-P can follow {unused}")
-    path = sys.path[1:]
-
-    def finish() -> None:
-        if os.getpid() != pid:
-            return
-        error, dropped = measurement.stop()
-        user.current, sys.path[:] = None, path
-        from hotforge.scorep import finishing
-
-        try:
-            finishing.finish(measurement, out, spool, (rank, size), error, dropped)
-        except (HotforgeError, OSError) as problem:
-            _say(f"error: the result in {out} is not whole: {problem}")
-            sys.stdout.flush()
-            os._exit(1)
-
-    atexit.register(finish)  # It runs last, when the program's threads and handlers are done.
+    settings, rank_folder = _settings(options, with_scorep), None
+    if not with_scorep:
+        settings.extension = extension.python_build(), extension.path()
+        rank_folder = output_folder.claim_for_spool(out, rank, size)
+        settings.save(rank_folder)
+    measurement = Measurement(settings, rank_folder, spool.MAIN)
+    _arrange_the_end(
+        measurement, finishing.Run(out, rank, size, "--keep-files" in options.switches)
+    )
+    children.Children(measurement)
+    compat_finder.install()
+    if rank == 0:
+        _announce(options, measurement, out)
+    _report_start({"out": out, "sink": "scorep" if with_scorep else "builtin"})
     return measurement
 
 
@@ -93,40 +151,43 @@ def _require_otf2() -> None:
         )
 
 
-def _relaunch(options: Options, out: str, size: int) -> None:
-    """Score-P must be loaded before MPI and the C library, to see their calls."""
-    from hotforge.scorep import subsystem
-
-    selected = options.scorep
-    if size > 1 and not any(option.startswith("--mpp=") for option in selected):
-        selected = [*selected, "--mpp=mpi"]
-    try:
-        library = subsystem.library(selected)
-    except HotforgeError as error:
-        error.fix += "" if "--require-scorep" in options.switches else "; or give --builtin"
-        raise
-    extension.path()
-    ranks.claim_for_scorep(out)
-    # LD_PRELOAD splits at spaces and colons, and cannot quote them.
-    os.set_inheritable(fd := os.open(library, os.O_RDONLY), True)
-    name = f"/proc/self/fd/{fd}" if {" ", ":", "$"} & set(library) else library
-    own = os.environ.get("LD_PRELOAD")
-    env = (
-        _DEFAULTS
-        | dict(os.environ)
-        | {
-            "LD_PRELOAD": f"{own}:{name}" if own else name,
-            _RELAUNCHED: f"{fd}:" + ("" if own is None else f"={own}"),
-            "SCOREP_EXPERIMENT_DIRECTORY": out,
-            "SCOREP_OVERWRITE_EXPERIMENT_DIRECTORY": "false",
-        }
-    )
-    os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], env)
+def _announce(options: Options, measurement: Measurement, out: str) -> None:
+    if not measurement.rank_folder:
+        messages.say(f"hotforge: measuring with Score-P into {out}")
+    else:
+        why = "" if "--builtin" in options.switches else " (there is no Score-P)"
+        messages.say(f"hotforge: measuring with the built-in recorder{why} into {out}")
+        unused = [o for o in options.scorep if not o.startswith(("--mpp", "--thread", "--no"))]
+        if unused:
+            messages.say(f"warning: only Score-P can follow {' '.join(unused)}")
+    if "--verbose" in options.switches:
+        messages.say(f"hotforge: the instrumenter is {extension.path()}")
+        for name, value in vars(measurement.settings).items():
+            messages.say(f"hotforge: {name} = {value!r}")
 
 
-def _restore_preload(saved: str) -> None:
-    fd, _, own = saved.partition(":")
-    os.set_inheritable(int(fd), False)
-    os.environ.pop("LD_PRELOAD", None)
-    if own:
-        os.environ["LD_PRELOAD"] = own[1:]
+def _arrange_the_end(measurement: Measurement, run: finishing.Run) -> None:
+    # The program's own modules must not hide those that write the result.
+    own_path = [os.path.abspath(entry) for entry in sys.path[not sys.flags.safe_path :]]
+    exit_at_once = os._exit
+
+    def write_result(error: int) -> None:
+        programs_path, sys.path[:] = sys.path[:], own_path
+        try:
+            if measurement.rank_folder:
+                finishing.finish_rank(run, error)
+            else:
+                finishing.finish_scorep(run, measurement.dropped())
+        except (HotforgeError, OSError) as problem:
+            messages.say(f"error: the result in {run.out} is not whole: {problem}")
+            try:
+                sys.stdout.flush()
+            finally:
+                exit_at_once(1)
+        sys.path[:] = programs_path
+
+    ending = endings.Ending(measurement, write_result)
+    if measurement.rank_folder:
+        measurement.native.catch_sigterm(*finishing.command_after_sigterm(run, own_path))
+    else:
+        ending.catch_sigterm_for_scorep()

@@ -6,6 +6,7 @@ import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from hotforge.core import MissingError, UsageError, process, progress
 from hotforge.scorep import build_cache, options
@@ -15,7 +16,27 @@ _SYMBOLS = {"bfd": r"bfd_\w+", "z": r"(?:gz|inflate|deflate|(?:un)?compress|crc3
 
 
 class UnsupportedError(UsageError, ValueError):
-    pass
+    """Score-P does not take an option. It is a `ValueError` too, as in the usual bindings."""
+
+
+class Linked(NamedTuple):
+    inputs: list[str]
+    """The files of the installation that the library depends on."""
+    preload: list[str]
+    """Score-P's libraries that must come before libc, to wrap its functions."""
+
+
+def _for_this_version(tool: str, selected: Sequence[str]) -> list[str]:
+    """Spell --io so that it works in a program that was not linked with Score-P.
+
+    Up to version 8 that takes `runtime:`. Version 9 wraps at run time only, and refuses the word.
+    """
+    if not any(option.startswith("--io=") for option in selected):
+        return list(selected)
+    version = process.run([tool, "--version"], timeout=120).check("asking scorep-config").stdout
+    major = re.search(r"\d+", version)
+    prefix = "runtime:" if major and int(major[0]) < 9 else ""
+    return [re.sub(r"^--io=(runtime:|linktime:)?", f"--io={prefix}", each) for each in selected]
 
 
 def _query(tool: str, selected: Sequence[str], question: str) -> process.Finished:
@@ -23,24 +44,29 @@ def _query(tool: str, selected: Sequence[str], question: str) -> process.Finishe
 
 
 def source(tool: str, selected: Sequence[str]) -> str:
+    """Return the subsystem's C source. Raises `UnsupportedError` for a wrong option."""
     fix = "give options that choose what to measure, such as --mpp=mpi; see scorep-config --help"
     if wrong := [option for option in selected if not options.is_scorep_option(option)]:
         raise UnsupportedError(f"{wrong[0]} is not an option for the subsystem", fix)
-    answer = _query(tool, selected, "--adapter-init")
+    spelt = _for_this_version(tool, selected)
+    answer = _query(tool, spelt, "--adapter-init")
     if not answer.ok or "scorep_subsystems" not in answer.stdout.lower():
         said = (answer.stderr or answer.stdout).strip()[:600]
         raise UnsupportedError(f"this Score-P does not support {shlex.join(selected)}: {said}", fix)
+    if "opari2" in answer.stdout.lower():
+        return answer.stdout + Path(__file__).with_name("pomp2_stubs.c").read_text()
     return answer.stdout
 
 
-def build(tool: str, selected: Sequence[str], target: str) -> list[str]:
-    """Returns the files of the installation that the result depends on."""
+def build(tool: str, selected: Sequence[str], target: str) -> Linked:
+    """Link the subsystem as `target`."""
 
     def words(question: str) -> list[str]:
         return shlex.split(_query(tool, selected, question).check("asking scorep-config").stdout)
 
     folder = Path(target).parent
     (folder / "scorep_init.c").write_text(source(tool, selected))
+    selected = _for_this_version(tool, selected)
     compiler = words("--mpicc" if "--mpp=mpi" in selected else "--cc")
     if not compiler or not build_cache.which(compiler[0]):
         raise MissingError(
@@ -67,7 +93,8 @@ def build(tool: str, selected: Sequence[str], target: str) -> list[str]:
         )
     linked.check("linking Score-P's subsystem", "check that Score-P can link a C program here")
     _require_loadable(target)
-    return [tool, *filter(None, map(build_cache.which, compiler[:1])), *found]
+    inputs = [tool, *filter(None, map(build_cache.which, compiler[:1])), *found]
+    return Linked(inputs, words("--preload-libs"))
 
 
 def _require_shared(libraries: Sequence[str], folders: Sequence[str]) -> list[str]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import os
-import runpy
 import sys
 from importlib.machinery import SourceFileLoader
 
@@ -18,13 +17,15 @@ _OWN_FILES = (os.path.dirname(__file__), "<frozen runpy>")
 
 
 def load(words: list[str]) -> Callable[[Callable[[], None]], None]:
-    """Returns what runs the program, given what to call just before its first line."""
+    """Return a function that runs the program, given what to call just before its first line."""
     is_module = words[0] == "-m"
     path = os.path.abspath(words[0])
     if not is_module and not os.path.exists(path):
         raise UsageError(f"there is no script {words[0]}", "give its path, or -m MODULE")
 
     def run(begin: Callable[[], None]) -> None:
+        import runpy  # Loaded already under -m, and not needed by a child process.
+
         main = type(sys)("__main__")
         vars(main)["__builtins__"] = builtins
         sys.modules["__hotforge_main__"], sys.modules["__main__"] = sys.modules["__main__"], main
@@ -54,3 +55,22 @@ def load(words: list[str]) -> Callable[[Callable[[], None]], None]:
             sys.exit(1 if isinstance(error, Exception) else 130)
 
     return run
+
+
+def imports_bindings(words: list[str]) -> bool:
+    """Whether the program is a script with a line that imports Score-P's bindings."""
+    if not os.path.isfile(words[0]):
+        return False
+    with open(words[0], "rb") as script:
+        for line in script:
+            first_words = line.removeprefix(b"\xef\xbb\xbf").replace(b".", b" ").split()[:2]
+            if first_words in ([b"import", b"scorep"], [b"from", b"scorep"]):
+                return True
+    return False
+
+
+def run_instrumenter_file(path: str) -> None:
+    """Run the script that --instrumenter-file names, in a namespace of its own."""
+    with open(path, "rb") as script:
+        code = compile(script.read(), path, "exec", dont_inherit=True)
+    exec(code, {"__name__": "__instrumenter_file__", "__file__": path})

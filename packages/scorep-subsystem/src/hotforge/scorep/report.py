@@ -2,14 +2,24 @@
 
 import importlib.util
 import json
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from hotforge.core import MissingError, UsageError, files
-from hotforge.scorep import calltree, finishing, ranks
+from hotforge.scorep import calltree, finishing, spool
 
 _MIN_FRAME_SHARE = 1e-4
-"""Of the whole. Thinner frames are left out of the flame graph, to keep the page light."""
+"""Frames with less of the whole time are left out of the flame graph, to keep the page light."""
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What hotforge knows about a measurement, beyond its events."""
+
+    sink: str | None
+    dropped: list[str]
+    cut_short: list[str]
 
 
 @dataclass(frozen=True)
@@ -20,37 +30,67 @@ class Report:
     regions: list[calltree.Region]
     sink: str | None
     dropped: list[str]
+    cut_short: list[str]
+    """The processes that were killed or are still running. Their last events are missing."""
+    scratch: tempfile.TemporaryDirectory[str] | None = None
+    """Holds the trace of a run that has not finished, for as long as the report lives."""
 
 
 def read(given: Path) -> Report:
-    """`given` is a measurement's folder, or its .otf2 or .cubex file."""
+    """Read a measurement's folder, or its .otf2 or .cubex file."""
     given = given.expanduser().resolve()
     paths = [given] if given.is_file() else sorted(given.glob("*"))
     trace, profile = (next((p for p in paths if p.suffix == s), None) for s in (".otf2", ".cubex"))
-    if not (source := profile or trace):
-        unfinished = any(path.name.startswith(ranks.SPOOL) for path in paths)
-        why = ": its program is still running, or was killed" if unfinished else ""
+    unfinished = next((p for p in paths if p.name in (spool.FOLDER, spool.MERGING)), None)
+    if not (source := profile or trace or unfinished):
+        why = ""
+        if any(path.name in ("MANIFEST.md", "scorep.cfg", "traces") for path in paths):
+            why = ": Score-P writes them at the end, and its program is running or was killed"
         raise UsageError(f"{given} holds no trace or profile{why}", "give the --out of scorep.run")
-    for module in ["pycubexr"] * bool(profile) + ["otf2"] * bool(trace):
-        if not importlib.util.find_spec(module):
-            raise MissingError(f"{module} is not installed", "install hotforge's extra `scorep`")
+    if profile:
+        _require("pycubexr")
+    if trace or not profile:
+        _require("otf2")
+    scratch = None
+    if source is unfinished:
+        scratch = tempfile.TemporaryDirectory(prefix="hotforge-")
+        trace, facts = _recover(source, Path(scratch.name))
+    else:
+        facts = read_facts(source.parent)
+    # Each reader imports a package that only its own format needs.
     reader = importlib.import_module(f"hotforge.scorep.{'cube' if profile else 'otf2'}_reading")
-    tree = reader.call_tree(source)
-    facts = [_facts(path) for path in source.parent.glob(finishing.FACTS.format("*"))]
-    dropped = sorted({name for _, names in facts for name in names})
-    return Report(
-        source, trace, tree, calltree.regions(tree), facts[0][0] if facts else None, dropped
-    )
+    tree = reader.call_tree(profile or trace)
+    regions = calltree.regions(tree)
+    return Report(source, trace, tree, regions, facts.sink, facts.dropped, facts.cut_short, scratch)
 
 
-def _facts(path: Path) -> tuple[str, list[str]]:
-    try:
-        facts = json.loads(path.read_bytes())
-        if facts["version"] > finishing.VERSION:
-            raise UsageError(f"{path} is of version {facts['version']}", "upgrade hotforge")
-        return facts["sink"], facts["dropped"]
-    except (ValueError, LookupError, TypeError) as error:
-        raise UsageError(f"cannot read {path}: {error}", "remove it") from None
+def _require(module: str) -> None:
+    if not importlib.util.find_spec(module):
+        raise MissingError(f"{module} is not installed", "install hotforge's extra `scorep`")
+
+
+def _recover(top: Path, scratch: Path) -> tuple[Path, Facts]:
+    """Make a trace of what an unfinished run has written, and leave its files as they are."""
+    from hotforge.scorep import otf2_writing  # It needs the extra.
+
+    written = otf2_writing.write(str(top), str(scratch / "archive"))
+    return scratch / "archive/traces.otf2", Facts("builtin", written.dropped, written.cut_short)
+
+
+def read_facts(folder: Path) -> Facts:
+    """Read what the ranks wrote beside a result. Another tool's result has none."""
+    sink, dropped, cut_short = None, set(), []
+    for path in sorted(folder.glob(finishing.FACTS.format("*"))):
+        try:
+            facts = json.loads(path.read_bytes())
+            if facts["version"] > finishing.VERSION:
+                raise UsageError(f"{path} is of version {facts['version']}", "upgrade hotforge")
+            sink = facts["sink"]
+            dropped.update(facts["dropped"])
+            cut_short += facts.get("cut_short", [])
+        except (ValueError, LookupError, TypeError) as error:
+            raise UsageError(f"cannot read {path}: {error}", "remove it") from None
+    return Facts(sink, sorted(dropped), cut_short)
 
 
 def write_html(report: Report, path: Path) -> None:
@@ -59,6 +99,7 @@ def write_html(report: Report, path: Path) -> None:
         "title": report.source.parent.name,
         "sink": report.sink,
         "dropped": report.dropped,
+        "cut_short": report.cut_short,
         "regions": [[r.name, r.calls, r.inclusive, r.exclusive] for r in report.regions],
         "frames": [
             [node.name, depth, node.calls, node.inclusive]
@@ -77,8 +118,8 @@ def write_perfetto(report: Report, path: Path) -> None:
     if not report.trace:
         fix = "measure again with SCOREP_ENABLE_TRACING=true"
         raise UsageError(f"{report.source} is a profile, which has no timeline for Perfetto", fix)
-    from hotforge.scorep import otf2_reading
+    from hotforge.scorep import perfetto  # It needs the extra.
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with files.replacing(path) as partial, partial.open("w") as stream:
-        otf2_reading.write_perfetto(report.trace, stream)
+        perfetto.write(report.trace, stream)

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 __all__ = ["clean_up", "gen_subsystem_lib_name", "generate", "generate_subsystem_code", "library"]
 
 _VARIABLE = "SCOREP_PYTHON_BINDINGS_TEMP_DIR"
+_LAYOUT = 2
+"""Of a cache entry. Raise it when the same options give other files."""
+_PRELOAD = "preload"
 _MARKER = ".made-by-hotforge"
 _MPI_COMPILER_VARIABLES = ("OMPI_CC", "MPICH_CC", "I_MPI_CC")
 
@@ -25,32 +28,35 @@ def gen_subsystem_lib_name() -> str:
 
 def library(options: Sequence[str] = ()) -> str:
     """The path of the cached library for the Score-P on PATH. Other processes wait for one."""
-    tool, selected = _tool(), _with_defaults(options)
+    tool, selected = _tool(), with_defaults(options)
 
     def make(folder: os.PathLike[str]) -> list[str]:
         from hotforge.scorep import linking
 
-        return linking.build(tool, selected, os.path.join(folder, gen_subsystem_lib_name()))
+        linked = linking.build(tool, selected, os.path.join(folder, gen_subsystem_lib_name()))
+        with open(os.path.join(folder, _PRELOAD), "wb") as stream:
+            stream.write(os.fsencode("\0".join(linked.preload)))
+        return linked.inputs
 
     # PATH counts by the compilers that it leads to, which `make` names by their paths.
     compilers = [build_cache.which(name) for name in ("cc", "gcc", "clang", "mpicc")]
     variables = [os.environ.get(name) for name in _MPI_COMPILER_VARIABLES]
-    facts = (
-        build_cache.fingerprint([tool]),
-        selected,
-        compilers,
-        variables,
-        sys.version,
-        os.uname().machine,
-    )
-    return f"{build_cache.entry('subsystem', facts, make)}/{gen_subsystem_lib_name()}"
+    installation = build_cache.fingerprint([tool]), compilers, variables
+    key = _LAYOUT, installation, selected, sys.version, os.uname().machine
+    return f"{build_cache.entry('subsystem', key, make)}/{gen_subsystem_lib_name()}"
+
+
+def libraries_to_preload(subsystem: str) -> list[str]:
+    """Return what `LD_PRELOAD` must name for a result of `library`, itself included."""
+    with open(os.path.join(os.path.dirname(subsystem), _PRELOAD), "rb") as stream:
+        return [*filter(None, os.fsdecode(stream.read()).split("\0")), subsystem]
 
 
 def generate_subsystem_code(config: Sequence[str] = ()) -> str:
     """The C source. Raises `ValueError` for options that Score-P does not support."""
     from hotforge.scorep import linking
 
-    return linking.source(_tool(), _with_defaults(config))
+    return linking.source(_tool(), with_defaults(config))
 
 
 def generate(scorep_config: Sequence[str] = (), keep_files: bool = False) -> tuple[str, str]:
@@ -92,7 +98,8 @@ def _tool() -> str:
     return path
 
 
-def _with_defaults(options: Sequence[str]) -> list[str]:
+def with_defaults(options: Sequence[str]) -> list[str]:
+    """Return the options with hotforge's defaults, in an order that does not depend on theirs."""
     given = {option.partition("=")[0].replace("--no", "--") for option in options}
     defaults = {"--mpp": "--mpp=none", "--thread": "--thread=pthread", "--compiler": "--nocompiler"}
     selected = [*options, *(option for name, option in defaults.items() if name not in given)]

@@ -4,16 +4,35 @@ from __future__ import annotations
 
 import sys
 
+from hotforge.scorep import running, spool
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from contextlib import AbstractContextManager
     from typing import Any, TypeVar
-
-    from hotforge.scorep.measurement import Measurement
 
     F = TypeVar("F", bound=Callable[..., Any])
 
-current: Measurement | None = None
+
+def decorate(function: F, context: Callable[[], AbstractContextManager[object]]) -> F:
+    """Return `function` wrapped in `context()`, or unchanged if nothing is being measured."""
+
+    def wrap() -> F:
+        from hotforge.scorep import wrapping  # It imports inspect.
+
+        wrapped: F = wrapping.wrap(function, context)
+        return wrapped
+
+    measurement = running.measurement
+    result: F = measurement.native.unrecorded(wrap) if measurement else function
+    return result
+
+
+def decorated_at(function: object) -> tuple[str, int]:
+    """Return the file and the line of a function, for the region of its decorator."""
+    code = getattr(function, "__code__", None)
+    return (code.co_filename, code.co_firstlineno) if code else ("", 0)
 
 
 class region:
@@ -25,58 +44,42 @@ class region:
         self._name = name
 
     def __enter__(self) -> None:
-        if current:
+        if measurement := running.measurement:
             caller = sys._getframe(1)
             where = caller.f_code.co_filename, caller.f_lineno
-            current.native.enter(current.user_region(self._name, *where))
+            measurement.native.enter(measurement.user_region(self._name, *where))
 
     def __exit__(self, *_: object) -> None:
-        if current:
-            current.native.leave(current.user_region(self._name, "", 0))
+        if measurement := running.measurement:
+            measurement.native.leave(measurement.user_region(self._name))
 
     def __call__(self, function: F) -> F:
-        if not current:
-            return function
-        import functools
-        import inspect
-
-        def plain(*args: Any, **kwargs: Any) -> Any:
-            with self:
-                return function(*args, **kwargs)
-
-        def generator(*args: Any, **kwargs: Any) -> Any:
-            with self:
-                return (yield from function(*args, **kwargs))
-
-        async def coroutine(*args: Any, **kwargs: Any) -> Any:
-            with self:
-                return await function(*args, **kwargs)
-
-        wrapper: Any = plain
-        if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
-            wrapper = generator if inspect.isgeneratorfunction(function) else coroutine
-        if wrapper is not plain:
-            current.silent_codes.add(wrapper.__code__)
-        wrapped: F = functools.update_wrapper(wrapper, function)  # type: ignore[assignment]
-        return wrapped
+        if measurement := running.measurement:
+            measurement.user_region(self._name, *decorated_at(function))
+        return decorate(function, lambda: self)
 
 
 def parameter(name: str, value: int | str) -> None:
     """Attach a value to the present region. What is no 64-bit integer is recorded as text."""
-    if current:
-        current.parameter(name, value)
+    if measurement := running.measurement:
+        if isinstance(value, int) and -(2**63) <= value < 2**63:
+            measurement.parameter(str(name), value, spool.INT_PARAMETER)
+        else:
+            measurement.parameter(str(name), str(value), spool.TEXT_PARAMETER)
 
 
 def enable() -> None:
-    if current:
-        current.native.enable(True)
+    """Record again, after `disable`."""
+    if measurement := running.measurement:
+        measurement.native.set_recording(True, False)
 
 
 def disable() -> None:
     """Record no call that starts from now on, in any thread. Open regions still end."""
-    if current:
-        current.native.enable(False)
+    if measurement := running.measurement:
+        measurement.native.set_recording(False, False)
 
 
 def is_measuring() -> bool:
-    return current is not None
+    """Whether the program runs under `python -m hotforge.scorep`."""
+    return running.measurement is not None
