@@ -20,6 +20,31 @@ def test_large_output_is_whole():
     assert len(run(["head", "-c", "3000000", "/dev/zero"]).stdout) == 3_000_000
 
 
+def test_the_end_of_the_output_is_kept_and_a_listener_gets_all():
+    chunks = []
+    finished = run(["seq", "1000000"], kept_bytes=15, on_stdout=chunks.append)
+    assert finished.stdout == "999999\n1000000\n"
+    assert b"".join(chunks) == subprocess.check_output(["seq", "1000000"])
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("https://me:secret@host/p@v1", "https://host/p@v1"),
+        ("https://me:se@secret@host/p", "https://host/p"),
+        ("git+https://secret@host/p", "git+https://host/p"),
+        ("ssh://me:secret@host/p", "ssh://host/p"),
+        ("https://host/p?private_token=secret", "https://host/p?private_token=***"),
+        ("ssh://git@host:22/p@v1", "ssh://git@host:22/p@v1"),
+    ],
+)
+def test_credentials_stay_out_of_errors_and_logs(url, shown):
+    with pytest.raises(CommandError) as caught:
+        run(shell(f"echo '{url}' >&2; false"), log=Path("log")).check()
+    for text in (str(caught.value), Path("log").read_text()):
+        assert (text.count(shown), "secret" in text) == (2, False)
+
+
 def test_a_failure_shows_the_command_the_end_of_its_output_and_the_log(tmp_path):
     finished = run(shell("seq 100 >&2; exit 7"), cwd=tmp_path, log=Path("log"))
     with pytest.raises(CommandError) as caught:

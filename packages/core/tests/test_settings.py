@@ -8,7 +8,7 @@ SCHEMA = {"pgo": {"train": settings.texts, "time-limit": settings.number, "lto":
 
 
 def resolved(**flags):
-    return settings.resolve(SCHEMA, "pgo", {"train": [], "time_limit": None, "lto": False} | flags)
+    return settings.resolve(SCHEMA, "pgo", dict.fromkeys(["train", "time_limit", "lto"]) | flags)
 
 
 def test_a_flag_beats_a_variable_which_beats_the_file(monkeypatch):
@@ -21,6 +21,22 @@ def test_a_flag_beats_a_variable_which_beats_the_file(monkeypatch):
     monkeypatch.setenv("HOTFORGE_PGO_LTO", "off")
     assert resolved() == {"time_limit": 3, "lto": False}
     assert resolved(time_limit="4", lto=True) == {"time_limit": 4, "lto": True}
+    monkeypatch.delenv("HOTFORGE_PGO_LTO")
+    assert resolved(lto=False)["lto"] is False
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"), [("90s", 90), ("10m", 600), ("1.5 h", 5400), ("2min", 120)]
+)
+def test_a_time_with_a_unit_is_told_from_a_bare_number(text, seconds):
+    assert (settings.duration(text), type(settings.duration(text))) == (seconds, settings.Seconds)
+    assert (settings.duration(seconds), type(settings.duration(seconds))) == (seconds, float)
+
+
+@pytest.mark.parametrize("text", ["", "s", "5ms", "-1s", "1h30m", "nans", "soon"])
+def test_what_is_no_time_is_refused(text):
+    with pytest.raises(ValueError, match="a time such as"):
+        settings.duration(text)
 
 
 def test_a_file_with_a_bom_and_crlf_is_read():

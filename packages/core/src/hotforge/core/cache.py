@@ -26,6 +26,7 @@ def key(*facts: object) -> str:
 @dataclass(frozen=True)
 class Cache:
     root: Path
+    scratch_prefix: str = "hotforge-"
 
     def entry(self, kind: str, name: str, fill: Callable[[Path], object]) -> Path:
         """The entry's folder. If there is none, `fill` gets an empty one to make it in."""
@@ -39,7 +40,7 @@ class Cache:
         return target
 
     def _publish(self, target: Path, fill: Callable[[Path], object]) -> None:
-        staging = Path(tempfile.mkdtemp(dir=self.root / "tmp"))
+        staging = Path(tempfile.mkdtemp(prefix=self.scratch_prefix, dir=self.root / "tmp"))
         try:
             fill(staging)
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -50,13 +51,40 @@ class Cache:
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """A temporary folder whose path is safe in PATH, makefiles and compiler flags."""
-        homes = (str(self.root / "tmp"), os.path.realpath(tempfile.gettempdir()))
-        home = next(filter(_PLAIN_PATH.fullmatch, homes), "/tmp")
-        folder = Path(tempfile.mkdtemp(prefix="hotforge-", dir=home)).resolve()
+        folder = Path(tempfile.mkdtemp(prefix=self.scratch_prefix, dir=self._scratch_home()))
         try:
-            yield folder
+            yield folder.resolve()
         finally:
             files.remove_tree(folder)
+
+    def _scratch_home(self) -> Path:
+        homes = (str(self.root / "tmp"), os.path.realpath(tempfile.gettempdir()))
+        return Path(next(filter(_PLAIN_PATH.fullmatch, homes), "/tmp"))
+
+    @contextmanager
+    def for_run(self, name: str) -> Iterator["Cache"]:
+        """The cache for one run, which waits for any other run of the same name.
+
+        The run's scratch folders are removed at its end, also those of workers that were killed.
+        """
+        own = Cache(self.root, f"hotforge-{key(self.root, name)[:10]}-")
+        with locks.exclusive(self.root / "locks" / f"run-{name}", "another run of the same build"):
+            own._remove_scratch()
+            try:
+                yield own
+            finally:
+                own._remove_scratch()
+
+    def _remove_scratch(self) -> None:
+        for home in {self.root / "tmp", self._scratch_home()}:
+            for folder in home.glob(f"{self.scratch_prefix}*"):
+                files.remove_tree(folder)
+
+    def run_folder(self, name: str) -> Path:
+        """A scratch folder that lasts as long as `for_run`, at the same path in a resumed run."""
+        folder = self.root / "tmp" / f"{self.scratch_prefix}{name}"
+        folder.mkdir(exist_ok=True)
+        return folder
 
     def new_log(self, name: str) -> Path:
         stamp = time.strftime("%Y%m%d-%H%M%S")

@@ -3,6 +3,8 @@
 import sys
 from collections.abc import Iterable, Mapping
 
+from hotforge.core.credentials import without_credentials
+
 MAKE_ROOM = "make room on the disk (cache.prune can help), and run it again"
 
 
@@ -12,9 +14,9 @@ class HotforgeError(Exception):
     exit_status = 1
 
     def __init__(self, cause: str, fix: str = "") -> None:
-        super().__init__(cause, fix)
-        self.cause = cause
-        self.fix = fix
+        self.cause = without_credentials(cause)
+        self.fix = without_credentials(fix)
+        super().__init__(self.cause, self.fix)
 
     def __str__(self) -> str:
         return f"{self.cause}\nFix: {self.fix}" if self.fix else self.cause

@@ -1,6 +1,7 @@
 """What the cache holds, and making it smaller."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,23 +32,23 @@ def contents() -> list[Item]:
     return sorted(items, key=lambda item: item.last_used)
 
 
-def _holds_work(mirror: Path) -> bool:
-    """Whether a checkout still rests on it, or the user made a branch or a stash in one."""
-    links = (path.read_text(errors="replace").strip() for path in mirror.glob("worktrees/*/gitdir"))
-    packed = mirror / "packed-refs"
-    has_branches = any(mirror.glob("refs/heads/*")) or (mirror / "refs/stash").exists()
-    has_branches |= packed.exists() and b" refs/heads/" in packed.read_bytes()
-    return has_branches or any(Path(link).exists() for link in links)
+def prune(
+    *,
+    max_age: float,
+    max_size: int | None = None,
+    dry_run: bool = False,
+    keep: Callable[[Item], bool] = lambda item: False,
+) -> list[Item]:
+    """Remove what dead runs left, what is unused for `max_age` seconds, then the oldest.
 
-
-def prune(*, max_age: float, max_size: int | None = None, dry_run: bool = False) -> list[Item]:
-    """Remove what dead runs left, what is unused for `max_age` seconds, then the oldest."""
+    Items for which `keep` is true always stay.
+    """
     with cache.opened(alone=True) as store:
         items = sorted(contents(), key=lambda item: item.kind != "tmp")
         size = sum(item.size for item in items)
         doomed = []
         for item in items:
-            if item.kind == "mirrors" and _holds_work(item.path):
+            if keep(item):
                 continue
             too_big = max_size is not None and size > max_size
             if item.kind == "tmp" or too_big or time.time() - item.last_used >= max_age:

@@ -1,5 +1,6 @@
 """The one place that starts commands."""
 
+import fcntl
 import os
 import select
 import shlex
@@ -7,19 +8,22 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 from hotforge.core import lifeline, shutdown
+from hotforge.core.credentials import without_credentials
 from hotforge.core.errors import MAKE_ROOM, CommandError
 
 KEPT_BYTES = 64 << 20
 """How much of each stream, counted from its end, stays in memory. The log has all of it."""
 
 _FULL_DISK = ("No space left on device", "Disk quota exceeded", "Out of diskspace")
+_PIPE_BYTES = 1 << 20
 _SHELL = ("/bin/sh", "-c")
 
 
@@ -58,7 +62,7 @@ def _excerpt(output: str, count: int) -> list[str]:
     """The last lines, and the first errors before them, which a long traceback would push out."""
     lines = output.splitlines()
     errors = [line for line in lines[:-count] if "error:" in line][:5]
-    return [*errors, *["..."] * bool(errors), *lines[-count:]]
+    return [*errors, "...", *lines[-count:]] if errors else lines[-count:]
 
 
 def ending(status: int) -> str:
@@ -74,7 +78,7 @@ def shell(line: str) -> tuple[str, ...]:
 
 def pasteable(argv: Sequence[str], cwd: Path | None = None) -> str:
     line = argv[2] if tuple(argv[:-1]) == _SHELL else shlex.join(argv)
-    return f"cd {shlex.quote(str(cwd))} && {line}" if cwd else line
+    return without_credentials(f"cd {shlex.quote(str(cwd))} && {line}" if cwd else line)
 
 
 def run(
@@ -86,10 +90,15 @@ def run(
     log: Path | None = None,
     grace: float = shutdown.GRACE_SECONDS,
     terminal: bool = False,
+    kept_bytes: int = KEPT_BYTES,
+    on_stdout: Callable[[bytes], None] | None = None,
+    launcher: Sequence[str] = (),
 ) -> Finished:
     """Run a command in its own process group, without input, and leave none of it running.
 
     With `terminal`, it stays in this process's group if there is a terminal to ask the user on.
+    The result has the last `kept_bytes` of each stream, and `on_stdout` gets all of stdout.
+    A `launcher` goes in front of the command, and is left out of messages.
     """
     args = tuple(os.fspath(arg) for arg in argv)
     with ExitStack() as stack:
@@ -97,13 +106,39 @@ def run(
         if log:
             sink = stack.enter_context(log.open("ab", buffering=0))
             sink.write(os.fsencode(f"$ {pasteable(args, cwd)}\n"))
-        child = _Child(args, cwd, env, sink, alone=not (terminal and os.isatty(0)))
+        out, errors = _Stream(kept_bytes, sink, on_stdout), _Stream(kept_bytes, sink, None)
+        alone = not (terminal and os.isatty(0))
+        child = _Child((*launcher, *args), cwd, env, (out, errors), alone)
         try:
             ended = child.follow(timeout)
         finally:
             child.close(grace)
-    stdout, stderr = (kept.decode(errors="replace") for kept in child.output.values())
+    stdout, stderr = out.text(), errors.text()
     return Finished(args, cwd, log, child.status, not ended, stdout, stderr, child.wall, child.cpu)
+
+
+class _Stream:
+    """The end of what a command prints. Old chunks are dropped whole, which copies nothing."""
+
+    def __init__(
+        self, kept_bytes: int, log: IO[bytes] | None, listener: Callable[[bytes], None] | None
+    ) -> None:
+        self.kept_bytes, self.log, self.listener = kept_bytes, log, listener
+        self.chunks: deque[bytes] = deque()
+        self.size = 0
+
+    def add(self, data: bytes) -> None:
+        self.chunks.append(data)
+        self.size += len(data)
+        while self.size - len(self.chunks[0]) >= self.kept_bytes:
+            self.size -= len(self.chunks.popleft())
+        if self.log:
+            self.log.write(os.fsencode(without_credentials(os.fsdecode(data))))
+        if self.listener:
+            self.listener(data)
+
+    def text(self) -> str:
+        return b"".join(self.chunks)[-self.kept_bytes :].decode(errors="replace")
 
 
 class _Child:
@@ -114,11 +149,10 @@ class _Child:
         args: tuple[str, ...],
         cwd: Path | None,
         env: Mapping[str, str] | None,
-        sink: IO[bytes] | None,
+        output: tuple[_Stream, _Stream],
         alone: bool,
     ) -> None:
         lifeline.prepare()
-        self.sink = sink
         self.status, self.wall, self.cpu = -signal.SIGKILL.value, 0.0, 0.0
         self.started = time.perf_counter()
         try:
@@ -138,7 +172,9 @@ class _Child:
             ) from error
         lifeline.hold(self.popen.pid)
         self.streams = [each for each in (self.popen.stdout, self.popen.stderr) if each]
-        self.output = {stream.fileno(): bytearray() for stream in self.streams}
+        self.output = {pipe.fileno(): kept for pipe, kept in zip(self.streams, output, strict=True)}
+        with suppress(OSError):  # With a larger pipe, a command that prints much waits less for us.
+            fcntl.fcntl(self.streams[0], fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         self.ended, bell = os.pipe()
         self.poll = select.poll()
         for fd in (*self.output, self.ended):
@@ -166,11 +202,8 @@ class _Child:
     def _read(self, milliseconds: int) -> list[int]:
         ready = [fd for fd, _ in self.poll.poll(milliseconds)]
         for fd in ready:
-            if fd != self.ended and (data := os.read(fd, 1 << 20)):
-                self.output[fd] += data
-                del self.output[fd][:-KEPT_BYTES]
-                if self.sink:
-                    self.sink.write(data)
+            if fd != self.ended and (data := os.read(fd, _PIPE_BYTES)):
+                self.output[fd].add(data)
             else:
                 self.poll.unregister(fd)
         return ready

@@ -2,21 +2,56 @@
 
 import math
 import os
+import re
 import tomllib
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from hotforge.core.errors import UsageError, suggest
 
 VERSION = 1
+
+T = TypeVar("T")
 
 Reader = Callable[[object], object]
 """Converts a value as it was typed or saved. Its `ValueError` says what was expected."""
 
 Schema = Mapping[str, Mapping[str, Reader]]
 """Section, then key."""
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What a flag, its variable, its key in the file and its line in the reference come from."""
+
+    reader: Reader
+    help: str
+    is_saved: bool
+    """Whether a variable or the settings file can set it."""
+
+
+def setting(default: T, reader: Reader, help: str, *, saved: bool = True) -> T:
+    """Declare a field of a dataclass as a setting."""
+    return field(default=default, metadata={"setting": Declaration(reader, help, saved)})
+
+
+def declarations(model: type) -> dict[str, Declaration]:
+    """The settings of a dataclass by their Python names, its own before those that it inherits."""
+    own_first = sorted(fields(model), key=lambda each: each.name not in model.__annotations__)
+    return {each.name: each.metadata["setting"] for each in own_first}
+
+
+def keys_of(*models: type) -> dict[str, Reader]:
+    """The section of a `Schema` that holds the saved settings of these dataclasses."""
+    return {
+        name.replace("_", "-"): declared.reader
+        for model in models
+        for name, declared in declarations(model).items()
+        if declared.is_saved
+    }
 
 
 def text(value: object) -> str:
@@ -46,6 +81,23 @@ def number(value: object) -> float:
     return result
 
 
+class Seconds(float):
+    """A time that was written with its unit. What a bare number means depends on the setting."""
+
+
+def duration(value: object) -> float:
+    """Read 90s, 10m or 1.5h as `Seconds`, and a bare number as a plain float."""
+    if isinstance(value, Seconds):
+        return value
+    match = re.fullmatch(r"(.*?) ?(s|m|min|h)?", str(value).strip(), re.DOTALL)
+    assert match
+    try:
+        amount = number(match[1])
+    except ValueError:
+        raise ValueError("a time such as 90s, 10m or 1h") from None
+    return Seconds(amount * {"s": 1, "m": 60, "h": 3600}[match[2][0]]) if match[2] else amount
+
+
 def count(value: object) -> int:
     if not str(value).strip().isdecimal():
         raise ValueError("a whole number")
@@ -60,7 +112,10 @@ def convert(reader: Reader, value: object, where: str) -> Any:
 
 
 def resolve(schema: Schema, section: str, flags: Mapping[str, object]) -> dict[str, Any]:
-    """The value of each of `flags` that is set anywhere. Keys are spelt as Python names."""
+    """The value of each of `flags` that is set anywhere. Keys are spelt as Python names.
+
+    A flag that was not given is None.
+    """
     origin, tables = _read_checked(schema, Path())
     _check_variables(schema, section)
     result = {}
@@ -68,7 +123,7 @@ def resolve(schema: Schema, section: str, flags: Mapping[str, object]) -> dict[s
         key = name.replace("_", "-")
         variable = _variable(section, key)
         for where, value in (
-            (f"--{key}", None if flag is False or flag == [] else flag),
+            (f"--{key}", flag),
             (variable, os.environ.get(variable) or None),
             (f"{section}.{key} in {origin}", tables.get(section, {}).get(key)),
         ):

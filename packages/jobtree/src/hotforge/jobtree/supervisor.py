@@ -137,7 +137,7 @@ class Supervisor:
                 self.child = None
             log_name = log.close()
             _remove(local)
-        if isinstance(ending, Report):
+        if isinstance(ending, Report) and not self.child:  # A reused runner needs no new fork.
             self._warm_up(ending.imported)
         outcome = reported or Outcome(
             order.job,

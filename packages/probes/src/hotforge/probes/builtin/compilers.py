@@ -76,9 +76,6 @@ def find_program(host: Host, name: str) -> str | None:
     return host.which(names[0][1]) if names else None
 
 
-newest = find_program  # The name that pgo-tools uses.
-
-
 def _versioned_names(host: Host, name: str) -> list[tuple[int, str]]:
     """List the programs on PATH such as clang-19, each with its version, newest first."""
     names = {each for folder in search_path(host) for each in host.names(folder, rf"{name}-\d+")}
