@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from hotforge import cli
 from hotforge.cli.schema import SETTINGS
+from hotforge.core.settings import declarations
+from hotforge.pgo.settings import BackendSettings
 
 _HEAD = """# Tasks and settings
 
@@ -12,8 +14,7 @@ _HEAD = """# Tasks and settings
 can stand."""
 _SECTIONS = {"pgo.build": "pgo", "pgo.compare": "pgo"}
 _WITHOUT_FLAG = {
-    "pgo.backend": "The real back end, which `hotforge.pgo.backend` wraps.",
-    "pgo.backend-path": "That back end's `backend-path`.",
+    **{f"pgo.{n.replace('_', '-')}": d.help for n, d in declarations(BackendSettings).items()},
     "npu.package": "The package to build, where several have a `csrc` folder.",
 }
 

@@ -14,7 +14,8 @@ import surface
 from hotforge import jobtree, pgo, probes
 from hotforge.cli.schema import SETTINGS
 from hotforge.core import settings
-from hotforge.pgo import bundle, install_trees
+from hotforge.pgo.artifacts.install_tree import InstallTree
+from hotforge.pgo.profiles import bundle
 
 PROMISES = Path(__file__).with_name("promises")
 
@@ -67,30 +68,36 @@ def stored():
 
 def test_a_bundle_and_its_published_copy(stored):
     saved = bundle.read(stored / "v1.hfprofile")
-    assert (saved.system, saved.compiler_version, saved.bolt) == ("make", (12, 2, 0), True)
+    assert (saved.system, str(saved.compiler), saved.transforms) == (
+        "make",
+        "gcc 12.2.0",
+        ("bolt",),
+    )
     assert sorted(Path(name).suffix for name in saved.profile) == [
         ".fdata",
         ".gcda",
         ".gcda",
         ".json",
     ]
-    for name in ("v1.hfprofile", "published-v1/v1.hfprofile.xz"):
+    for name in ("v1.hfprofile", "v2.hfprofile", "published-v1/v1.hfprofile.xz"):
         assert {each.name: each.count for each in pgo.inspect(stored / name).hottest}[
             "left_step"
         ] == 1000
 
 
 @pytest.mark.requires("gcc>=12.2", "gcc<12.3", "bolt")
-def test_a_bundle_still_builds(stored):
-    result = pgo.build(stored / "source-of-v1", profile=stored / "v1.hfprofile")
+@pytest.mark.parametrize("name", ["v1.hfprofile", "v2.hfprofile"])
+def test_a_bundle_still_builds(stored, name):
+    result = pgo.build(stored / "source-of-v1", profile=stored / name)
     assert result.profiled_functions == 3
 
 
-def test_an_install_trees_mark(stored):
-    install_trees.require_replaceable(stored / "tree-v1")
-    (stored / "tree-v1/more").touch()
+@pytest.mark.parametrize("name", ["tree-v1", "tree-v2"])
+def test_an_install_trees_mark(stored, name):
+    InstallTree.require_replaceable(stored / name)
+    (stored / name / "more").touch()
     with pytest.raises(Exception, match="left alone"):
-        install_trees.require_replaceable(stored / "tree-v1")
+        InstallTree.require_replaceable(stored / name)
 
 
 def test_a_job_store_is_read_and_resumed(stored, hotforge):

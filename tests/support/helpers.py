@@ -4,7 +4,9 @@ import os
 import shlex
 import shutil
 import subprocess
+import sys
 import time
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -33,6 +35,10 @@ def python(code):
 TRAIN = python("tiny.left(100000)")
 # Untimed, so that no verdict depends on the machine's load. -DMARK=2 makes a build "faster".
 EVAL = python("print(1 / tiny.mark())")
+IF_TIMED = "grep -q 'TracerPid:.[1-9]' /proc/self/status ||"
+"""What follows runs only in a race or a comparison, since every other run is traced."""
+COUNT_TRAININGS = 'test -z "$HOTFORGE_TRAINING_EVENTS" || echo >> trainings'
+"""Adds a line to a file when it runs on an instrumented build."""
 
 
 def lacking(what):
@@ -96,3 +102,14 @@ def processes_in(folder):
         if os.fsencode(folder) in words and not is_own:
             found.append(words)
     return found
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def mark_of(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall("site")
+    code = "import tiny; print(tiny.mark(), tiny.cold_one())"
+    return subprocess.check_output([sys.executable, "-c", code], cwd="site", text=True).strip()

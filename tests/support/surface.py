@@ -15,6 +15,7 @@ _BY_NAME = (griffe.ParameterKind.keyword_only, griffe.ParameterKind.positional_o
 _MADE_BY_HOTFORGE = (
     "BuildResult",
     "Candidate",
+    "Check",
     "Comparison",
     "Inspection",
     "Publication",

@@ -1,4 +1,6 @@
 import json
+import os
+import re
 import signal
 import subprocess
 import sys
@@ -24,7 +26,8 @@ def test_build_prints_one_json_document_and_progress_apart(hotforge):
     assert (result["schema"], result["verdict"], result["speedup"]) == (1, "faster", 2)
     assert (result["interval"], result["profiled_share"]) == ([2, 2], pytest.approx(1 / 3))
     assert all(Path(result[name]).is_file() for name in ("artifact", "profile", "report"))
-    assert "optimised build: done" in finished.stderr
+    assert re.search(r"optimised build \(.*\): done", finished.stderr)
+    assert {each["status"] for each in result["checks"]} == {"passed"}
 
 
 @pytest.mark.one_python
@@ -39,10 +42,19 @@ def test_a_dry_run_prints_the_plan_from_settings_and_builds_nothing(hotforge, ow
     Path("hotforge.toml").write_text('[pgo]\nsource = "tiny-src"\ntrain = ["one", "two"]\n')
     plan = hotforge("pgo.build", "--dry-run").stdout
     assert json.loads(hotforge("pgo.build", "--dry-run", "--json").stdout)["system"] == "wheel"
-    assert "3. training: one; two" in plan
+    assert re.search(r"^4\. training \(.*\): one; two$", plan, re.MULTILINE)
     assert "comparing on the training command" in plan
     assert not Path("dist").exists()
     assert not [*own_cache.glob("*/entries/build")]
+
+
+def test_each_switch_has_an_opposite_that_overrides_the_file(hotforge):
+    def stages(*flags):
+        return json.loads(hotforge(*BUILD, "--dry-run", "--json", *flags).stdout)["stages"]
+
+    Path("hotforge.toml").write_text('[pgo]\ntune = true\nrepair = true\nbudget = "100s"\n')
+    assert (stages()["search"], "repair" in stages()) == ("more waves of recipes, for 85 s", True)
+    assert not {"search", "repair"} & {*stages("--no-tune", "--no-repair", "--isolation")}
 
 
 @pytest.mark.one_python
@@ -67,6 +79,7 @@ def test_compare(hotforge):
         (["pgo.build"], 2, "give --train"),
         (["cache.prune", "--all", "--dry"], 2, "--dry-run"),
         (["pgo.compare", "--baseline", "true"], 2, "--candidate"),
+        ([*BUILD, "--tune", "--no-tune"], 2, "contradict each other"),
         ([*BUILD, "--budget", "soon"], 2, "--budget cannot be 'soon'"),
         ([*BUILD, "--out", "tiny-src/core.c"], 2, "choose another --out"),
         ([*BUILD, "--cflags=-fnonsense"], 2, "correct --cflags"),
@@ -86,10 +99,13 @@ def test_an_error_is_json_too_when_json_was_asked_for(hotforge):
     assert json.loads(hotforge("pgo.build", "--json", status=2).stdout)["error"]["status"] == 2
 
 
+@pytest.mark.one_python
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_a_stopped_build_leaves_no_process_and_goes_on_next_time(hotforge, number):
-    hang = "test -e go || { sleep 600 & echo $! > pid; wait; }"
+def test_a_stopped_build_leaves_no_process_and_goes_on_next_time(hotforge, number, own_cache):
+    hang = 'test -e go || test -z "$HOTFORGE_TRAINING_EVENTS" || '
+    hang += "{ sleep 600 & echo $! > pid; wait; }"
     args = (*COMPARED, "--train", hang)
+    scratch = own_cache / "hotforge-v1/tmp"
     with subprocess.Popen(
         [sys.executable, "-m", "hotforge.cli", *args],
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
@@ -98,8 +114,10 @@ def test_a_stopped_build_leaves_no_process_and_goes_on_next_time(hotforge, numbe
         first.send_signal(number)
     assert first.returncode == (-9 if number == signal.SIGKILL else 130)
     helpers.eventually(lambda: not helpers.alive(pid))
+    assert number == signal.SIGKILL or not os.listdir(scratch)
     Path("go").touch()
     second = hotforge(*args)
+    assert not os.listdir(scratch)
     assert "wheel:" in second.stdout
     assert "goes on from where it stopped" in second.stderr
     assert "instrumented build" not in second.stderr
@@ -126,5 +144,6 @@ def test_help_imports_none_of_the_packages_that_do_the_work():
     assert "pgo.build" in finished.stdout
     assert "--pty" not in finished.stdout
     imported = {line.rpartition("|")[2].strip() for line in finished.stderr.splitlines()}
-    heavy = {"hotforge.pgo", "filelock", "packaging", "nox", "otf2", "distributed", "fsspec"}
+    heavy = {"filelock", "packaging", "nox", "otf2", "distributed", "fsspec"}
     assert imported & {"invoke", "hotforge.npu_build", *heavy} == {"invoke"}
+    assert {name for name in imported if "hotforge.pgo." in name} == {"hotforge.pgo.settings"}

@@ -43,10 +43,13 @@ def prune(
     with contract.running(json) as output:
         from hotforge.core import housekeeping
         from hotforge.core.settings import convert, number
+        from hotforge.pgo.internal_api import checkouts
 
         age = convert(number, days, "--days") * 86400
         size = None if max_mb is None else int(convert(number, max_mb, "--max-mb") * _MEGABYTE)
-        gone = housekeeping.prune(max_age=-1 if all else age, max_size=size, dry_run=dry_run)
+        gone = housekeeping.prune(
+            max_age=-1 if all else age, max_size=size, dry_run=dry_run, keep=checkouts.holds_work
+        )
         output.result(*_summary(gone, "would be rid of" if dry_run else "is rid of"))
 
 

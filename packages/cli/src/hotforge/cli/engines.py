@@ -5,28 +5,24 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from hotforge.core.errors import MissingError, UsageError, suggest
+from hotforge.core.settings import convert, count, declarations
+from hotforge.pgo.settings import EngineSettings
 
 if TYPE_CHECKING:
     from hotforge.jobtree.internal_api import Engine
 
-ENGINE_HELP = {
-    "engine": "local, slurm or dask.",
-    "workers": "The most jobs at once.",
-    "partition": "The Slurm partition.",
-    "scheduler": "The address of the Dask scheduler.",
-}
+ENGINE_HELP = {name: each.help for name, each in declarations(EngineSettings).items()}
 
 
 def choose_engine(
     stack: ExitStack,
     name: str | None,
-    workers: str | None = None,
+    workers: str | int | None = None,
     partition: str | None = None,
     scheduler: str | None = None,
     reuse_workers: bool = False,
 ) -> "Engine | None":
     from hotforge import jobtree
-    from hotforge.core.settings import convert, count
 
     limit = None if workers is None else convert(count, workers, "--workers")
     own = {"slurm": partition, "dask": scheduler, "local": reuse_workers}

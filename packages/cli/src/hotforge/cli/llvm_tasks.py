@@ -64,7 +64,7 @@ def checkout(
     with contract.running(json) as output:
         from pathlib import Path
 
-        from hotforge.pgo.llvm import checkouts
+        from hotforge.pgo.internal_api import checkouts
 
         if not dest:
             raise UsageError("no folder is named", "give --dest DIR")

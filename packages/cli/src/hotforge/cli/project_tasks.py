@@ -30,12 +30,12 @@ def init(
         from pathlib import Path
 
         from hotforge.core import settings_writing
-        from hotforge.pgo import guessing
+        from hotforge.pgo.internal_api import starter
 
         folder = Path(project).expanduser().resolve()
-        guess = guessing.settings_for(folder, train or (), eval, build)
-        path, text = settings_writing.add(folder, "pgo", guess.values, guess.remarks, dry_run)
-        document = {"path": path, "system": guess.system, "settings": guess.values}
+        found = starter.settings_for(folder, train or (), eval, build)
+        path, text = settings_writing.add(folder, "pgo", found.values, found.remarks, dry_run)
+        document = {"path": path, "system": found.system, "settings": found.values}
         done = f"would write to {path}" if dry_run else f"wrote to {path}; now run pgo.build there"
         output.result(document, f"{text}\n{done}")
 

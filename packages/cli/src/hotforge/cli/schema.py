@@ -2,6 +2,6 @@
 
 from hotforge.core.settings import Schema
 from hotforge.npu_build.settings import SCHEMA as NPU
-from hotforge.pgo.schema import SETTINGS as PGO
+from hotforge.pgo.settings import SCHEMA as PGO
 
 SETTINGS: Schema = {**PGO, **NPU}

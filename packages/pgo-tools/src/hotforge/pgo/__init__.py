@@ -1,14 +1,19 @@
 """Profile-guided builds, and the comparison that proves them."""
 
-from hotforge.pgo.api import build
-from hotforge.pgo.comparison import Comparison, compare
-from hotforge.pgo.inspection import Inspection, inspect
-from hotforge.pgo.publishing import Publication, publish
-from hotforge.pgo.result import BuildResult, Candidate, SlowerError
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hotforge.pgo.api import build, compare
+    from hotforge.pgo.benchmark.comparison import Comparison
+    from hotforge.pgo.pipeline.result import BuildResult, Candidate, Check, SlowerError
+    from hotforge.pgo.profiles.inspection import Inspection, inspect
+    from hotforge.pgo.profiles.publishing import Publication, publish
 
 __all__ = [
     "BuildResult",
     "Candidate",
+    "Check",
     "Comparison",
     "Inspection",
     "Publication",
@@ -18,3 +23,23 @@ __all__ = [
     "inspect",
     "publish",
 ]
+
+_MODULES = {
+    "api": ("build", "compare"),
+    "benchmark.comparison": ("Comparison",),
+    "pipeline.result": ("BuildResult", "Candidate", "Check", "SlowerError"),
+    "profiles.inspection": ("Inspection", "inspect"),
+    "profiles.publishing": ("Publication", "publish"),
+}
+
+
+def __getattr__(name: str) -> object:
+    """Import on first use: the command's start-up reads `settings`, and must load nothing else."""
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,12 +1,22 @@
-"""The library call behind `pgo.build`."""
+"""The library calls behind `pgo.build` and `pgo.compare`."""
 
+import os
 from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
 
-from hotforge.jobtree.engines import Engine
-from hotforge.pgo import pipeline, plan
-from hotforge.pgo.comparison import DEFAULT_TIMEOUT
-from hotforge.pgo.request import PathArgument, Request
-from hotforge.pgo.result import BuildResult
+from hotforge.core import UsageError
+from hotforge.core.errors import require_linux
+from hotforge.core.settings import convert, duration
+from hotforge.jobtree.internal_api import Engine
+from hotforge.pgo.benchmark import comparison
+from hotforge.pgo.benchmark.comparison import Comparison
+from hotforge.pgo.benchmark.meter import Meter, Method
+from hotforge.pgo.pipeline import project
+from hotforge.pgo.pipeline.result import BuildResult
+from hotforge.pgo.settings import DEFAULT_TIMEOUT, BuildSettings
+
+PathArgument = str | os.PathLike[str]
 
 
 def build(
@@ -15,6 +25,8 @@ def build(
     train: str | Sequence[str] = (),
     eval: str | None = None,
     check: str | None = None,
+    ignore_output: str | Sequence[str] = (),
+    max_memory_ratio: float = 1.25,
     requires: str | Sequence[str] = (),
     out: PathArgument = "dist",
     profile: PathArgument | None = None,
@@ -31,16 +43,86 @@ def build(
     no_isolation: bool = False,
     metric: str = "wall",
     higher_is_better: bool = False,
-    budget: float | None = None,
-    timeout: float = DEFAULT_TIMEOUT,
+    budget: float | str | None = None,
+    timeout: float | str = DEFAULT_TIMEOUT,
     fresh: bool = False,
     engine: Engine | None = None,
 ) -> BuildResult:
-    """Build a project with profile-guided optimisation, and compare it with a plain build.
+    """Build a project with profile-guided optimisation, and check it against a plain build.
 
     Each argument is the `pgo.build` flag of the same name. Settings files and HOTFORGE_PGO_*
     variables are not read. Raises `SlowerError` if the result is significantly slower, and
-    another `hotforge.core.HotforgeError` if any stage fails.
+    another `hotforge.core.HotforgeError` if a stage fails or no candidate passes the checks.
     """
-    asked = {name: value for name, value in locals().items() if name != "engine"}
-    return pipeline.execute(plan.make(Request(**asked)), engine)
+    settings = BuildSettings(
+        source=os.fspath(source),
+        train=_as_tuple(train),
+        eval=eval,
+        check=check,
+        ignore_output=_as_tuple(ignore_output),
+        max_memory_ratio=max_memory_ratio,
+        requires=_as_tuple(requires),
+        out=os.fspath(out),
+        profile=os.fspath(profile) if profile else None,
+        system=system,
+        build=build,
+        option=_as_tuple(option),
+        python=_as_tuple(python),
+        compiler=compiler,
+        lto=lto,
+        cflags=cflags,
+        bolt=bolt,
+        tune=tune,
+        repair=repair,
+        no_isolation=no_isolation,
+        metric=metric,
+        higher_is_better=higher_is_better,
+        budget=None if budget is None else _time(budget, "budget"),
+        timeout=_time(timeout, "timeout"),
+        fresh=fresh,
+    )
+    return project.build(settings, engine)
+
+
+def compare(
+    baseline: str,
+    candidate: str,
+    *,
+    metric: str = "wall",
+    higher_is_better: bool = False,
+    budget: float | str | None = None,
+    timeout: float | str = DEFAULT_TIMEOUT,
+    cwd: str | os.PathLike[str] | None = None,
+) -> Comparison:
+    """Time two shell commands against each other.
+
+    `budget` is the time to spend, in seconds or as in "10m". Without it that is 60 seconds, or
+    as long as 8 pairs take. `timeout` limits each single run.
+    """
+    require_linux()
+    if not baseline.strip() or not candidate.strip():
+        raise UsageError("two commands are needed", "give --baseline CMD and --candidate CMD")
+    meter = Meter(
+        Method(
+            metric=metric,
+            higher_is_better=higher_is_better,
+            budget=None if budget is None else _time(budget, "budget"),
+            timeout=_time(timeout, "timeout"),
+        )
+    )
+    folder = Path(cwd) if cwd else None
+    return comparison.in_pairs(
+        partial(meter.measure, "the baseline", [baseline], folder, None),
+        partial(meter.measure, "the candidate", [candidate], folder, None),
+        meter,
+    )
+
+
+def _as_tuple(value: PathArgument | Sequence[PathArgument] | None) -> tuple[str, ...]:
+    if isinstance(value, str | os.PathLike):
+        return (os.fspath(value),)
+    return tuple(os.fspath(each) for each in value or ())
+
+
+def _time(value: float | str, name: str) -> float:
+    return convert(duration, value, f"--{name}") if isinstance(value, str) else value

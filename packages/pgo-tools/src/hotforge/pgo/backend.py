@@ -5,21 +5,19 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Mapping
-from dataclasses import fields, replace
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from hotforge.core import progress, settings
-from hotforge.pgo import pipeline, plan
-from hotforge.pgo.request import Request, many
-from hotforge.pgo.schema import SETTINGS
-from hotforge.pgo.systems import wheel
+from hotforge.pgo.builders import wheel
+from hotforge.pgo.pipeline import project
+from hotforge.pgo.settings import SCHEMA, BuildSettings
 
 __all__ = ["build_wheel"]
 
 _PASSED_ON = ("get_requires_for_build_", "prepare_metadata_for_build_", "build_")
-_DECIDED_BY_THE_FRONT_END = ("source", "system", "build", "python", "repair", "fresh")
+_DECIDED_BY_THE_FRONT_END = {"source", "system", "build", "python", "repair", "fresh"}
 
 
 def __getattr__(name: str) -> Any:
@@ -41,20 +39,17 @@ def build_wheel(
     metadata_directory: str | None = None,
 ) -> str:
     with progress.reported(), tempfile.TemporaryDirectory() as scratch:
-        names = [
-            each.name for each in fields(Request) if each.name not in _DECIDED_BY_THE_FRONT_END
-        ]
-        chosen = settings.resolve(SETTINGS, "pgo", dict.fromkeys(names))
-        chosen.setdefault("out", scratch)
+        names = settings.declarations(BuildSettings).keys() - _DECIDED_BY_THE_FRONT_END
+        chosen: dict[str, Any] = {"out": scratch} | settings.resolve(
+            SCHEMA, "pgo", dict.fromkeys(names)
+        )
+        options = [*chosen.pop("option", ())]
         for key, values in (config_settings or {}).items():
-            chosen["option"] = (*chosen.get("option", ()), *(f"{key}={v}" for v in many(values)))
-        request = Request(**chosen, system="wheel")
-        (planned,) = plan.make(request)
-        if not request.eval and not request.tune:
-            # Nobody waits for a verdict that flatters.
-            notes = tuple(note for note in planned.notes if "--eval" not in note)
-            planned = replace(planned, evaluate=(), compared_on=None, notes=notes)
-        result = pipeline.execute([replace(planned, borrows_tools=True)])
+            options += [
+                f"{key}={each}" for each in ([values] if isinstance(values, str) else values)
+            ]
+        asked = BuildSettings(**chosen, option=tuple(options), system=wheel.SYSTEM.name)
+        result = project.build(asked, for_front_end=True)
         assert result.artifact
         print(result.comparison or "built with a profile; set `eval` to compare", file=sys.stderr)
         if result.artifact.parent != Path(wheel_directory).resolve():

@@ -24,8 +24,11 @@ TAKES_VALUE |= {"-MQ", "-Xlinker", "-Xassembler", "-Xpreprocessor", "-Xclang", "
 TAKES_VALUE |= {"-target", "-isysroot", "--sysroot", "-include-pch", "-arch"}
 NO_CODE = {"-E", "-M", "-MM", "-fsyntax-only", "--version", "-###"}
 NO_FINAL_LINK = {"-c", "-S", "-r", "-nostdlib", "-nodefaultlibs"}
+STATIC = {"-static", "--static", "-static-pie"}
 STRIPS = re.compile(r"-s|-Wl,(-s|-S|--?strip-(all|debug))")
-OWN_CHECK = re.compile(r"(^|/)(conftest\.|CMakeFiles/(CMakeTmp|CMakeScratch|\d)|meson-private/)")
+CONFIGURE_TEST = re.compile(
+    r"(^|/)(conftest\.|CMakeFiles/(CMakeTmp|CMakeScratch|\d)|meson-private/)"
+)
 TEMPORARY = re.compile(r"^tmp/[^/]+|\.mesonpy-\w+")
 
 
@@ -107,7 +110,7 @@ def name_for_gcc(call: Call, profile: str | None) -> tuple[str, list[str]]:
 def main(config: dict[str, Any], language: str, args: list[str]) -> int:
     compiler = config["compilers"][language]
     if compiler is None:
-        sys.exit(f"hotforge: this build needs a C++ compiler. Fix: {config['cxx_fix']}")
+        sys.exit(f"hotforge: {config['no_cxx']}")
     # Without this folder on PATH, a ccache that poses as the compiler finds the real one.
     path = [each for each in os.environ["PATH"].split(":") if each != config["bin"]]
     env = {**os.environ, "PATH": ":".join(path), "PWD": os.getcwd(), "LC_ALL": "C"}
@@ -115,34 +118,40 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
     if not call.has_inputs:
         os.execve(compiler, [compiler, *args], env)
     if "-S" in call.args:  # Under LTO, clang would write its own language in place of assembly.
-        for key in ("flags", "late_flags"):
+        for key in ("flags", "codegen_flags"):
             config[key] = [flag for flag in config[key] if not flag.startswith("-flto")]
-    before = config["inherited"]["c++" if call.is_cxx else language]
+    links = not NO_FINAL_LINK.intersection(call.args) and bool(call.sources or not call.is_header)
+    links = links and not NO_CODE.intersection(call.args)
+    before = [flag for flag in config["default_flags"] if links or not flag.startswith("-Wl,")]
+    before += config["inherited"]["c++" if call.is_cxx else language]
     if NO_CODE.intersection(call.args):
         os.execve(compiler, [compiler, *before, *args, *config["flags"]], env)
 
     inputs = [os.path.abspath(path) for path in (*call.sources, call.output) if path]
-    if any(OWN_CHECK.search(os.path.relpath(path, config["root"])) for path in inputs):
+    if any(CONFIGURE_TEST.search(os.path.relpath(path, config["root"])) for path in inputs):
         # What the build finds out about the compiler must not depend on the stage.
         os.execve(compiler, [compiler, *before, *args, *config["flags"]], env)
 
-    name, after = "", list(config["stage_flags"])
-    if config["name_units"] and call.sources:
+    name, after = "", list(config["profile_flags"])
+    if config["name_profile_files"] and call.sources:
         name, naming = name_for_gcc(call, config["profile"])
         after = after + naming if name else []
-        after += [] if config["profile"] else ["-ftest-coverage"]  # For the functions' names.
     if config["profile"] and after and "-w" in call.args + before:
         # -w would hide the warnings that tell of a missed profile.
         before, call.args = (
             [arg for arg in each if arg != "-w" and not arg.startswith("-Werror")]
             for each in (before, call.args)
         )
-    after += config["late_flags"]
-    if not NO_FINAL_LINK.intersection(call.args) and (call.sources or not call.is_header):
+    if call.sources or call.is_header or links:  # Hand-written assembly stays as it is.
+        after += config["codegen_flags"]
+    after += config["reproducible_flags"]
+    if links:
         after += config["link_flags"]
-        if config["strip_later"] and any(map(STRIPS.fullmatch, call.args)):
+        if config["run_path"] and not STATIC.intersection(call.args):
+            after.append(f"-Wl,-rpath,{config['run_path']}")
+        if config["strip_deferred"] and any(map(STRIPS.fullmatch, call.args)):
             call.args = [arg for arg in call.args if not STRIPS.fullmatch(arg)]
-            open(config["strip_later"], "w").close()
+            open(config["strip_deferred"], "w").close()
     command = [compiler, *before, *call.args, *config["flags"], *after]
     if not call.sources:
         os.execve(compiler, command, env)
@@ -153,7 +162,7 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
         os.replace(notes, os.path.join(config["notes"], notes))
     if finished.returncode == 0:
         levels = [arg for arg in command if arg.startswith("-O")]
-        lines = finished.stderr.decode(errors="replace").splitlines()
+        lines = os.fsdecode(finished.stderr).splitlines()
         record = {
             "name": name,
             "sources": call.sources,

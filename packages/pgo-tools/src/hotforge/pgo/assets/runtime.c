@@ -20,7 +20,7 @@ __attribute__((visibility("hidden"))) int __llvm_profile_runtime;
 void __llvm_profile_initialize_file(void);
 #endif
 
-/* rustc insists on its runtime's own exit handler. This file is linked last, so its handler runs
+/* rustc always links its runtime's own exit handler. This file is linked last, so its handler runs
  * first, and the other then finds nothing left to do. */
 #if defined __clang__ || defined FOR_RUST
 int __llvm_profile_dump(void);

@@ -34,12 +34,12 @@ def warnings_in(output: bytes) -> list[str]:
 def main(config: dict[str, Any], command: list[str]) -> int:
     if not is_shipped(command):
         os.execvp(command[0], command)
-    command += [*config["flags"], *config["stage_flags"], *config["late_flags"]]
+    command += [*config["flags"], *config["profile_flags"], *config["codegen_flags"]]
     command += [f"-Clink-arg={flag}" for flag in config["link_flags"]]
-    if config["strip_later"]:
+    if config["strip_deferred"]:
         kept = [STRIPS.sub("strip=none", arg) for arg in command]
         if kept != command:
-            open(config["strip_later"], "w").close()
+            open(config["strip_deferred"], "w").close()
         command = [*kept, "-Cstrip=none"]
     # The descriptors are those of cargo's job server.
     finished = subprocess.run(command, stderr=subprocess.PIPE, close_fds=False, check=False)

@@ -9,9 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hotforge.core import HotforgeError, UsageError, cache, files, locks, progress
+from hotforge.core.credentials import without_credentials
+from hotforge.core.housekeeping import Item
 from hotforge.pgo.llvm import repository, revisions
 from hotforge.pgo.llvm.repository import Repository
-from hotforge.pgo.origin import without_credentials
 
 UPSTREAM = "https://github.com/llvm/llvm-project.git"
 _OWN_HEAD = "hotforge-head"
@@ -43,13 +44,24 @@ def mirror(remote: str, *, offline: bool = False, partial: bool = False) -> Iter
             with repository.opened(path) as found:
                 if not offline and not is_new:
                     with progress.stage("mirror"):
-                        fetched = found.change(*_FETCH)
+                        fetched = found.run(*_FETCH)
                     if not fetched.ok:
-                        said = without_credentials(fetched.stderr.strip().partition("\n")[0])
+                        reason = without_credentials(fetched.stderr.strip().partition("\n")[0])
                         _log.warning(
-                            "using the mirror as it is, since it cannot be updated: %s", said
+                            "using the mirror as it is, since it cannot be updated: %s", reason
                         )
                 yield found
+
+
+def holds_work(item: Item) -> bool:
+    """Whether a cache item is a mirror with a checkout, a branch or a stash, and must be kept."""
+    if item.kind != "mirrors":
+        return False
+    mirror, packed = item.path, item.path / "packed-refs"
+    links = (os.fsdecode(path.read_bytes()).strip() for path in mirror.glob("worktrees/*/gitdir"))
+    has_branches = any(mirror.glob("refs/heads/*")) or (mirror / "refs/stash").exists()
+    has_branches |= packed.exists() and b" refs/heads/" in packed.read_bytes()
+    return has_branches or any(map(os.path.exists, links))
 
 
 def _create(remote: str, path: Path, store: cache.Cache, partial: bool) -> None:
@@ -58,7 +70,7 @@ def _create(remote: str, path: Path, store: cache.Cache, partial: bool) -> None:
         ("init", "--quiet", "--bare"),
         ("remote", "add", "origin", remote),
         ("config", "remote.origin.pushurl", "hotforge-mirrors-are-read-only"),
-        (*_FETCH, *["--filter=blob:none"] * partial),
+        (*_FETCH, "--filter=blob:none") if partial else _FETCH,
     ]
     try:
         with progress.stage("mirror"):
@@ -108,7 +120,7 @@ def checkout(
         if _is_unused(dest):  # Only now, since another run may have had the lock first.
             # --force takes the place of a worktree that was deleted from there.
             add = ("worktree", "add", "--force", "--detach", "--no-checkout", dest, commit)
-            found.change(*add).check("making the worktree", "check that --dest can be written")
+            found.run(*add).check("making the worktree", "check that --dest can be written")
         with repository.opened(dest) as tree:
             if Path(tree.repo.common_dir).resolve() != found.path.resolve():
                 raise foreign
@@ -127,20 +139,21 @@ def _is_unused(dest: Path) -> bool:
 
 def require_unchanged(tree: Repository, flag: str, own_head: str = "") -> None:
     fix = f"commit them on a branch, or give {flag} to discard them"
-    status = tree.change("status", "--porcelain").check("git status").stdout.splitlines()
+    status = tree.run("status", "--porcelain").check("git status").stdout.splitlines()
     if status:
         shown = "".join(f"\n  {line}" for line in status[:10])
         raise UsageError(f"{tree.path} has local changes:{shown}", fix)
     kept = ("--branches", "--remotes", "--tags", *filter(None, [own_head]))
-    if own_head and tree.ask("rev-list", "-1", "HEAD", "--not", *kept):
+    if own_head and tree.try_query("rev-list", "-1", "HEAD", "--not", *kept):
         raise UsageError(f"{tree.path} has local commits that are on no branch", fix)
 
 
 def switch(tree: Repository, commit: str, *, discard: bool) -> None:
     fix = "a partial clone needs its remote for files that it has not seen: try again online"
+    force = ["--force"] if discard else []
     with progress.stage("checkout"):
-        tree.change("checkout", "--quiet", "--detach", *["--force"] * discard, commit, "--").check(
+        tree.run("checkout", "--quiet", "--detach", *force, commit, "--").check(
             f"checking out {commit}", fix
         )
         if discard:
-            tree.change("clean", "-fdq").check("removing untracked files")
+            tree.run("clean", "-fdq").check("removing untracked files")

@@ -8,9 +8,9 @@ from pathlib import Path, PurePosixPath
 
 from hotforge.core import CommandError, MissingError, UsageError, cache, files, process, progress
 from hotforge.core.errors import raise_missing
-from hotforge.pgo import profdata, publishing
 from hotforge.pgo.llvm import checkouts, repository, revisions
 from hotforge.pgo.llvm.repository import Repository
+from hotforge.pgo.profiles import profdata, publishing
 
 CHROOT_MARKER = Path("/etc/cros_chroot_version")
 _LLVM = "src/third_party/llvm-project"
@@ -38,14 +38,14 @@ class Plan:
 
     @property
     def profile(self) -> Path:
-        return outside(self.root, self.out_dir, _PROFILE)
+        return path_outside_chroot(self.root, self.out_dir, _PROFILE)
 
     def commands(self) -> dict[str, list[str]]:
         names = [f"--chroot={self.chroot}", f"--out-dir={self.out_dir}"]
         sdk = [*names, f"--sdk-version={self.sdk_version}", "--"]
         generate = f"{_UTILS}/py/bin/pgo_tools/generate_pgo_profile.py"
         target = f"{_BUCKET}/llvm-profdata-r{self.revision}{self.suffix and '-'}{self.suffix}.xz"
-        force = ["--force"] * self.clean_llvm
+        force = ["--force"] if self.clean_llvm else []
         return {
             "chroot": ["cros_sdk", "--replace", *sdk, "true"],
             "checkout": ["git", "-C", str(self.root / _LLVM), "checkout", *force, self.commit],
@@ -56,7 +56,7 @@ class Plan:
         }
 
 
-def outside(root: Path, out_dir: str, inside: str) -> Path:
+def path_outside_chroot(root: Path, out_dir: str, inside: str) -> Path:
     parts = PurePosixPath(inside).parts
     if parts[:2] != ("/", "tmp") or ".." in parts:
         raise UsageError(f"{inside} cannot be seen from outside the chroot", "use a path in /tmp")
@@ -100,9 +100,9 @@ def make_plan(
         raise UsageError(f"{start} is in no tree with a .repo folder", "give --chromiumos-tree")
     for flag, name in (("--chroot", chroot), ("--out-dir", out_dir)):
         # cros_sdk --replace deletes these.
-        doomed = (root / name).resolve()
-        if root.is_relative_to(doomed) or any(
-            doomed.is_relative_to(root / n) for n in ("src", ".repo", "chromite")
+        replaced = (root / name).resolve()
+        if root.is_relative_to(replaced) or any(
+            replaced.is_relative_to(root / n) for n in ("src", ".repo", "chromite")
         ):
             raise UsageError(f"{flag} {name!r} would replace a part of the tree", "give a new name")
     if (root / chroot).resolve() == (root / out_dir).resolve():
@@ -137,24 +137,24 @@ def make_plan(
 
 
 def _identify(llvm: Repository, branch: str) -> tuple[str, int]:
-    def within(found: Repository, remote: str) -> tuple[str, int]:
+    def look_up(found: Repository, remote: str) -> tuple[str, int]:
         commit = checkouts.resolve(found, branch, remote)
         return commit, revisions.History(found, f"refs/remotes/{remote}/main", None).revision(
             commit
         )
 
-    url = llvm.ask("remote", "get-url", "cros")
+    url = llvm.try_query("remote", "get-url", "cros")
     try:
         if url:
             local = llvm.path / url
             with checkouts.mirror(str(local) if local.exists() else url, partial=True) as found:
                 if found.commit(f"refs/remotes/origin/{branch}") or not llvm.commit(branch):
-                    return within(found, "origin")
+                    return look_up(found, "origin")
     except CommandError:
         if not llvm.commit("refs/remotes/cros/main"):
             raise
         _log.warning("the remote cros does not answer: going by what %s has fetched", llvm.path)
-    return within(llvm, "cros")
+    return look_up(llvm, "cros")
 
 
 def execute(plan: Plan) -> None:
@@ -175,9 +175,7 @@ def execute(plan: Plan) -> None:
                 finished.check(f"the step `{name}`", "read the log, and run this again")
 
         if not llvm.commit(plan.commit):
-            llvm.change("fetch", "cros", plan.branch).check(
-                "fetching the branch", "run `repo sync`"
-            )
+            llvm.run("fetch", "cros", plan.branch).check("fetching the branch", "run `repo sync`")
         if not llvm.commit(plan.commit):
             raise CommandError(f"{llvm.path} cannot get {plan.commit}", "run this again")
         _log.info("profiling %s, which left main at r%d. Log: %s", plan.commit, plan.revision, log)

@@ -21,28 +21,30 @@ class Repository:
     repo: "git.Repo"
     path: Path
 
-    def ask(self, *args: str) -> str | None:
-        """None if git says no. A partial clone does not fetch what it lacks for a question."""
+    def try_query(self, *args: str) -> str | None:
+        """Return git's output, or None if it fails. A partial clone fetches nothing for it."""
         env = _NO_PROMPT | {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
         status, output, _ = self.repo.git.execute(
             ["git", *args], with_extended_output=True, with_exceptions=False, env=env
         )
         return None if status else str(output)
 
-    def tell(self, *args: str) -> str:
-        if (output := self.ask(*args)) is None:
+    def query(self, *args: str) -> str:
+        if (output := self.try_query(*args)) is None:
             raise CommandError(f"git {' '.join(args)} failed in {self.path}", "try `git fsck`")
         return output
 
     def commit(self, ref: str) -> str | None:
-        return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+        return self.try_query(
+            "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}"
+        )
 
     def shallow_commits(self) -> set[str]:
         path = Path(self.repo.common_dir, "shallow")
         return set(path.read_text().split()) if path.exists() else set()
 
-    def change(self, *args: str | Path) -> process.Finished:
-        """For what may take long or reach a remote, and so must end when hotforge does."""
+    def run(self, *args: str | Path) -> process.Finished:
+        """Run what may take long or reach a remote, and so must end when hotforge does."""
         return run_git(*args, cwd=self.path)
 
 
@@ -64,7 +66,7 @@ def require_ref(ref: str) -> None:
 @contextmanager
 def opened(path: Path, *, search: bool = False) -> Iterator[Repository]:
     require_git()
-    import git
+    import git  # It fails at import where there is no git.
 
     try:
         repo = git.Repo(path, search_parent_directories=search, expand_vars=False)

@@ -68,7 +68,7 @@ class History:
         self.first = min(self.known.values())
 
     def _detect_main(self) -> str:
-        others = self.repo.tell("for-each-ref", "--format=%(refname)", "refs/remotes/*/main")
+        others = self.repo.query("for-each-ref", "--format=%(refname)", "refs/remotes/*/main")
         names = [*(f"refs/remotes/{name}" for name in _MAINS), *others.split(), *_LOCAL_MAINS]
         if name := next(filter(self.repo.commit, names), None):
             return name.removeprefix("refs/remotes/")
@@ -89,7 +89,9 @@ class History:
 
     def _depth(self, commit: str) -> int:
         """How many of main's first-parent commits are not ancestors of `commit`."""
-        return int(self.repo.tell("rev-list", "--count", "--first-parent", self.main, f"^{commit}"))
+        return int(
+            self.repo.query("rev-list", "--count", "--first-parent", self.main, f"^{commit}")
+        )
 
     def _at(self, depth: int) -> str | None:
         return self.repo.commit(f"{self.main}~{depth}")
@@ -107,7 +109,7 @@ class History:
         # Behind a shallow commit of the branch there may be a later merge from main.
         if not point or (
             self.shallow
-            and self.shallow & {*self.repo.tell("rev-list", commit, f"^{point}").split()}
+            and self.shallow & {*self.repo.query("rev-list", commit, f"^{point}").split()}
         ):
             problem = f"{ref} shares no history with {self.main_name}"
             raise self._lacking(problem, "check the ref, and --main")
@@ -115,7 +117,7 @@ class History:
         if tip is not None and tip - depth >= self.first:
             return tip - depth
         # Without the base in sight, a shallow clone cannot tell an old commit from a quoted one.
-        number = svn_number(self.repo.tell("log", "-1", "--format=%B", point))
+        number = svn_number(self.repo.query("log", "-1", "--format=%B", point))
         if number is None or (tip is None and self.shallow):
             problem = (
                 f"{point} is not counted from r{self.first}, and has no llvm-svn line to trust"
@@ -140,7 +142,7 @@ class History:
                 "--format=%H %B",
                 f"--grep=^llvm-svn: {revision}$",
             )
-            records = self.repo.tell(*search, start).split("\0") if start else []
+            records = self.repo.query(*search, start).split("\0") if start else []
             matches = (r.partition(" ") for r in records)
             found = next((sha for sha, _, text in matches if svn_number(text) == revision), None)
         if not found:

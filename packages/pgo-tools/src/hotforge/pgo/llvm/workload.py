@@ -6,21 +6,21 @@ from pathlib import Path
 
 from hotforge.core import UsageError
 
-_MOST = {".c": 6, ".cpp": 30}
+_MAX_FILES = {".c": 6, ".cpp": 30}
 _EVALUATED = 4
 _LEVELS = (["-O2"], ["-O2", "-g"], ["-O0", "-g"], ["-O3"])
 
 
 def commands(build: Path) -> tuple[list[str], list[str]]:
-    """Those to train on, and those on other files to compare on."""
+    """The commands to train on, and commands on other files to compare on."""
     entries = json.loads((build / "compile_commands.json").read_text())
     entries = sorted(entries, key=lambda entry: entry["file"])
     support = [entry for entry in entries if "/lib/Support/" in entry["file"]]
     train, evaluate = list[str](), list[str]()
-    for suffix, most in _MOST.items():
+    for suffix, limit in _MAX_FILES.items():
         found = [each for each in support if each["file"].endswith(suffix)]
         found = found or [each for each in entries if each["file"].endswith(suffix)]
-        for number, entry in enumerate(found[:: max(len(found) // most, 1)]):
+        for number, entry in enumerate(found[:: max(len(found) // limit, 1)]):
             words = shlex.split(entry["command"])
             kept = [word for word in words if word.startswith(("-I", "-D", "-std="))]
             line = ["clang", *kept, "-w", *_LEVELS[number % len(_LEVELS)], "-c", entry["file"]]

@@ -2,56 +2,41 @@
 
 import os
 import shlex
-from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from hotforge.core import MissingError
-from hotforge.pgo.toolchains import clang, gcc
-from hotforge.pgo.toolchains.base import Compiler, Toolchain
-from hotforge.probes import Host
-from hotforge.probes.builtin import compilers
-from hotforge.probes.host import search_path
-from hotforge.probes.result import Unknown
-from hotforge.probes.text import numbers
+from hotforge.pgo.toolchains.base import Toolchain
+from hotforge.pgo.toolchains.clang import Clang
+from hotforge.pgo.toolchains.gcc import Gcc
+from hotforge.pgo.toolchains.rust import Rust
 
-FAMILIES: dict[str, Callable[..., Toolchain]] = {"gcc": gcc.around, "clang": clang.around}
-"""For C and C++. Each raises `MissingError` if the compiler is too old or lacks a tool."""
+FAMILIES: dict[str, type[Toolchain]] = {"rustc": Rust, "gcc": Gcc, "clang": Clang}
 
 
-def find(name: str | None, *, instrumenting: bool = True) -> Toolchain:
+def find(name: str | None, project: Path = Path(), *, instrumenting: bool = True) -> Toolchain:
     """The compiler of that name or path. Without one: that of $CC, else gcc, else clang."""
-    host = Host()
     words = [word for word in shlex.split(os.environ.get("CC", "")) if not word.startswith("-")]
     names = [name] if name else words[-1:] or ["gcc", "clang", "cc"]
-    paths = (compilers.newest(host, n) if n in FAMILIES else host.which(n) for n in names)
-    if not (path := next(filter(None, paths), None)):
-        raise MissingError(
-            f"there is no compiler {names[0]!r}",
-            "install gcc or clang (Debian: apt install g++, or clang llvm libclang-rt-dev)",
-        )
-    try:
-        probed = compilers.examine(host, path)
-    except Unknown as why:
-        raise MissingError(*why.args) from None
-    found = probed.value
-    if not found or (instrumenting and not found.profile_runtime):
-        raise MissingError(probed.reason, "; ".join(probed.fixes))
-    compiler = Compiler(found.family, numbers(found.version), path, found.cxx)
-    return FAMILIES[found.family](compiler, probed)
+    for each in names:
+        for family in FAMILIES.values():
+            if found := family.find(each, project, instrumenting=instrumenting):
+                return found
+    raise MissingError(
+        f"there is no compiler {names[0]!r}",
+        "install gcc or clang (Debian: apt install g++, or clang llvm libclang-rt-dev)",
+    )
 
 
-def rivals(first: Toolchain) -> list[Toolchain]:
-    """The newest usable compiler of each other family."""
-    host, found = Host(), []
-    for family in FAMILIES.keys() - {first.compiler.family}:
-        usable = []
-        for name in {
-            n for each in search_path(host) for n in host.names(each, rf"{family}(-\d+)?")
-        }:
+def alternatives(first: Toolchain) -> list[Toolchain]:
+    """A usable compiler of each other family for the same language, with the first's defaults."""
+    found = []
+    for name, family in FAMILIES.items():
+        if family.language == first.language and name != first.compiler.family:
             with suppress(MissingError):
-                usable.append(find(name))
-        usable = [each for each in usable if each.compiler.family == family]
-        found += sorted(usable, key=lambda each: (each.compiler.version, each.compiler.cc))[-1:]
+                if other := family.find(name, Path(), instrumenting=True):
+                    lacking = first.built_in_defaults() - other.built_in_defaults()
+                    found.append(other.with_default_flags(sorted(lacking)))
     return found
 
 

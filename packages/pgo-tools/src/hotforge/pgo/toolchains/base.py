@@ -1,11 +1,14 @@
-"""What the stages need from a compiler."""
+"""What the pipeline needs from a compiler."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import ClassVar, Self
 
 from hotforge.core.identity import file_identity
+from hotforge.pgo.python.interpreter import Interpreter
+from hotforge.pgo.toolchains import processor
 
 NOWHERE = "/dev/null/hotforge"
 """Compiled in as the profile's folder, so that only the environment can name a real one."""
@@ -21,18 +24,17 @@ class Compiler:
     def __str__(self) -> str:
         return f"{self.family} {'.'.join(map(str, self.version))}"
 
-    def identity(self) -> object:
-        return str(self), [(path, file_identity(path)) for path in (self.cc, self.cxx) if path]
-
 
 @dataclass(frozen=True)
 class Compilation:
-    """One compiler call, as the wrapper recorded it."""
+    """One call of the compiler during a build."""
 
     name: str
     sources: Sequence[str]
     optimised: bool
     warnings: Sequence[str]
+    is_trained: bool = False
+    """Whether its code is known to be part of the program that training ran."""
 
 
 @dataclass(frozen=True)
@@ -42,56 +44,157 @@ class Misses:
     mismatches: Sequence[str]
     """The compiler's warnings about code that differs from the profiled code."""
     functions: int
-    """Functions that it could not match up with the profile by name."""
+    """How many trained functions it could not match up with the profile by name."""
 
 
 @dataclass(frozen=True)
-class Choice:
-    """One position of a knob: its part of a `Recipe`."""
+class Option:
+    """One position of a knob, and its part of a `Recipe`."""
 
     flags: tuple[str, ...] = ()
-    late_flags: tuple[str, ...] = ()
+    codegen_flags: tuple[str, ...] = ()
     context_sensitive: bool = False
-    bolt: bool = False
 
 
-Knobs = Mapping[str, Mapping[str, Choice]]
-"""Each knob's first choice is the default. The search turns the first knobs first."""
+Knobs = Mapping[str, Mapping[str, Option]]
+"""Each knob's first option is the default. The search tries the first knobs first."""
 
 
-def both(flags: str) -> Choice:
-    return Choice(flags=tuple(flags.split()))
+def flags(text: str) -> Option:
+    """An option whose flags go to the instrumented and the optimised build alike."""
+    return Option(flags=tuple(text.split()))
 
 
-def late(flags: str) -> Choice:
-    return Choice(late_flags=tuple(flags.split()))
+def codegen(text: str) -> Option:
+    """An option whose flags act after the profile is read, and so need no new training."""
+    return Option(codegen_flags=tuple(text.split()))
 
 
-class Toolchain(Protocol):
-    names_units: ClassVar[bool]
-    """Whether the wrapper must give each compilation's profile file a stable name."""
-    version_parts: ClassVar[int]
-    """How many parts of the version must be equal for a profile to be usable."""
-    runtime_fix: ClassVar[str]
+@dataclass(frozen=True, kw_only=True)
+class Injection:
+    """What one build adds to the project's own flags. The plain build adds nothing."""
+
+    flags: tuple[str, ...] = ()
+    codegen_flags: tuple[str, ...] = ()
+    instrument: bool = False
+    profile: Path | None = None
+    keep_relocations: bool = False
+    """Keep relocations and symbols, for a tool that rewrites the linked binaries."""
 
     @property
-    def compiler(self) -> Compiler: ...
+    def stage(self) -> str:
+        if self.instrument:
+            return "instrumented"
+        return "optimised" if self.profile else "plain"
+
+
+@dataclass(frozen=True, kw_only=True)
+class WrapperSite:
+    """The workspace in which wrappers take the compiler's place."""
+
+    root: Path
+    injection: Injection
+    python: Interpreter | None
+    """The Python that the build is for, if it is for one."""
+    runtime: Path | None
+    """The object that is linked into instrumented code."""
+
+
+@dataclass(frozen=True)
+class Toolchain(ABC):
+    compiler: Compiler
+    pads_jumps: bool = field(default_factory=processor.has_jump_erratum, kw_only=True)
+
+    language: ClassVar[str]
+    """Toolchains of one language can stand in for each other."""
+    version_parts: ClassVar[int]
+    """How many parts of the version must be equal for a profile to be usable."""
+    fallback_options: ClassVar[Sequence[Mapping[str, str]]]
+    """Ever more cautious options, which add up, for a project that fails with the defaults."""
+    jump_padding_flag: ClassVar[str]
+    post_link_flags: ClassVar[tuple[str, ...]] = ()
+    """Code generation flags for binaries that will be rewritten after the link."""
+
+    @classmethod
+    @abstractmethod
+    def find(cls, name: str, project: Path, *, instrumenting: bool) -> Self | None:
+        """The compiler of that name or path, or None if it is not of this family.
+
+        Raises `MissingError` if it is of this family and cannot build with a profile.
+        """
+
+    @abstractmethod
+    def own_knobs(self) -> Knobs:
+        """Those that this installation can follow. `lto` has the option `on`, if it is there."""
 
     @property
     def knobs(self) -> Knobs:
-        """Those that this machine can follow. `lto` has the choice `on`, if it is there."""
+        padding = {"jump padding": {"on": codegen(self.jump_padding_flag), "off": Option()}}
+        return {**self.own_knobs(), **padding} if self.pads_jumps else self.own_knobs()
 
-    def generate_flags(self) -> list[str]: ...
+    def identity(self) -> object:
+        paths = filter(None, (self.compiler.cc, self.compiler.cxx))
+        return repr(self), [file_identity(path) for path in paths]
 
-    def use_flags(self, profile: Path) -> list[str]: ...
+    @property
+    def default_flags(self) -> tuple[str, ...]:
+        """Flags that go before the project's own, in place of the compiler's built-in defaults."""
+        return ()
 
+    def with_default_flags(self, default_flags: Sequence[str]) -> Self:
+        return self
+
+    def built_in_defaults(self) -> set[str]:
+        """The flags for linking and hardening that this compiler applies unasked."""
+        return set()
+
+    @abstractmethod
+    def profile_flags(self, injection: Injection) -> list[str]:
+        """The flags that instrument, that use the profile, or both."""
+
+    def unwrapped_flags(self, injection: Injection, build_folder: Path) -> list[str]:
+        """All flags for a build without wrappers, whose stages take turns in one folder."""
+        return [*injection.flags, *self.profile_flags(injection), *injection.codegen_flags]
+
+    @abstractmethod
+    def write_wrappers(self, site: WrapperSite, env: Mapping[str, str]) -> dict[str, str]:
+        """Write the wrappers, and return the environment that makes a build use them."""
+
+    @abstractmethod
+    def build_runtime(self, recipe_flags: Sequence[str], folder: Path) -> None:
+        """Make `runtime.o` in the folder, and prove that instrumented code links with it."""
+
+    @abstractmethod
     def counting_into(self, raw: Path) -> dict[str, str]:
         """The variables that make instrumented programs write their counts to `raw`."""
 
+    @abstractmethod
     def merge(self, raw: Path, profile: Path) -> None:
         """Add the counts in `raw` to the folder `profile`."""
 
+    @abstractmethod
     def counts(self, profile: Path) -> dict[str, int]:
         """Each function in the profile, with the sum of its counters."""
 
+    @abstractmethod
     def misses(self, counts: Mapping[str, int], built: Sequence[Compilation]) -> Misses: ...
+
+    def write_empty_profile(self, profile: Path) -> None:  # noqa: B027
+        """Make the empty folder into a profile that the compiler accepts."""
+
+    def require_readable(self, profile: Path, scratch: Path) -> None:  # noqa: B027
+        """Raise if the compiler would ignore this profile in silence."""
+
+    @property
+    def profdata_tool(self) -> str | None:
+        """The llvm-profdata that reads its profiles, if they are LLVM's."""
+        return None
+
+    def lto_to_native_command(
+        self, source: Path, target: Path, built_in: str
+    ) -> list[str | Path] | None:
+        """The command, to run in /, that turns an object file for LTO into machine code.
+
+        `built_in` is the workspace that the object came from. None means that there is no way.
+        """
+        return None

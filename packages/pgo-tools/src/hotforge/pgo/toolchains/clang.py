@@ -2,90 +2,107 @@
 
 import os
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from hotforge.core import MissingError
+from hotforge.pgo.toolchains import wrappers
 from hotforge.pgo.toolchains.base import (
     NOWHERE,
-    Choice,
     Compilation,
     Compiler,
+    Injection,
     Knobs,
     Misses,
-    both,
-    late,
+    Option,
+    WrapperSite,
+    codegen,
+    flags,
 )
+from hotforge.pgo.toolchains.c_family import CToolchain
 from hotforge.pgo.toolchains.llvm_profiles import ATOMIC, MERGED, LlvmProfiles
 from hotforge.probes import Result, unmet
-from hotforge.probes.builtin import compilers
+from hotforge.probes.internal_api import compilers
 
-_LLD = "-fuse-ld=lld -Qunused-arguments"
-_NEEDS_LLD = ("lto", "function order")
-_LINKED_WHOLE = "ld-temp.o"
+# Unlike GNU ld, lld refuses a version script that names a symbol which is not there.
+_LLD = "-fuse-ld=lld -Wl,--undefined-version -Qunused-arguments"
+_FULL_LTO_MODULE = "ld-temp.o"
 """Under full LTO, context-sensitive counters are added to one module of this name."""
 _KNOBS: Knobs = {
-    "context-sensitive": {"off": Choice(), "on": Choice(context_sensitive=True)},
-    "block order": {"own": Choice(), "ext-tsp": late("-mllvm -enable-ext-tsp-block-placement")},
-    "level": {"own": Choice(), "-O3": both("-O3"), "-O2": both("-O2")},
-    "lto": {"on": both(f"-flto=thin {_LLD}"), "full": both(f"-flto {_LLD}"), "off": Choice()},
-    "bolt": {"off": Choice(), "on": Choice(bolt=True)},
-    "partial training": {"off": Choice(), "on": late("-mllvm -pgso=false")},
-    "function order": {"own": Choice(), "by calls": late(f"-ffunction-sections {_LLD}")},
-    "alignment": {"own": Choice(), "64": late("-falign-functions=64 -falign-loops=32")},
-    "visibility": {"own": Choice(), "hidden": both("-fvisibility=hidden")},
-    "interposition": {"off": both("-fno-plt -fno-semantic-interposition"), "own": Choice()},
+    "context-sensitive": {"off": Option(), "on": Option(context_sensitive=True)},
+    "block order": {"own": Option(), "ext-tsp": codegen("-mllvm -enable-ext-tsp-block-placement")},
+    "level": {"own": Option(), "-O3": flags("-O3"), "-O2": flags("-O2")},
+    "lto": {"on": flags(f"-flto=thin {_LLD}"), "full": flags(f"-flto {_LLD}"), "off": Option()},
+    "partial training": {"off": Option(), "on": codegen("-mllvm -pgso=false")},
+    "function order": {"own": Option(), "by calls": codegen(f"-ffunction-sections {_LLD}")},
+    "alignment": {"own": Option(), "64": codegen("-falign-functions=64 -falign-loops=32")},
+    "interposition": {"off": flags("-fno-plt -fno-semantic-interposition"), "own": Option()},
 }
 
 
-def around(compiler: Compiler, probed: Result[compilers.Compiler]) -> "Clang":
-    if not probed.value or not probed.value.profdata:
-        raise MissingError(probed.reason, "; ".join(probed.fixes))
-    beside = os.path.join(os.path.dirname(os.path.realpath(compiler.cc)), "ld.lld")
-    has_lld = os.path.exists(beside) or not unmet("linkers.lld")
-    return Clang(compiler, probed.value.profdata, has_lld)
-
-
 @dataclass(frozen=True)
-class Clang(LlvmProfiles):
+class Clang(LlvmProfiles, CToolchain):
     has_lld: bool
 
-    names_units: ClassVar[bool] = False
+    family: ClassVar[str] = "clang"
+    cxx_name: ClassVar[str] = "clang++"
     version_parts: ClassVar[int] = 1
+    fallback_options = ({"lto": "off"}, {"interposition": "own", "jump padding": "off"})
+    jump_padding_flag = "-mbranches-within-32B-boundaries"
     runtime_fix: ClassVar[str] = (
-        "install clang's profile runtime (Debian: apt install libclang-rt-N-dev), and lld for --lto"
+        "install clang's profile runtime (Debian: apt install libclang-rt-{major}-dev), "
+        "and lld for --lto"
     )
 
-    @property
-    def knobs(self) -> Knobs:
-        lacking = [*_NEEDS_LLD * (not self.has_lld)]
-        lacking += ["block order"] * (self.compiler.version[0] < 14)
+    @classmethod
+    def from_probe(cls, compiler: Compiler, probed: Result[compilers.Compiler]) -> Self:
+        if not probed.value or not probed.value.profdata:
+            raise MissingError(probed.reason, "; ".join(probed.fixes))
+        beside = os.path.join(os.path.dirname(os.path.realpath(compiler.cc)), "ld.lld")
+        has_lld = os.path.exists(beside) or not unmet("linkers.lld")
+        return cls(compiler, probed.value.profdata, has_lld)
+
+    def own_knobs(self) -> Knobs:
+        lacking = [] if self.has_lld else ["lto", "function order"]
+        if self.compiler.version[0] < 14:
+            lacking.append("block order")
         return {name: knob for name, knob in _KNOBS.items() if name not in lacking}
 
-    def generate_flags(self) -> list[str]:
-        # clang 14 accepts -fprofile-update=atomic here, and ignores it.
-        return [f"-fprofile-generate={NOWHERE}", "-mllvm", ATOMIC, "-Qunused-arguments"]
+    def profile_flags(self, injection: Injection) -> list[str]:
+        found = []
+        if injection.profile:
+            found += [f"-fprofile-use={injection.profile / MERGED}", "-fno-color-diagnostics"]
+            found += ["-Wbackend-plugin", "-Wno-error=backend-plugin"]
+        if injection.instrument:
+            kind = "cs-profile" if injection.profile else "profile"
+            # clang 14 accepts -fprofile-update=atomic here, and ignores it.
+            found += [f"-f{kind}-generate={NOWHERE}", "-mllvm", ATOMIC]
+        return [*found, "-Qunused-arguments"] if found else []
 
-    def context_flags(self) -> list[str]:
-        """With `use_flags`: count again, after the inlining that the first profile led to."""
-        return [f"-fcs-profile-generate={NOWHERE}", "-mllvm", ATOMIC]
+    def write_wrappers(self, site: WrapperSite, env: Mapping[str, str]) -> dict[str, str]:
+        # Objects are bitcode under LTO, which the archiver of another LLVM version cannot read.
+        if any(flag.startswith("-flto") for flag in site.injection.flags):
+            tools = Path(os.path.realpath(self.llvm_profdata)).parent
+            for name in ("ar", "ranlib", "nm"):
+                if (own := tools / f"llvm-{name}").exists():
+                    for alias in (name, own.name):
+                        line = f'exec {shlex.quote(str(own))} "$@"'
+                        wrappers.write_script(site.root / "wrappers" / alias, line)
+        return super().write_wrappers(site, env)
 
-    def use_flags(self, profile: Path) -> list[str]:
-        return [
-            f"-fprofile-use={profile / MERGED}",
-            "-Wbackend-plugin",
-            "-Wno-error=backend-plugin",
-            "-Qunused-arguments",
-            "-fno-color-diagnostics",
-        ]
+    def lto_to_native_command(self, source: Path, target: Path, built_in: str) -> list[str | Path]:
+        options = ["-O2", "-fPIC", "-ffunction-sections", "-fdata-sections", "-fno-addrsig"]
+        return [self.compiler.cc, *options, "-c", "-x", "ir", source, "-o", target]
 
     def misses(self, counts: Mapping[str, int], built: Sequence[Compilation]) -> Misses:
         # A static function's name starts with its file's, as the command line spelt it.
         owners = {name: re.match(r"(.*)[:;]", name) for name in counts}
         profiled = {owner[1] for owner in owners.values() if owner}
-        sources = {_LINKED_WHOLE, *(source for each in built for source in each.sources)}
+        profiled |= {source for each in built if each.is_trained for source in each.sources}
+        sources = {_FULL_LTO_MODULE, *(source for each in built for source in each.sources)}
         moved = [
             n for n, owner in owners.items() if owner and counts[n] and owner[1] not in sources
         ]

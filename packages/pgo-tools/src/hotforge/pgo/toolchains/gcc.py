@@ -1,81 +1,102 @@
 """Profiles with gcc."""
 
 import shutil
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from hotforge.core import HotforgeError, MissingError
-from hotforge.pgo.toolchains import gcda
+from hotforge.pgo.profiles import gcda
 from hotforge.pgo.toolchains.base import (
     NOWHERE,
-    Choice,
     Compilation,
     Compiler,
+    Injection,
     Knobs,
     Misses,
-    both,
-    late,
+    Option,
+    codegen,
+    flags,
 )
+from hotforge.pgo.toolchains.c_family import CToolchain
 from hotforge.probes import Result
-from hotforge.probes.builtin import compilers
+from hotforge.probes.internal_api import compilers
 
-OLDEST = 11
+MIN_VERSION = 11
 """The first with -fprofile-prefix-path and today's -dumpbase, which the stable names need."""
 
 _KNOBS: Knobs = {
     "lto": {
-        "off": Choice(),
-        "on": both("-flto=auto"),
-        "full": Choice(("-flto=auto",), ("-flto-partition=one",)),
+        "off": Option(),
+        "on": flags("-flto=auto"),
+        "full": Option(("-flto=auto",), ("-flto-partition=one",)),
     },
-    "level": {"own": Choice(), "-O3": both("-O3"), "-O2": both("-O2")},
-    "partial training": {"off": Choice(), "on": late("-fprofile-partial-training")},
-    "bolt": {"off": Choice(), "on": Choice((), ("-fno-reorder-blocks-and-partition",), bolt=True)},
+    "level": {"own": Option(), "-O3": flags("-O3"), "-O2": flags("-O2")},
+    "partial training": {"off": Option(), "on": codegen("-fprofile-partial-training")},
     "inlining": {
-        "own": Choice(),
-        "more": late("--param=max-inline-insns-auto=100 --param=inline-unit-growth=100"),
+        "own": Option(),
+        "more": codegen("--param=max-inline-insns-auto=100 --param=inline-unit-growth=100"),
     },
-    "jumps": {"own": Choice(), "unmerged": late("-fno-crossjumping -fno-gcse")},
-    "alignment": {"own": Choice(), "64": late("-falign-functions=64 -falign-loops=32")},
-    "unrolling": {"own": Choice(), "off": late("-fno-unroll-loops -fno-peel-loops")},
-    "visibility": {"own": Choice(), "hidden": both("-fvisibility=hidden")},
-    "function order": {"by first call": Choice(), "own": late("-fno-profile-reorder-functions")},
-    "interposition": {"off": both("-fno-plt -fno-semantic-interposition"), "own": Choice()},
+    "jumps": {"own": Option(), "unmerged": codegen("-fno-crossjumping -fno-gcse")},
+    "alignment": {"own": Option(), "64": codegen("-falign-functions=64 -falign-loops=32")},
+    "unrolling": {"own": Option(), "off": codegen("-fno-unroll-loops -fno-peel-loops")},
+    "function order": {"by first call": Option(), "own": codegen("-fno-profile-reorder-functions")},
+    "interposition": {"off": flags("-fno-plt -fno-semantic-interposition"), "own": Option()},
+    # Its counters use thread-local storage, which a static program's ifunc resolvers run without.
+    "value profiling": {"on": Option(), "off": flags("-fno-profile-values -fno-vpt")},
 }
 
 
-def around(compiler: Compiler, probed: Result[compilers.Compiler]) -> "Gcc":
-    if compiler.version[0] < OLDEST:
-        raise MissingError(
-            f"{compiler.cc} is {compiler}, and hotforge needs gcc {OLDEST} or later",
-            "name a newer one, or clang, with --compiler",
-        )
-    return Gcc(compiler)
-
-
 @dataclass(frozen=True)
-class Gcc:
-    compiler: Compiler
-
-    names_units: ClassVar[bool] = True
+class Gcc(CToolchain):
+    family: ClassVar[str] = "gcc"
+    cxx_name: ClassVar[str] = "g++"
     version_parts: ClassVar[int] = 2
-    runtime_fix: ClassVar[str] = "install gcc's libgcov.a (Debian: apt install libgcc-N-dev)"
+    names_profile_files: ClassVar[bool] = True
+    fallback_options = (
+        {"lto": "off"},
+        {"interposition": "own", "value profiling": "off", "jump padding": "off"},
+    )
+    jump_padding_flag = "-Wa,-mbranches-within-32B-boundaries"
+    post_link_flags = ("-fno-reorder-blocks-and-partition",)
+    reproducible_flags = ("-gno-record-gcc-switches",)
+    runtime_fix: ClassVar[str] = "install gcc's libgcov.a (Debian: apt install libgcc-{major}-dev)"
 
-    @property
-    def knobs(self) -> Knobs:
+    @classmethod
+    def from_probe(cls, compiler: Compiler, probed: Result[compilers.Compiler]) -> Self:
+        if compiler.version[0] < MIN_VERSION:
+            raise MissingError(
+                f"{compiler.cc} is {compiler}, and hotforge needs gcc {MIN_VERSION} or later",
+                "name a newer one, or clang, with --compiler",
+            )
+        return cls(compiler)
+
+    def own_knobs(self) -> Knobs:
         return _KNOBS
 
-    def generate_flags(self) -> list[str]:
-        return [f"-fprofile-generate={NOWHERE}", "-fprofile-update=prefer-atomic"]
-
-    def use_flags(self, profile: Path) -> list[str]:
+    def profile_flags(self, injection: Injection) -> list[str]:
+        if injection.instrument:
+            counting = [f"-fprofile-generate={NOWHERE}", "-fprofile-update=prefer-atomic"]
+            return [*counting, "-ftest-coverage"]  # For the functions' names.
+        if not injection.profile:
+            return []
         # A worker that was forked or ended inside a function leaves counts that do not add up.
-        flags = [f"-fprofile-use={profile}", "-fprofile-correction"]
+        found = [f"-fprofile-use={injection.profile}", "-fprofile-correction"]
         for warning in ("missing-profile", "coverage-mismatch"):
-            flags += [f"-W{warning}", f"-Wno-error={warning}"]
-        return [*flags, "-fdiagnostics-color=never", "-fmessage-length=0"]
+            found += [f"-W{warning}", f"-Wno-error={warning}"]
+        return [*found, "-fdiagnostics-color=never", "-fmessage-length=0"]
+
+    def unwrapped_flags(self, injection: Injection, build_folder: Path) -> list[str]:
+        found = super().unwrapped_flags(injection, build_folder)
+        return [f"-fprofile-prefix-path={build_folder}", *found] if found else []
+
+    def lto_to_native_command(self, source: Path, target: Path, built_in: str) -> list[str | Path]:
+        options = ["-r", "-nostdlib", "-flto", "-flinker-output=nolto-rel"]
+        # gcc spells the files in the debug information relative to the folder that it runs in.
+        options += [f"-fdebug-prefix-map={built_in.lstrip('/')}=.", *self.reproducible_flags]
+        return [self.compiler.cc, *options, source, "-o", target]
 
     def counting_into(self, raw: Path) -> dict[str, str]:
         return {"GCOV_PREFIX": str(raw), "GCOV_PREFIX_STRIP": str(NOWHERE.count("/"))}
@@ -101,7 +122,8 @@ class Gcc:
     def misses(self, counts: Mapping[str, int], built: Sequence[Compilation]) -> Misses:
         warnings = [line for each in built for line in each.warnings]
         names = tuple(each.name for each in built if each.name)
-        unread = sum(1 for name, count in counts.items() if count and not name.startswith(names))
+        trained = Counter(name.rpartition(":")[0] for name, count in counts.items() if count)
+        unread = sum(total for file, total in trained.items() if not file.startswith(names))
         mismatches = [
             line
             for line in warnings

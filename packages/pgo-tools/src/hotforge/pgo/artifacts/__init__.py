@@ -1,0 +1,1 @@
+"""What a build gives: a wheel or an install tree, and the binaries in it."""

@@ -1,0 +1,103 @@
+"""What the pipeline needs from the thing that a build gives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Protocol, Self
+
+from hotforge.core import cache
+from hotforge.pgo.artifacts import ar, elf
+from hotforge.pgo.python.venvs import Packages
+
+
+class Installation(Protocol):
+    """An artifact in a place of its own, for the user's commands to run against."""
+
+    def environment(self, base: Mapping[str, str]) -> dict[str, str]:
+        """Add to `base` what makes commands find the build."""
+
+    def was_used(self) -> bool:
+        """Whether a command ran this build since the last call."""
+
+
+@dataclass(frozen=True)
+class Artifact(ABC):
+    path: Path
+    files: Mapping[str, str]
+    """Each installed file, with what it is: "file", "executable" or "link to TARGET"."""
+    native: tuple[str, ...]
+    """The programs and shared libraries."""
+
+    kind: ClassVar[str]
+    """A word for messages."""
+    is_for_python: ClassVar[bool]
+    """Whether it is built with, and only for, one Python."""
+    how_to_run: ClassVar[str]
+    """The fix for a command that does not reach the build."""
+
+    @classmethod
+    @abstractmethod
+    def read(cls, path: Path) -> Self: ...
+
+    def at(self, path: Path) -> Self:
+        """Read a changed copy of this artifact."""
+        return self.read(path)
+
+    @property
+    @abstractmethod
+    def stem(self) -> str:
+        """What the bundle and the reports are named after."""
+
+    @property
+    def title(self) -> str:
+        return self.stem
+
+    @abstractmethod
+    def content(self, name: str) -> bytes: ...
+
+    @abstractmethod
+    def with_files(self, changed: Mapping[str, bytes], folder: Path) -> Self:
+        """Write a copy with other content for these files into `folder`."""
+
+    @abstractmethod
+    def venv(self, packages: Packages, store: cache.Cache) -> Path | None:
+        """The cached venv that commands need beside the build, if they need one."""
+
+    @abstractmethod
+    def install(self, folder: Path, venv: Path | None) -> Installation:
+        """Install into an empty folder, which gets a clone of `venv`."""
+
+    @abstractmethod
+    def save(self, target: Path) -> None:
+        """Put it in the output folder, whole or not at all."""
+
+    @classmethod  # noqa: B027
+    def require_replaceable(cls, target: Path) -> None:
+        """Raise if saving to `target` would destroy someone's work."""
+
+    def metadata(self) -> dict[str, str]:
+        """What a drop-in replacement must keep, beside its files."""
+        return {}
+
+    def load_command(self) -> list[str] | None:
+        """A command that loads the native code and calls nothing in it, if there is one."""
+        return None
+
+    def warnings(self) -> list[str]:
+        """What someone who ships it should know."""
+        return []
+
+    def binaries(self) -> dict[str, bytes]:
+        return {name: self.content(name) for name in self.native}
+
+    def static_libraries(self) -> dict[str, bytes]:
+        names = (n for n, kind in self.files.items() if n.endswith(".a") and "link" not in kind)
+        return {name: data for name in names if (data := self.content(name)).startswith(ar.MAGIC)}
+
+    def instrumented(self) -> list[str]:
+        """The binaries that count what they run."""
+        return [name for name in self.native if elf.is_instrumented(self.content(name))]
+
+    def native_size(self) -> int:
+        return sum(len(self.content(name)) for name in self.native)

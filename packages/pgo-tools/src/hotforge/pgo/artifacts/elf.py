@@ -1,0 +1,162 @@
+"""What hotforge needs to know of programs, shared libraries and object files."""
+
+import io
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.dynamic import DynamicSection
+from elftools.elf.elffile import ELFFile
+from elftools.elf.gnuversions import GNUVerDefSection, GNUVerNeedSection, GNUVerSymSection
+from elftools.elf.relocation import RelocationSection
+from elftools.elf.sections import Symbol, SymbolTableSection
+
+MAGIC = b"\x7fELF"
+HEADER_BYTES = 18
+
+_LINKED_TYPES = (b"\x02\x00", b"\x03\x00", b"\x00\x02", b"\x00\x03")
+_INSTRUMENTATION_TEXTS = (
+    b"HOTFORGE_TRAINING_EVENTS",
+    b"profiling:%s:Cannot open",
+    b"LLVM Profile Error: ",
+)
+_INSTRUMENTATION_SECTION = ".bolt.instr.counters"
+_MADE_BY_LINKERS = re.compile(r"_init|_fini|_e(data|nd|text)|__bss_start|__(hot|start|stop)_\w+")
+_HIDDEN_VERSION = 0x8000
+_DF_BIND_NOW, _DF_1_NOW, _PF_X = 8, 1, 1
+
+
+@dataclass(frozen=True)
+class Interface:
+    """What a linked binary offers to other code, and what it asks of the system."""
+
+    exports: frozenset[str] = frozenset()
+    """Each as NAME, NAME@VERSION or NAME@@VERSION."""
+    soname: str | None = None
+    needed: frozenset[str] = frozenset()
+    needed_versions: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    """The symbol versions, such as GLIBC_2.34, that it needs of each library."""
+    hardening: frozenset[str] = frozenset()
+
+
+def has_linked_header(header: bytes) -> bool:
+    """Whether a file that starts so is a program or a shared library."""
+    return header[:4] == MAGIC and header[16:HEADER_BYTES] in _LINKED_TYPES
+
+
+def is_linked(path: Path) -> bool:
+    """Whether it is a program or a shared library, and not an object file or a link."""
+    if path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return has_linked_header(stream.read(HEADER_BYTES))
+
+
+def is_library(name: str) -> bool:
+    return bool(re.search(r"\.so(\.[\d.]+)?$", name))
+
+
+def is_instrumented(content: bytes) -> bool:
+    if any(text in content for text in _INSTRUMENTATION_TEXTS):
+        return True
+    # The name alone proves nothing: BOLT's own programs hold it.
+    return _INSTRUMENTATION_SECTION.encode() in content and any(
+        name == _INSTRUMENTATION_SECTION for name in section_names(content)
+    )
+
+
+def section_names(content: bytes) -> list[str]:
+    return [section.name for section in ELFFile(io.BytesIO(content)).iter_sections()]
+
+
+def global_symbols(content: bytes) -> tuple[set[str], set[str]]:
+    """The symbols that an object file defines for others, and those that it needs."""
+    table = ELFFile(io.BytesIO(content)).get_section_by_name(".symtab")
+    symbols = list(table.iter_symbols()) if isinstance(table, SymbolTableSection) else []
+    return (
+        {each.name for each in symbols if _is_offered(each)},
+        {
+            each.name
+            for each in symbols
+            if each["st_shndx"] == "SHN_UNDEF" and each["st_info"]["bind"] == "STB_GLOBAL"
+        },
+    )
+
+
+def _is_offered(symbol: Symbol) -> bool:
+    """Weak C++ symbols are copies of inline code, which come and go with inlining."""
+    binding = symbol["st_info"]["bind"]
+    is_weak_cxx = binding != "STB_GLOBAL" and symbol.name.startswith(("_Z", "DW.ref.", "__"))
+    return (
+        symbol["st_shndx"] not in ("SHN_UNDEF", "SHN_ABS")
+        and binding != "STB_LOCAL"
+        and not is_weak_cxx
+        and not _MADE_BY_LINKERS.fullmatch(symbol.name)
+    )
+
+
+def interface(content: bytes) -> Interface:
+    """Read a linked binary. A damaged one, as in a project's test data, has an empty interface."""
+    try:
+        return _interface(ELFFile(io.BytesIO(content)))
+    except ELFError:
+        return Interface()
+
+
+def _interface(binary: ELFFile) -> Interface:
+    dynamic = binary.get_section_by_name(".dynamic")
+    tags = list(dynamic.iter_tags()) if isinstance(dynamic, DynamicSection) else []
+    values = {tag["d_tag"]: tag["d_val"] for tag in tags}
+    table = binary.get_section_by_name(".dynsym")
+    symbols = list(table.iter_symbols()) if isinstance(table, SymbolTableSection) else []
+    segments = {segment["p_type"]: segment["p_flags"] for segment in binary.iter_segments()}
+    requirements = binary.get_section_by_name(".gnu.version_r")
+    needs = requirements.iter_versions() if isinstance(requirements, GNUVerNeedSection) else ()
+    protections = {
+        "PIE": binary["e_type"] == "ET_DYN",
+        "RELRO": "PT_GNU_RELRO" in segments,
+        "BIND_NOW": "DT_BIND_NOW" in values
+        or values.get("DT_FLAGS", 0) & _DF_BIND_NOW
+        or values.get("DT_FLAGS_1", 0) & _DF_1_NOW,
+        "the stack protector": any(each.name == "__stack_chk_fail" for each in symbols),
+        "a stack that is not executable": not segments.get("PT_GNU_STACK", _PF_X) & _PF_X,
+    }
+    return Interface(
+        exports=frozenset(_exports(binary, symbols)),
+        soname=next((vars(tag)["soname"] for tag in tags if tag["d_tag"] == "DT_SONAME"), None),
+        needed=frozenset(vars(tag)["needed"] for tag in tags if tag["d_tag"] == "DT_NEEDED"),
+        needed_versions={
+            str(library.name): frozenset(each.name for each in names) for library, names in needs
+        },
+        hardening=frozenset(name for name, is_on in protections.items() if is_on),
+    )
+
+
+def _exports(binary: ELFFile, symbols: list[Symbol]) -> Iterator[str]:
+    definitions = binary.get_section_by_name(".gnu.version_d")
+    indices = binary.get_section_by_name(".gnu.version")
+    versions = {}
+    if isinstance(definitions, GNUVerDefSection):
+        versions = {each["vd_ndx"]: next(names).name for each, names in definitions.iter_versions()}
+    copied = _copied_addresses(binary)
+    for number, symbol in enumerate(symbols):
+        if not _is_offered(symbol) or symbol["st_value"] in copied:
+            continue
+        index = indices.get_symbol(number)["ndx"] if isinstance(indices, GNUVerSymSection) else ""
+        if isinstance(index, int) and (version := versions.get(index & ~_HIDDEN_VERSION)):
+            yield f"{symbol.name}{'@' if index & _HIDDEN_VERSION else '@@'}{version}"
+        else:
+            yield symbol.name
+
+
+def _copied_addresses(binary: ELFFile) -> set[int]:
+    """Where a program keeps copies of its libraries' data, such as stdout. Compilers differ."""
+    table = binary.get_section_by_name(".rela.dyn")
+    copy_type = {"EM_X86_64": 5, "EM_AARCH64": 1024, "EM_PPC64": 19}.get(binary["e_machine"])
+    if not isinstance(table, RelocationSection) or not binary.get_section_by_name(".interp"):
+        return set()
+    return {
+        each["r_offset"] for each in table.iter_relocations() if each["r_info_type"] == copy_type
+    }

@@ -1,0 +1,173 @@
+"""An install tree: bin, lib and whatever else a project installs under its prefix."""
+
+import json
+import os
+import shutil
+import stat
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Self
+
+from hotforge.core import UsageError, cache, files
+from hotforge.pgo.artifacts import elf
+from hotforge.pgo.artifacts.base import Artifact, Installation
+from hotforge.pgo.python import venvs
+from hotforge.pgo.python.venvs import Packages
+
+MANIFEST = ".hotforge-tree"
+"""The file that shows a delivered tree to be hotforge's, and untouched."""
+MANIFEST_VERSION = 2
+
+_SEARCH_PATHS = {
+    "PATH": ("bin", "sbin"),
+    "LD_LIBRARY_PATH": ("lib", "lib64"),
+    "LIBRARY_PATH": ("lib", "lib64"),
+    "CPATH": ("include",),
+}
+
+
+@dataclass(frozen=True)
+class InstallTree(Artifact):
+    kind: ClassVar[str] = "tree"
+    is_for_python: ClassVar[bool] = False
+    how_to_run: ClassVar[str] = (
+        "call the program by its bare name, which is first on PATH, or under $HOTFORGE_TREE"
+    )
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        kinds = {}
+        for each in sorted(path.rglob("*")):
+            name, mode = each.relative_to(path).as_posix(), each.lstat().st_mode
+            if stat.S_ISLNK(mode):
+                kinds[name] = f"link to {os.readlink(each)}"
+            elif stat.S_ISREG(mode):
+                kinds[name] = "executable" if mode & stat.S_IXUSR else "file"
+        return cls(path, kinds, tuple(name for name in kinds if elf.is_linked(path / name)))
+
+    @property
+    def stem(self) -> str:
+        return self.path.name
+
+    def content(self, name: str) -> bytes:
+        return (self.path / name).read_bytes()
+
+    def with_files(self, changed: Mapping[str, bytes], folder: Path) -> Self:
+        copy = shutil.copytree(self.path, folder / self.path.name, symlinks=True)
+        for name, content in changed.items():
+            with files.replacing(copy / name) as partial:
+                partial.write_bytes(content)
+                shutil.copymode(copy / name, partial)
+        return self.at(copy)
+
+    def venv(self, packages: Packages, store: cache.Cache) -> Path | None:
+        return packages.venv(store) if packages.requirements or packages.inherited else None
+
+    def install(self, folder: Path, venv: Path | None) -> Installation:
+        top = shutil.copytree(self.path, folder / "tree", symlinks=True)
+        return InstalledTree(top, self.native, venv and venvs.clone(venv, folder / "venv"))
+
+    def save(self, target: Path) -> None:
+        new, old = (target.with_name(f".{os.urandom(6).hex()}.partial") for _ in range(2))
+        try:
+            shutil.copytree(self.path, new, symlinks=True)
+            manifest = {"version": MANIFEST_VERSION, "files": _contents(new)}
+            (new / MANIFEST).write_text(json.dumps(manifest))
+            self.require_replaceable(target)
+            if target.exists():
+                target.rename(old)
+            new.rename(target)
+        finally:
+            files.remove_tree(new)
+            files.remove_tree(old)
+
+    @classmethod
+    def require_replaceable(cls, target: Path) -> None:
+        if os.path.lexists(target) and (foreign := _first_foreign_file(target)):
+            cause = f"{foreign} is not as hotforge wrote it, so {target} was left alone"
+            raise UsageError(cause, "move it away, or choose another --out")
+
+
+class InstalledTree:
+    """Tells by their access times that its programs ran, which costs a timed run nothing."""
+
+    def __init__(self, top: Path, native: Iterable[str], venv: Path | None) -> None:
+        self.top, self.venv = top, venv
+        self.binaries = [self.top / name for name in native]
+        self._clear_access_times()
+        with self.binaries[0].open("rb") as stream:
+            stream.read(1)
+        self.has_access_times = bool(self.binaries[0].stat().st_atime)
+        self._clear_access_times()
+
+    def _clear_access_times(self) -> None:
+        for path in self.binaries:
+            os.utime(path, ns=(0, path.stat().st_mtime_ns))
+
+    def environment(self, base: Mapping[str, str]) -> dict[str, str]:
+        env = {"PATH": os.defpath, **base, "HOTFORGE_TREE": str(self.top)}
+        if self.venv:
+            env = venvs.activated(self.venv, env)
+        for variable, names in _SEARCH_PATHS.items():
+            if own := [str(self.top / name) for name in names if (self.top / name).is_dir()]:
+                env[variable] = ":".join(filter(None, [*own, env.get(variable)]))
+        return env
+
+    def was_used(self) -> bool:
+        used = any(path.stat().st_atime for path in self.binaries)
+        self._clear_access_times()
+        return used or not self.has_access_times
+
+
+def linked_under(folder: Path) -> list[Path]:
+    """The programs and shared libraries in a folder and below it."""
+    paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    return sorted(filter(elf.is_linked, paths))
+
+
+def gather(binaries: Iterable[Path], target: Path) -> None:
+    """Make an install tree for a project that installs nothing. The shallowest of a name wins."""
+    for path in sorted(binaries, key=lambda each: len(each.parts)):
+        folder = target / ("lib" if elf.is_library(path.name) else "bin")
+        if not (folder / path.name).exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(path, folder)
+            for link in path.parent.iterdir():
+                is_alias = link.is_symlink() and os.path.realpath(link) == os.path.realpath(path)
+                if is_alias and not os.path.lexists(folder / link.name):
+                    (folder / link.name).symlink_to(path.name)
+
+
+def _contents(top: Path) -> dict[str, str]:
+    """Each path in the tree, with a file's digest, a link's target, or "folder"."""
+    contents = {}
+    for path in sorted(top.rglob("*")):
+        name = path.relative_to(top).as_posix()
+        if path.is_symlink():
+            contents[name] = f"link to {os.readlink(path)}"
+        elif name != MANIFEST:
+            contents[name] = files.file_digest(path) if path.is_file() else "folder"
+    return contents
+
+
+def _first_foreign_file(top: Path) -> Path | None:
+    """A file that was added to a delivered tree, or edited in it."""
+    try:
+        manifest = json.loads((top / MANIFEST).read_text())
+        version, saved = manifest["version"], manifest["files"]
+    except (OSError, ValueError, LookupError, TypeError):
+        version, saved = MANIFEST_VERSION, {}
+    if top.is_symlink() or not top.is_dir() or version not in (1, MANIFEST_VERSION):
+        return top
+    for name, content in _contents(top).items() if saved else ():
+        if name not in saved:
+            return top / name
+        if version == 1:  # It has no digests, but was written just after the files.
+            written = (top / MANIFEST).stat().st_mtime + 2
+            is_edited = content != "folder" and (top / name).lstat().st_mtime > written
+        else:
+            is_edited = content != saved[name]
+        if is_edited:
+            return top / name
+    return None if saved else next(top.iterdir(), None)

@@ -1,0 +1,1 @@
+"""Measuring: metrics, paired comparisons, their statistics, and races."""

@@ -1,0 +1,81 @@
+"""Times several builds against each other, spending the runs on those that may win."""
+
+import math
+import random
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from hotforge.core import progress
+from hotforge.pgo.benchmark import stats
+
+MIN_ROUNDS = 5
+MAX_ROUNDS = 60
+
+Costs = Sequence[float]
+"""A runner's measurement in each round, where lower is better."""
+
+
+def gain(slow: Costs, fast: Costs) -> float:
+    """The speed-up over the rounds that both ran in, since the machine's speed drifts."""
+    return stats.final([a / b for a, b in zip(slow, fast, strict=False)]).speedup
+
+
+def lead(slow: Costs, fast: Costs) -> float:
+    """The gain in standard errors."""
+    logs = [math.log(a / b) for a, b in zip(slow, fast, strict=False)]
+    error = statistics.stdev(logs) / math.sqrt(len(logs))
+    return math.log(gain(slow, fast)) / max(error, 1e-9)
+
+
+def _is_beaten(costs: Costs, leader: Costs) -> bool:
+    """A slow spell of the machine can fake a lead over a few rounds, but not a best run."""
+    return lead(costs, leader) >= 3 and min(costs) > min(leader)
+
+
+def ranked(costs: Mapping[int, Costs]) -> list[int]:
+    """Order runners that ran equally many rounds, the best first."""
+    usual = [statistics.median(each) for each in zip(*costs.values(), strict=True)]
+    return sorted(costs, key=lambda runner: -gain(usual, costs[runner]))
+
+
+def run(
+    reference: Callable[[], float],
+    runners: Mapping[int, Callable[[], float | None]],
+    seconds: float,
+    max_rounds: int = MAX_ROUNDS,
+) -> tuple[Costs, dict[int, Costs], list[int]]:
+    """The reference's costs, each runner's, and the ranking of those that lasted to the end.
+
+    A runner that gives None has failed, and is in neither. The reference decides nothing, so it
+    takes part only in the first rounds.
+    """
+    started, order = time.monotonic(), random.SystemRandom()
+    base: list[float] = []
+    costs: dict[int, list[float]] = {key: [] for key in runners}
+    alive = list(runners)
+    rounds = 0
+    while alive:
+        rounds += 1
+        field: list[int | None] = [*alive]
+        if rounds <= max_rounds // 3:
+            field.append(None)
+        for key in order.sample(field, len(field)):
+            if key is None:
+                base.append(reference())
+            elif (cost := runners[key]()) is None:
+                alive.remove(key)
+                del costs[key]
+            else:
+                costs[key].append(cost)
+        progress.update("race", f"race: round {rounds}, {len(alive)} left")
+        if rounds < MIN_ROUNDS or not alive:
+            continue
+        alive = ranked({key: costs[key] for key in alive})
+        spent = (time.monotonic() - started) / seconds
+        # Clear losers go at once, and the field narrows to two as the time runs out.
+        room = max(2, math.ceil(len(runners) * min(1, 1.4 * (1 - spent))))
+        alive = [key for key in alive[:room] if not _is_beaten(costs[key], costs[alive[0]])]
+        if len(alive) == 1 or spent >= 1 or rounds >= max_rounds:
+            break
+    return base, dict(costs), alive

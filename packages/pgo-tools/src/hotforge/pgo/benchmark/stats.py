@@ -1,0 +1,102 @@
+"""From paired timings to a verdict.
+
+The interval is the Hodges-Lehmann one, from Wilcoxon's signed-rank test on the logarithms of the
+ratios. Each pair runs in random order, so for equal commands each sign is a coin toss whatever
+the noise looks like, and the test's error rate holds without assuming a distribution.
+
+Looking at the data again and again would spoil that rate. So there are few looks, fixed in
+advance, and each spends its own share of the allowed error.
+"""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+Verdict = Literal["faster", "slower", "not-significant"]
+
+EARLY_LOOKS = (12, 18, 27, 40, 60, 90, 135, 200)
+MAX_PAIRS = 300
+MIN_PAIRS = 8
+"""The fewest pairs that can give an interval at the last look."""
+
+_EARLY_ERROR = 0.01 / len(EARLY_LOOKS)
+_LAST_ERROR = 0.01
+CONFIDENCE = 1 - _EARLY_ERROR * len(EARLY_LOOKS) - _LAST_ERROR
+
+_TIGHT = math.log(1.01)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    speedup: float
+    interval: tuple[float, float] | None
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.interval and self.interval[0] > 1:
+            return "faster"
+        if self.interval and self.interval[1] < 1:
+            return "slower"
+        return "not-significant"
+
+
+def early(ratios: Sequence[float]) -> Estimate | None:
+    """The estimate, if this is an early look and more pairs would add little."""
+    if len(ratios) not in EARLY_LOOKS:
+        return None
+    result = _estimate(ratios, _EARLY_ERROR)
+    if result.interval is None:
+        return None
+    margin = math.log(result.interval[1] / result.interval[0]) / 2
+    clear = result.verdict != "not-significant" and margin <= abs(math.log(result.speedup)) / 3
+    return result if clear or margin <= _TIGHT else None
+
+
+def final(ratios: Sequence[float]) -> Estimate:
+    """The estimate when no more pairs will follow."""
+    return _estimate(ratios, _LAST_ERROR)
+
+
+def pairs_needed(ratios: Sequence[float], estimate: Estimate) -> int | None:
+    """How many pairs would likely give the verdict that these lack. None if it is too many."""
+    if estimate.verdict != "not-significant":
+        return None
+    if estimate.interval is None:
+        return EARLY_LOOKS[0]
+    margin = math.log(estimate.interval[1] / estimate.interval[0]) / 2
+    difference = abs(math.log(estimate.speedup))
+    if not difference:
+        return None
+    # The margin shrinks with the square root of the pairs, and should end well inside the gap.
+    needed = math.ceil(len(ratios) * max(1.3 * margin / difference, 1.2) ** 2)
+    return needed if needed <= MAX_PAIRS else None
+
+
+def _estimate(ratios: Sequence[float], error: float) -> Estimate:
+    logs = [math.log(ratio) for ratio in ratios]
+    means = sorted((a + b) / 2 for index, a in enumerate(logs) for b in logs[index:])
+    centre = math.exp(statistics.median(means))
+    if (cut := _critical_rank(len(logs), error)) < 0:
+        return Estimate(centre, None)
+    return Estimate(centre, (math.exp(means[cut]), math.exp(means[-1 - cut])))
+
+
+@cache
+def _critical_rank(pairs: int, error: float) -> int:
+    """The largest rank sum whose two tails hold at most `error`; -1 if there is none."""
+    middle = pairs * (pairs + 1) // 4
+    if pairs > 100:  # The normal tail is the heavier one here, so this errs on the safe side.
+        spread = math.sqrt(pairs * (pairs + 1) * (2 * pairs + 1) / 24)
+        return math.floor(middle + statistics.NormalDist().inv_cdf(error / 2) * spread - 0.5)
+    ways = [1] + [0] * middle
+    for rank in range(1, pairs + 1):
+        ways[rank:] = [a + b for a, b in zip(ways[rank:], ways, strict=False)]
+    allowed = error / 2 * 2**pairs
+    for total, count in enumerate(ways):
+        allowed -= count
+        if allowed < 0:
+            return total - 1
+    return middle

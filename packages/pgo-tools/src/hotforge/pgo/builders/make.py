@@ -1,0 +1,72 @@
+"""Builds in the source folder: Make, autotools, and the user's own command."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from hotforge.core import process
+from hotforge.pgo.builders.system import PREFIX, System, Workspace, has
+
+
+def _now(workspace: Workspace) -> float:
+    """The time by the file system's clock."""
+    (mark := workspace.root / "make-started").touch()
+    return mark.stat().st_mtime
+
+
+def _compiler(folder: Path) -> str | None:
+    return "rustc" if (folder / "Cargo.toml").is_file() else None
+
+
+def _make(workspace: Workspace, arguments: Sequence[str]) -> Path:
+    started = _now(workspace)
+    workspace.run(["make", f"-j{workspace.jobs}", *arguments])
+    variables = [each for each in arguments if "=" in each]
+    install = ["make", "install", *variables, f"DESTDIR={workspace.destination}"]
+    # A makefile that ignores DESTDIR would install into the machine's own folders.
+    dry_run = workspace.try_run([*install, "--dry-run"])
+    if dry_run.ok and f"{workspace.destination}/" in dry_run.stdout.replace("'", ""):
+        workspace.run(install)
+    return workspace.installed_tree(workspace.source, started)
+
+
+def _autotools(workspace: Workspace) -> Path:
+    if not (workspace.source / "configure").is_file():
+        workspace.run(["autoreconf", "--force", "--install"])
+    (workspace.source / "configure").chmod(0o755)
+    workspace.run(["./configure", f"--prefix={PREFIX}", *workspace.options])
+    return _make(workspace, ())
+
+
+def _command(workspace: Workspace) -> Path:
+    started = _now(workspace)
+    workspace.destination.mkdir()
+    variables = {"PREFIX": str(workspace.destination), "JOBS": str(workspace.jobs)}
+    workspace.run(process.shell(workspace.command or ""), **variables)
+    return workspace.installed_tree(workspace.source, started)
+
+
+def _autotools_programs(folder: Path) -> dict[str, str]:
+    generators = {"autoreconf": "autoconf", "aclocal": "automake"}
+    return {"make": "make"} | ({} if (folder / "configure").is_file() else generators)
+
+
+MAKE = System(
+    name="make",
+    detect=has("GNUmakefile", "makefile", "Makefile"),
+    programs=lambda _: {"make": "make"},
+    build=lambda workspace: _make(workspace, workspace.options),
+    compiler=_compiler,
+)
+AUTOTOOLS = System(
+    name="autotools",
+    detect=has("configure", "configure.ac", "configure.in"),
+    programs=_autotools_programs,
+    build=_autotools,
+)
+COMMAND = System(
+    name="command",
+    detect=lambda _: False,
+    programs=lambda _: {},
+    build=_command,
+    compiler=_compiler,
+)

@@ -1,0 +1,103 @@
+"""What a build system is given, and what it must give back."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hotforge.core import process
+from hotforge.pgo.artifacts import elf, install_tree
+from hotforge.pgo.artifacts.base import Artifact
+from hotforge.pgo.artifacts.install_tree import InstallTree
+from hotforge.pgo.monitor.launcher import Monitor
+
+PREFIX = "/usr/local"
+"""The prefix that a build is told. It installs under DESTDIR, and never there."""
+
+_CONFIGURE_FOLDERS = {"CMakeFiles", "meson-private", ".git"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workspace:
+    """One build's private folder, laid out alike in every stage."""
+
+    root: Path
+    source: Path
+    """A copy of the project, which the build may change."""
+    env: Mapping[str, str]
+    """The build's environment, with the compiler wrappers in place."""
+    jobs: int
+    options: Sequence[str]
+    command: str | None
+    monitor: Monitor
+    log: Path
+    name: str
+    """What an error calls this build."""
+    fix: str
+    """What an error tells the user to do."""
+
+    @property
+    def build(self) -> Path:
+        return self.root / "build"
+
+    @property
+    def destination(self) -> Path:
+        return self.root / "destination"
+
+    def try_run(self, argv: Sequence[str | Path], **variables: str) -> process.Finished:
+        env = {**self.env, **variables}
+        return self.monitor.run(argv, cwd=self.source, env=env, log=self.log)
+
+    def run(self, argv: Sequence[str | Path], **variables: str) -> process.Finished:
+        return self.try_run(argv, **variables).check(self.name, self.fix)
+
+    def installed_tree(self, built_in: Path, since: float = 0) -> Path:
+        """What was installed. If that holds no binary, what was linked in `built_in`."""
+        top = self.destination
+        if install_tree.linked_under(top):
+            while len(inside := [*top.iterdir()]) == 1 and inside[0].is_dir():
+                if inside[0].name in ("bin", "sbin", "libexec") or inside[0].name[:3] == "lib":
+                    break
+                top = inside[0]
+            return top
+        (gathered := self.root / "gathered").mkdir()
+        # The monitor's record saves opening every file of a large tree.
+        usage = self.monitor.usage
+        written = map(os.path.realpath, usage.written.keys() | usage.opened_for_update)
+        if usage.is_traced and not any(map(os.path.isdir, paths := sorted({*written}))):
+            linked = [path for path in map(Path, paths) if elf.is_linked(path)]
+        else:
+            linked = install_tree.linked_under(built_in)
+        found = (
+            path
+            for path in linked
+            if path.is_relative_to(built_in)
+            and path.stat().st_mtime >= since
+            and _CONFIGURE_FOLDERS.isdisjoint(path.relative_to(built_in).parts)
+        )
+        install_tree.gather(found, gathered)
+        return gathered
+
+
+@dataclass(frozen=True, kw_only=True)
+class System:
+    name: str
+    detect: Callable[[Path], bool]
+    programs: Callable[[Path], Mapping[str, str]]
+    """What that project needs on PATH, each with its Debian package."""
+    build: Callable[[Workspace], Path]
+    """Builds, and returns the artifact's path."""
+    makes: type[Artifact] = InstallTree
+    compiler: Callable[[Path], str | None] = lambda folder: None
+    """The compiler that a project calls for. None stands for the C compiler."""
+    has_own_compiler: bool = False
+    """Whether it can use no other compiler than that."""
+    requirements: Callable[[Path], Sequence[str]] = lambda folder: ()
+    """The Python packages that a project lists for its build."""
+    more_requirements: Callable[[Workspace], Sequence[str]] = lambda workspace: ()
+    """Those that it asks for once the first are installed."""
+
+
+def has(*names: str) -> Callable[[Path], bool]:
+    """A `detect` function for projects that have one of these files."""
+    return lambda folder: any((folder / name).is_file() for name in names)

@@ -1,0 +1,89 @@
+"""What the pipeline needs from the thing that it optimises."""
+
+import json
+import shlex
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Protocol
+
+from hotforge.core import cache, files
+from hotforge.pgo.artifacts.base import Artifact
+from hotforge.pgo.monitor.inputs import Inputs
+from hotforge.pgo.monitor.reuse import Entry, RunCache
+from hotforge.pgo.toolchains.base import Compilation, Injection, Toolchain
+
+_FACTS = "build.json"
+
+
+@dataclass(frozen=True)
+class Built:
+    """One finished build, in the cache."""
+
+    artifact: Artifact
+    folder: Path
+    """The cache entry. It also has the names of an instrumented build's functions."""
+    inputs: Inputs
+    compilations: Sequence[Compilation]
+    seconds: float
+    workspace: str
+    """The folder in which it was built, which may be gone."""
+    strip_deferred: bool
+    """Whether the project would have stripped its binaries, had it not been stopped."""
+
+
+class Target(Protocol):
+    @property
+    def builds_in_parallel(self) -> bool:
+        """Whether several of its builds may run at once."""
+
+    def key(self) -> str:
+        """A digest of all that hotforge gives to each of its builds."""
+
+    def build(self, toolchain: Toolchain, injection: Injection, cache: RunCache) -> Built: ...
+
+
+def build_key(target: Target, toolchain: Toolchain, injection: Injection) -> str:
+    """A digest of all that hotforge gives to one build."""
+    profile = injection.profile and profile_key(injection.profile)
+    return cache.key(target.key(), toolchain.identity(), asdict(injection) | {"profile": profile})
+
+
+def profile_key(folder: Path) -> str:
+    return cache.key({path.name: files.file_digest(path) for path in folder.iterdir()})
+
+
+def save_facts(
+    folder: Path,
+    compilations: Sequence[Compilation],
+    seconds: float,
+    workspace: Path,
+    strip_deferred: bool = False,
+) -> None:
+    """Complete a cache entry whose folder `artifact` holds the artifact."""
+    facts = [[asdict(each) for each in compilations], seconds, str(workspace), strip_deferred]
+    (folder / _FACTS).write_text(json.dumps(facts))
+
+
+def artifact_path(folder: Path) -> Path:
+    """The one artifact in a cache entry."""
+    (path,) = (folder / "artifact").iterdir()
+    return path
+
+
+def load(entry: Entry, artifact: Artifact) -> Built:
+    records, *facts = json.loads((entry.folder / _FACTS).read_text())
+    compilations = [Compilation(**each) for each in records]
+    return Built(artifact, entry.folder, entry.inputs, compilations, *facts)
+
+
+def fix_for_failure(toolchain: Toolchain, injection: Injection) -> str:
+    """What to do about a failed build. Any other's error is shown only if the plain one works."""
+    if injection.stage == "plain":
+        return "read the log, and check that the project builds without hotforge"
+    added = shlex.join([*injection.flags, *injection.codegen_flags])
+    return (
+        f"the plain build works, so the cause is what hotforge adds to {toolchain.compiler}'s "
+        f"flags ({added or 'the profile alone'}): leave out --lto and --cflags, "
+        "or name another --compiler"
+    )

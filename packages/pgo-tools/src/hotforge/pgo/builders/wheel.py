@@ -1,0 +1,117 @@
+"""Python projects, through their own PEP 517 back end."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyproject_hooks
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from hotforge.core import HotforgeError, UsageError, settings
+from hotforge.pgo.artifacts.wheel import Wheel
+from hotforge.pgo.builders.system import System, Workspace
+
+OWN_BACKEND = "hotforge.pgo.backend"
+_OWN_NAMES = ("hotforge", "hotforge-pgo-tools")
+_LEGACY = {"requires": ["setuptools>=40.8.0"], "build-backend": "setuptools.build_meta:__legacy__"}
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    path: Sequence[str]
+    requires: Sequence[str]
+
+
+def _name(requirement: str) -> str:
+    return canonicalize_name(Requirement(requirement).name)
+
+
+def backend_of(folder: Path) -> Backend:
+    """The project's real back end, also where hotforge's own wraps it."""
+    project = settings.pyproject(folder)
+    try:
+        table = _LEGACY | project.get("build-system", {})
+        name, path = table["build-backend"], table.get("backend-path", ())
+        requires = [str(Requirement(each)) for each in table["requires"]]
+    except (TypeError, ValueError) as problem:
+        cause = f"cannot read [build-system] in the project's pyproject.toml: {problem}"
+        raise HotforgeError(cause, "make `requires` a list of requirements") from None
+    if name != OWN_BACKEND:
+        return Backend(name, path, requires)
+    own = settings.read_file(folder)[1].get("pgo", {})
+    if own.get("backend", OWN_BACKEND) == OWN_BACKEND:
+        fix = 'name it under [tool.hotforge.pgo], such as backend = "setuptools.build_meta"'
+        raise UsageError(f"{OWN_BACKEND} needs the project's real back end", fix)
+    requires = [each for each in requires if _name(each) not in _OWN_NAMES]
+    name = settings.convert(settings.text, own["backend"], "pgo.backend")
+    path = settings.convert(settings.texts, own.get("backend-path", ()), "pgo.backend-path")
+    return Backend(name, path, requires)
+
+
+def _config_settings(options: Sequence[str]) -> dict[str, str | list[str]] | None:
+    values: dict[str, list[str]] = {}
+    for option in options:
+        key, _, value = option.partition("=")
+        values.setdefault(key, []).append(value)
+    return {key: each if len(each) > 1 else each[0] for key, each in values.items()} or None
+
+
+@contextmanager
+def _hooks(workspace: Workspace) -> Iterator[pyproject_hooks.BuildBackendHookCaller]:
+    def runner(
+        cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
+    ) -> None:
+        workspace.run(cmd, **extra_environ or {})
+
+    backend, python = backend_of(workspace.source), f"{workspace.env['VIRTUAL_ENV']}/bin/python"
+    # These are for the project's authors, and would bury hotforge's own warnings.
+    warnings.filterwarnings("ignore", category=pyproject_hooks.BuildBackendWarning)
+    try:
+        yield pyproject_hooks.BuildBackendHookCaller(
+            str(workspace.source), backend.name, backend.path, runner, python
+        )
+    except (pyproject_hooks.BackendUnavailable, pyproject_hooks.HookMissing, ValueError) as error:
+        raise HotforgeError(
+            f"the project's build back end {backend.name} failed: {error}",
+            "check [build-system] in its pyproject.toml",
+        ) from None
+
+
+def _more_requirements(workspace: Workspace) -> Sequence[str]:
+    with _hooks(workspace) as hooks:
+        return hooks.get_requires_for_build_wheel(_config_settings(workspace.options))
+
+
+def _build(workspace: Workspace) -> Path:
+    workspace.destination.mkdir()
+    with _hooks(workspace) as hooks:
+        name = hooks.build_wheel(str(workspace.destination), _config_settings(workspace.options))
+    return workspace.destination / name
+
+
+def _detect(folder: Path) -> bool:
+    """Projects in other languages keep their Python tools' settings in a pyproject.toml too."""
+    return (folder / "setup.py").is_file() or bool(
+        {"build-system", "project"} & {*settings.pyproject(folder)}
+    )
+
+
+def _compiler(folder: Path) -> str | None:
+    names = map(_name, backend_of(folder).requires)
+    return "rustc" if {"maturin", "setuptools-rust"} & {*names} else None
+
+
+SYSTEM = System(
+    name="wheel",
+    detect=_detect,
+    programs=lambda _: {},
+    build=_build,
+    makes=Wheel,
+    compiler=_compiler,
+    requirements=lambda folder: backend_of(folder).requires,
+    more_requirements=_more_requirements,
+)

@@ -1,0 +1,212 @@
+"""`pgo.llvm` from top to bottom: the shared pipeline, on a target in LLVM with its workload."""
+
+import json
+import logging
+import shutil
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hotforge.core import UsageError, cache, files, locks
+from hotforge.pgo.artifacts.base import Artifact
+from hotforge.pgo.benchmark.comparison import Comparison
+from hotforge.pgo.benchmark.meter import Method
+from hotforge.pgo.llvm import plan as planning
+from hotforge.pgo.llvm import workload as default_work
+from hotforge.pgo.llvm.target import Llvm
+from hotforge.pgo.monitor.launcher import Monitor
+from hotforge.pgo.monitor.reuse import code_version
+from hotforge.pgo.pipeline import delivery, run, stages
+from hotforge.pgo.pipeline.plan import Plan, tolerances_of
+from hotforge.pgo.pipeline.result import Check
+from hotforge.pgo.pipeline.space import Space
+from hotforge.pgo.profiles import profdata, publishing
+from hotforge.pgo.python import interpreter
+from hotforge.pgo.python.venvs import Packages
+from hotforge.pgo.settings import LlvmSettings
+from hotforge.pgo.toolchains.base import Injection
+from hotforge.pgo.toolchains.recipe import Recipe
+from hotforge.pgo.workloads.shell import Workload
+
+_MARKER = "hotforge-llvm.json"
+_MARKER_VERSION = 1
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    artifact: Path | None
+    """None, like the profile, if the optimised build is slower."""
+    profile: Path | None
+    revision: str
+    compiler: str
+    comparison: Comparison
+    same_output: bool | None
+    """None if some of the output varies from run to run, and was left out."""
+    checks: tuple[Check, ...]
+    store: Path
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The checked settings."""
+
+    target: Llvm
+    recipe: Recipe
+    plan: Plan
+    revision: str
+    out: Path
+
+    @property
+    def injections(self) -> Mapping[str, Injection]:
+        return stages.injections(self.recipe, self.target.work / "profile")
+
+    def commands(self) -> dict[str, list[list[str]]]:
+        """The commands of each build, for `--dry-run`."""
+        return {
+            stage: [
+                self.target.configure_command(self.recipe.toolchain, injection),
+                self.target.build_command(stage),
+            ]
+            for stage, injection in self.injections.items()
+        }
+
+
+def set_up(settings: LlvmSettings) -> Setup:
+    out = Path(settings.out).expanduser().resolve()
+    method = Method(
+        metric=settings.metric,
+        higher_is_better=settings.higher_is_better,
+        budget=settings.budget,
+        timeout=settings.timeout,
+    )
+    target, recipe = planning.make_target(settings, out), planning.make_recipe(settings)
+    workload = Workload(
+        train=settings.train,
+        held_out=(settings.eval,) if settings.eval else (),
+        check=settings.check,
+        cwd=Path.cwd(),
+        timeout=settings.timeout,
+        packages=Packages(interpreter.find(None)),
+        outputs=(out, target.work),
+    )
+    tolerances = tolerances_of(settings)
+    plan = Plan(space=Space.of(recipe), workload=workload, tolerances=tolerances, method=method)
+    return Setup(
+        target, recipe, plan, planning.revision_name(settings.revision, target.source), out
+    )
+
+
+def configure_only(setup: Setup) -> None:
+    """Have CMake accept each stage's settings, in a folder apart from any run's builds."""
+    with _work_folder(setup.target.work), cache.opened() as store:
+        trial = replace(setup.target, work=setup.target.work / "configure-only")
+        files.remove_tree(trial.work)
+        trial.work.mkdir()
+        for injection in setup.injections.values():
+            if injection.profile:  # CMake tries the flags, and clang refuses a missing profile.
+                injection = replace(injection, profile=_empty_profile(setup, trial.work))
+            trial.configure(setup.recipe.toolchain, injection, Monitor(store))
+        files.remove_tree(trial.work)
+
+
+def _empty_profile(setup: Setup, work: Path) -> Path:
+    (folder := work / "profile").mkdir()
+    setup.recipe.toolchain.write_empty_profile(folder)
+    return folder
+
+
+def optimise(setup: Setup) -> Result:
+    target, jobs = setup.target, setup.target.work / "jobs"
+    with (
+        _work_folder(target.work),
+        cache.opened() as shared,
+        shared.for_run(cache.key(target.work)) as store,
+    ):
+        _discard_what_does_not_fit(setup, store)
+        plan = replace(setup.plan, workload=_workload(setup, store))
+        if plan.workload.compared_on == "train":
+            _log.warning("no --eval: comparing on the training command, which flatters the result")
+        outcome = run.optimise(plan, target, store, jobs)
+        assert outcome.comparison
+        is_slower = outcome.comparison.verdict == "slower"
+        return Result(
+            artifact=None if is_slower else _deliver_program(setup, outcome.build.artifact),
+            profile=None
+            if is_slower
+            else _deliver_profile(setup, outcome.build.profile_folders[0]),
+            revision=setup.revision,
+            compiler=str(setup.recipe.toolchain.compiler),
+            comparison=outcome.comparison,
+            same_output=outcome.findings["behaviour"].is_exact or None,
+            checks=delivery.checks_of(outcome),
+            store=jobs,
+        )
+
+
+@contextmanager
+def _work_folder(work: Path) -> Iterator[None]:
+    if work.exists() and not (work / _MARKER).exists() and any(work.iterdir()):
+        raise UsageError(f"{work} is not hotforge's, and was left alone", "give a new --work")
+    work.mkdir(parents=True, exist_ok=True)
+    (work / _MARKER).touch()
+    with locks.exclusive(work / "lock", f"another run in {work}"):
+        yield
+
+
+def _discard_what_does_not_fit(setup: Setup, store: cache.Cache) -> None:
+    """Start the job tree or the build folders anew if they were for other settings."""
+    target, marker = setup.target, setup.target.work / _MARKER
+    before = json.loads(marker.read_text() or "{}")
+    now = {
+        "version": _MARKER_VERSION,
+        "key": cache.key(repr(setup), repr(store), code_version()),
+        # CMake keeps its compiler, its source and every -D that it was ever given.
+        "place": cache.key(target.source, setup.recipe.toolchain.identity(), target.defines),
+    }
+    for name, folders in (("key", ["jobs"]), ("place", ["plain", "profiled", "profile"])):
+        for folder in folders if before.get(name) != now[name] else ():
+            files.remove_tree(target.work / folder)
+    with files.replacing(marker) as partial:
+        partial.write_text(json.dumps(now))
+
+
+def _workload(setup: Setup, store: cache.Cache) -> Workload:
+    """Without --train, clang compiles files that the plain build's configuration lists."""
+    workload = setup.plan.workload
+    if workload.train:
+        return workload
+    setup.target.configure(setup.recipe.toolchain, Injection(), Monitor(store))
+    train, held_out = default_work.commands(setup.target.folder("plain"))
+    return replace(workload, train=tuple(train), held_out=workload.held_out or tuple(held_out))
+
+
+def _deliver_program(setup: Setup, artifact: Artifact) -> Path:
+    program = f"bin/{setup.target.tool}"
+    for name in artifact.files:
+        if name == program or not name.startswith("bin/"):
+            (setup.out / name).parent.mkdir(parents=True, exist_ok=True)
+            with files.replacing(setup.out / name) as partial:
+                shutil.copy(artifact.path / name, partial, follow_symlinks=False)
+    return setup.out / program
+
+
+def _deliver_profile(setup: Setup, folder: Path) -> Path:
+    """LLVM's own profile is one file. gcc's is many, which go into a zip file."""
+    contents = {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
+    indexed = next((data for data in contents.values() if data.startswith(profdata.MAGIC)), None)
+    path = setup.out / f"llvm-profdata-{setup.revision}{'.profdata' if indexed else '.gcda.zip'}"
+    with files.replacing(path) as partial:
+        if indexed:
+            partial.write_bytes(indexed)
+        else:
+            with zipfile.ZipFile(partial, "w") as archive:
+                for name, data in contents.items():
+                    archive.writestr(zipfile.ZipInfo(name), data)
+    manifest = publishing.manifest_of(path, setup.revision, str(setup.recipe.toolchain.compiler))
+    with files.replacing(Path(f"{path}.json")) as partial:
+        partial.write_bytes(publishing.encoded(manifest))
+    return path

@@ -1,0 +1,1 @@
+"""Runs commands under observation, to learn what they read and write."""

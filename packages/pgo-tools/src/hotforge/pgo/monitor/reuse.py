@@ -1,0 +1,62 @@
+"""Cache entries for work whose inputs are known only after it has run."""
+
+import functools
+import json
+import os
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from hotforge.core import cache, files, locks
+from hotforge.pgo.monitor.inputs import Inputs
+
+_RECORD = "inputs.json"
+_MAX_VERSIONS_TRIED = 4
+
+
+@dataclass(frozen=True)
+class Entry:
+    folder: Path
+    inputs: Inputs
+
+
+@dataclass(frozen=True)
+class RunCache:
+    """The cache as one run sees it: its own results, and earlier ones whose inputs still stand."""
+
+    store: cache.Cache
+    run: str
+    """Changes when a run is resumed, since anything may have changed in between."""
+    fresh: bool = False
+
+    def entry(self, kind: str, key: str, fill: Callable[[Path], Inputs]) -> Entry:
+        """`key` covers what hotforge gives the work. `fill` does it, and tells what it read."""
+        key = cache.key(key, code_version())
+
+        def fill_and_record(folder: Path) -> None:
+            record = {"run": self.run, "inputs": asdict(fill(folder))}
+            (folder / _RECORD).write_text(json.dumps(record))
+
+        lock = self.store.root / "locks" / f"{kind}-{key}"
+        with locks.exclusive(lock, f"another job to finish the same {kind}"):
+            versions = (self.store.root / "entries" / kind).glob(f"{key}-*")
+            for folder in sorted(versions, key=os.path.getmtime)[::-1][:_MAX_VERSIONS_TRIED]:
+                run, inputs = _read_record(folder)
+                if run == self.run or (not self.fresh and inputs.are_current()):
+                    os.utime(folder)
+                    return Entry(folder, inputs)
+            folder = self.store.entry(kind, f"{key}-{os.urandom(4).hex()}", fill_and_record)
+        return Entry(folder, _read_record(folder)[1])
+
+
+def _read_record(folder: Path) -> tuple[str, Inputs]:
+    record = json.loads((folder / _RECORD).read_text())
+    return record["run"], Inputs(**record["inputs"])
+
+
+@functools.cache
+def code_version() -> str:
+    """A digest of this package's own code, which a version number would not tell in a checkout."""
+    package = Path(__file__).parents[1]
+    paths = sorted(path for path in package.rglob("*") if path.suffix in (".py", ".c"))
+    return cache.key([files.file_digest(path) for path in paths])

@@ -1,0 +1,1 @@
+"""From settings to a verified result. `run.optimise` is the main flow."""

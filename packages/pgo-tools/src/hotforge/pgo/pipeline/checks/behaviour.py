@@ -1,0 +1,127 @@
+"""On the training and the evaluation, the candidate prints and writes what the plain build does."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from hotforge.core import HotforgeError
+from hotforge.pgo.benchmark import metrics
+from hotforge.pgo.pipeline.checks import variation
+from hotforge.pgo.pipeline.checks.base import Finding, Subject, counted, listed
+from hotforge.pgo.workloads.observation import MAX_KEPT_BYTES, STDOUT, Observation, Output
+
+_SCRATCH_FOLDER = re.compile(r"hotforge-[0-9a-f]{10}-\w{8}")
+"""Each build is made, and installed, in a folder of its own."""
+_FIX = (
+    "if that line may differ, give --ignore-output a pattern that matches it; if not, the "
+    "result depends on the compiler, as through undefined behaviour or the order of evaluation"
+)
+
+
+class _Differs(Exception):
+    pass
+
+
+@dataclass
+class _Tally:
+    """What comparing one run with the plain build's has covered."""
+
+    files: int = 0
+    varying_lines: int = 0
+    ignored_lines: int = 0
+    unverified: list[str] = field(default_factory=list)
+
+
+def check(subject: Subject) -> Finding:
+    try:
+        run = subject.run
+    except HotforgeError:
+        subject.plain.run_again()  # Raises if the commands cannot be repeated on any build.
+        raise
+    if not run:
+        return Finding("there is no --train or --eval command to run", is_verified=False)
+    has_later_run = False  # A date may have changed since the plain build last ran.
+    while True:
+        try:
+            return _finding(_compare(subject, run), run)
+        except _Differs as difference:
+            if has_later_run and subject.plain.has_enough_runs():
+                raise HotforgeError(str(difference), _FIX) from None
+        subject.plain.run_again()
+        has_later_run = True
+
+
+def _finding(tally: _Tally, run: Observation) -> Finding:
+    commands = counted(len(run.commands), "command")
+    parts = [f"the same exit status and output of {commands}"]
+    if run.saw_files:
+        parts[0] += f", and {counted(tally.files, 'written file')}"
+    else:
+        tally.unverified.append("the files that they write, since commands cannot be traced here")
+    if tally.varying_lines:
+        parts.append(f"what varies by itself in {counted(tally.varying_lines, 'line')} is left out")
+    if tally.ignored_lines:
+        parts.append(f"--ignore-output leaves out {counted(tally.ignored_lines, 'line')}")
+    if not tally.unverified:
+        return Finding("; ".join(parts), is_exact=len(parts) == 1)
+    problem = f"not compared with the plain build: {listed(tally.unverified)}"
+    return Finding("; ".join([*parts, problem]), is_verified=False, warning=problem, is_exact=False)
+
+
+def _compare(subject: Subject, run: Observation) -> _Tally:
+    tally = _Tally()
+    for command, outputs in run.commands.items():
+        plain = [each.commands[command] for each in subject.plain.runs]
+        always = {name for name in plain[0] if all(name in each for each in plain)}
+        if lacking := always - outputs.keys():
+            raise _Differs(f"the optimised build does not write {listed(lacking)} in: {command}")
+        names_vary = any(each.keys() != plain[-1].keys() for each in plain[1:])
+        for name, output in outputs.items():
+            expected = [each[name] for each in plain if name in each]
+            what = "standard output" if name == STDOUT else name
+            if names_vary and len(expected) < 2:
+                tally.unverified.append(f"{what}, whose name varies")
+            elif not expected:
+                raise _Differs(f"only the optimised build writes {name} in: {command}")
+            else:
+                tally.files += name != STDOUT
+                has_metric = name == STDOUT and command in subject.plain.workload.evaluate
+                if difference := _difference(subject, expected, output, has_metric, what, tally):
+                    raise _Differs(
+                        f"{what} differs from the plain build's in: {command}\n{difference}"
+                    )
+    return tally
+
+
+def _difference(
+    subject: Subject,
+    expected: Sequence[Output],
+    output: Output,
+    has_metric: bool,
+    what: str,
+    tally: _Tally,
+) -> str | None:
+    digests, patterns = {each.digest for each in expected}, subject.tolerances.ignored_lines
+    if output.digest in digests:
+        return None
+    has_metric &= subject.plain.method.metric == "stdout"
+    copies = [each.copy for each in (output, *expected) if each.copy]
+    if len(copies) <= len(expected):
+        size = f"over {MAX_KEPT_BYTES >> 20} MiB"
+        if len(digests) == 1 and not patterns and not has_metric:
+            return f"  it is {size}, so only its checksum was compared"
+        tally.unverified.append(f"{what}, which varies and is {size}")
+        return None
+    texts = []
+    for path in copies:
+        text = _SCRATCH_FOLDER.sub("hotforge", os.fsdecode(path.read_bytes()))
+        lines = (metrics.without_last_number(text) if has_metric else text).split("\n")
+        kept = [line for line in lines if not any(re.search(each, line) for each in patterns)]
+        tally.ignored_lines += len(lines) - len(kept) if path == output.copy else 0
+        texts.append(kept)
+    match = variation.compare(texts[1:], texts[0])
+    tally.varying_lines += match.varying_lines
+    if not match.difference and not match.is_meaningful:
+        tally.unverified.append(f"{what}, which varies by itself")
+    return match.difference

@@ -1,0 +1,21 @@
+"""Each binary exports the same symbols, with the same versions, under the same soname."""
+
+from hotforge.core import HotforgeError
+from hotforge.pgo.artifacts import elf
+from hotforge.pgo.pipeline.checks.base import TRY_ANOTHER, Finding, Subject, counted, listed
+
+
+def check(subject: Subject) -> Finding:
+    for name, (before, after) in subject.interfaces.items():
+        if before.soname != after.soname:
+            cause = f"the soname of {name} is {after.soname}, and was {before.soname}"
+            raise HotforgeError(cause, TRY_ANOTHER)
+        if lost := before.exports - after.exports:
+            raise HotforgeError(f"{name} no longer exports {listed(lost)}", TRY_ANOTHER)
+        # What a program exports beyond need depends on its linker, and nothing links against it.
+        is_library = elf.is_library(name) or before.soname
+        if is_library and (new := after.exports - before.exports):
+            cause = f"{name} exports {listed(new)}, which the plain build does not"
+            raise HotforgeError(cause, TRY_ANOTHER)
+    total = sum(len(before.exports) for before, _ in subject.interfaces.values())
+    return Finding(f"the same {counted(total, 'exported symbol')}, versions and sonames")

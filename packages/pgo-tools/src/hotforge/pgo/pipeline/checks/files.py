@@ -1,0 +1,24 @@
+"""The candidate installs the same files, and a wheel has the same name, version and tags."""
+
+from hotforge.core import HotforgeError
+from hotforge.pgo.pipeline.checks.base import TRY_ANOTHER, Finding, Subject, counted, listed
+
+
+def check(subject: Subject) -> Finding:
+    before, after = subject.plain.artifact, subject.artifact
+    for name, value in before.metadata().items():
+        if (own := after.metadata()[name]) != value:
+            raise HotforgeError(
+                f"the {after.kind}'s {name}: {own}, where the plain build has {value}",
+                "make the build give the same metadata every time",
+            )
+    if lacking := before.files.keys() - after.files.keys():
+        cause = f"the optimised build left out {listed(lacking)}, which the plain build has"
+        raise HotforgeError(cause, TRY_ANOTHER)
+    if extra := after.files.keys() - before.files.keys():
+        raise HotforgeError(f"the optimised build adds {listed(extra)}", TRY_ANOTHER)
+    for name, kind in before.files.items():
+        if after.files[name] != kind or (name in before.native) != (name in after.native):
+            cause = f"{name} is not the kind of file that it is in the plain build ({kind})"
+            raise HotforgeError(cause, TRY_ANOTHER)
+    return Finding(", ".join([f"the same {counted(len(after.files), 'file')}", *after.metadata()]))

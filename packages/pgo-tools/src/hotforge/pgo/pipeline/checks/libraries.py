@@ -1,0 +1,60 @@
+"""The candidate needs no other system library, and no newer version of one."""
+
+import re
+from collections.abc import Collection, Iterable
+from pathlib import PurePosixPath
+
+from hotforge.core import HotforgeError
+from hotforge.pgo.artifacts.elf import Interface
+from hotforge.pgo.pipeline.checks.base import TRY_ANOTHER, Finding, Subject, listed
+from hotforge.probes.internal_api import numbers
+
+_LOADER = re.compile(r"ld(64|-linux[\w-]*)\.so.*")
+"""Every dynamic program has it, whether it names it or not."""
+_ON_EVERY_SYSTEM: dict[str, tuple[int, ...]] = {
+    "GLIBC": (2, 17),
+    "GLIBCXX": (3, 4, 19),
+    "CXXABI": (1, 3, 7),
+    "GCC": (4, 8, 0),
+}
+"""The versions of manylinux2014. Whether a call of memcpy is inlined must not fail a build."""
+
+
+def check(subject: Subject) -> Finding:
+    shipped = {PurePosixPath(name).name for name in subject.artifact.files}
+    before, after = zip(*subject.interfaces.values(), strict=True)
+    needed = {name for each in after for name in each.needed if not _LOADER.fullmatch(name)}
+    if new := needed - shipped - {name for each in before for name in each.needed}:
+        raise HotforgeError(
+            f"the build would need {listed(new)}, unlike the plain one", TRY_ANOTHER
+        )
+    allowed, wanted = _newest_versions(before, shipped), _newest_versions(after, shipped)
+    for family, version in wanted.items():
+        limits = [each[family] for each in (allowed, _ON_EVERY_SYSTEM) if family in each]
+        if not limits or version > max(limits):
+            had = f"needs {_name(family, allowed[family])}" if family in allowed else "does not"
+            cause = f"the build would need {_name(family, version)}, and the plain one {had}"
+            raise HotforgeError(cause, TRY_ANOTHER)
+    versions = [_name(family, version) for family, version in sorted(wanted.items())]
+    return Finding(
+        f"nothing new is needed: {', '.join([*sorted(needed - shipped), *versions]) or 'none'}",
+        warning="; ".join(subject.artifact.warnings()),
+    )
+
+
+def _newest_versions(
+    binaries: Iterable[Interface], shipped: Collection[str]
+) -> dict[str, tuple[int, ...]]:
+    """The newest symbol version of each family, such as GLIBC, that the system must have."""
+    newest: dict[str, tuple[int, ...]] = {}
+    for binary in binaries:
+        for library, names in binary.needed_versions.items():
+            for name in () if library in shipped else names:
+                match = re.fullmatch(r"(.+?)_(\d[\d.]*)", name)
+                family, version = (match[1], numbers(match[2])) if match else (name, ())
+                newest[family] = max(version, newest.get(family, ()))
+    return newest
+
+
+def _name(family: str, version: tuple[int, ...]) -> str:
+    return f"{family}_{'.'.join(map(str, version))}" if version else family

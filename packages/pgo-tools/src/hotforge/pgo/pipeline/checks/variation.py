@@ -1,0 +1,150 @@
+"""Compares an output with those of several plain runs, leaving out what varies among those.
+
+What is the same in every plain run must be the same in the candidate's. That is judged word by
+word, so that a wrong result is found beside a time on the same line.
+"""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile, zip_longest
+
+_TIME_UNIT = r"(?:[num\N{MICRO SIGN}]?s|secs?|seconds?|min)"
+_WORD = re.compile(rf"[\w.+-]+(?: (?:{_TIME_UNIT}|[kKMG]?i?B)\b)?|\S", re.ASCII)
+_DURATION = re.compile(rf"\d[\d.hm]*(?:e[-+]?\d+)? ?{_TIME_UNIT}\.?")
+_NUMBER = re.compile(r"\s*\d[\d.]*")
+_BINARY_MARGIN = 8
+"""The bytes beside a varying one may be part of the same number."""
+_MAX_SHOWN = 200
+
+Lines = Sequence[str]
+
+
+@dataclass(frozen=True)
+class Match:
+    difference: str | None = None
+    """The first difference, ready to show, or None if there is none."""
+    varying_lines: int = 0
+    is_meaningful: bool = True
+    """False if so much varies that the comparison shows little."""
+
+
+def compare(plain: Sequence[Lines], candidate: Lines) -> Match:
+    """Each argument is an output's lines."""
+    if candidate in plain:
+        return Match()
+    if any("\0" in line for line in plain[0]):
+        return _compare_binary(["\n".join(each) for each in plain], "\n".join(candidate))
+    if len({len(each) for each in plain}) == 1 and not _order_varies(plain):
+        return _compare_in_order(plain, candidate)
+    return _compare_by_kind(plain, candidate)
+
+
+def _order_varies(plain: Sequence[Lines]) -> bool:
+    """Whether a line that every run has is not always in the same place."""
+    common = set(plain[0]).intersection(*plain[1:])
+    places = ([line if line in common else None for line in each] for each in plain)
+    first = next(places)
+    return any(each != first for each in places)
+
+
+def _compare_in_order(plain: Sequence[Lines], candidate: Lines) -> Match:
+    rows = list(zip(*plain, strict=True))
+    varying = [row for row in rows if len(set(row)) > 1]
+    # A time that is too short to have varied is still a time, once other times do.
+    times_vary = any(
+        _DURATION.fullmatch(word)
+        for row in varying
+        for word in set(_WORD.findall(row[0])).symmetric_difference(_WORD.findall(row[-1]))
+    )
+    for number, (row, line) in enumerate(zip_longest(rows, candidate), 1):
+        if row is None or line is None or not _line_matches(row, line, times_vary):
+            return Match(_show(f"line {number}", row[0] if row else None, line))
+    stable = any(_stable_words(row) for row in rows)
+    return Match(varying_lines=len(varying), is_meaningful=stable)
+
+
+def _stable_words(row: Lines) -> bool:
+    return any(len(set(words)) == 1 for words in zip(*map(_WORD.findall, row), strict=False))
+
+
+def _line_matches(row: Lines, line: str, times_vary: bool) -> bool:
+    if line in row:
+        return True
+    if len(set(row)) == 1 and not (times_vary and _DURATION.search(line)):
+        return False
+    runs, own = [_WORD.findall(each) for each in row], _WORD.findall(line)
+    if all(len(each) == len(own) for each in runs):
+        return all(
+            word in words
+            or len(set(words)) > 1
+            or bool(times_vary and _DURATION.fullmatch(word) and _DURATION.fullmatch(words[0]))
+            for word, *words in zip(own, *runs, strict=True)
+        )
+    start, end = _common_length(runs), _common_length([each[::-1] for each in runs])
+    return own[:start] == runs[0][:start] and own[::-1][:end] == runs[0][::-1][:end]
+
+
+def _common_length(sequences: Sequence[Sequence[object]]) -> int:
+    """The length of the start that all have in common."""
+    columns = zip(*sequences, strict=False)
+    return sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, columns))
+
+
+def _compare_by_kind(plain: Sequence[Lines], candidate: Lines) -> Match:
+    """For lines that vary in order or in number. Those of a kind differ only in their numbers."""
+    runs, own = [_by_kind(each) for each in plain], _by_kind(candidate)
+    kinds_vary = any(each.keys() != runs[0].keys() for each in runs)
+    if not kinds_vary and (new := [kind for kind in own if kind not in runs[0]]):
+        return Match(_show("a line", None, own[new[0]][0]))
+    varying = loose = 0
+    for kind in runs[0]:
+        groups, lines = [each.get(kind, []) for each in runs], own.get(kind, [])
+        common = Counter(groups[0])
+        for each in groups[1:]:
+            common &= Counter(each)
+        sizes = {len(each) for each in groups}
+        may_be_fewer = len(sizes) > 1 and len(lines) < min(sizes)  # As lines of progress may.
+        if not may_be_fewer and (lacking := common - Counter(lines)):
+            return Match(
+                _show("a line", next(iter(lacking)), next(iter(Counter(lines) - common), None))
+            )
+        varying += len(groups[0]) - common.total()
+        if len(sizes) > 1:
+            continue
+        if len(lines) != len(groups[0]):
+            return Match(f"  it has {len(lines)} lines like {groups[0][0]!r}, not {len(groups[0])}")
+        if len(lines) == 1 and not _line_matches([each[0] for each in groups], lines[0], False):
+            return Match(_show("a line", groups[0][0], lines[0]))
+        loose += len(lines) - common.total() if len(lines) > 1 else 0
+    return Match(varying_lines=varying, is_meaningful=max(loose, varying - 1) < len(plain[0]) / 2)
+
+
+def _by_kind(lines: Lines) -> dict[str, list[str]]:
+    kinds = defaultdict(list)
+    for line in lines:
+        kinds[_NUMBER.sub("#", line)].append(line)
+    return dict(kinds)
+
+
+def _compare_binary(plain: Sequence[str], candidate: str) -> Match:
+    """What lies between the first and the last varying byte is left out."""
+    data, own = [os.fsencode(each) for each in plain], os.fsencode(candidate)
+    start = _common_length(data)
+    end = _common_length([each[::-1] for each in data])
+    if len(set(data)) > 1:
+        start, end = max(start - _BINARY_MARGIN, 0), max(end - _BINARY_MARGIN, 0)
+        if own.startswith(data[0][:start]) and own.endswith(data[0][len(data[0]) - end :]):
+            return Match(varying_lines=1, is_meaningful=start + end >= len(data[0]) / 2)
+    return Match(f"  first at byte {_common_length([data[0], own])}")
+
+
+def _show(place: str, plain: str | None, candidate: str | None) -> str:
+    skipped = max(_common_length([plain or "", candidate or ""]) - _MAX_SHOWN // 2, 0)
+    shown = [
+        "(no such line)" if line is None else repr(line[skipped : skipped + _MAX_SHOWN])
+        for line in (plain, candidate)
+    ]
+    return f"  {place}, plain:     {shown[0]}\n  {place}, optimised: {shown[1]}"

@@ -1,0 +1,228 @@
+"""Turns the settings of `pgo.build`, and what the machine has, into plans."""
+
+import math
+import os
+import platform
+import re
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from hotforge.core import MissingError, UsageError, cache
+from hotforge.core.errors import collect_missing, lacking_programs, raise_missing, suggest
+from hotforge.core.settings import Seconds
+from hotforge.pgo import builders
+from hotforge.pgo.benchmark.comparison import DEFAULT_BUDGET
+from hotforge.pgo.benchmark.meter import Method
+from hotforge.pgo.builders.system import System
+from hotforge.pgo.pipeline import compilers
+from hotforge.pgo.pipeline.plan import Plan, tolerances_of
+from hotforge.pgo.profiles import bundle as bundles
+from hotforge.pgo.profiles import publishing
+from hotforge.pgo.profiles.bundle import RETRAIN, Bundle
+from hotforge.pgo.python import interpreter
+from hotforge.pgo.python.interpreter import Interpreter
+from hotforge.pgo.python.venvs import Packages
+from hotforge.pgo.settings import BuildSettings
+from hotforge.pgo.sources import listing
+from hotforge.pgo.sources.location import Location
+from hotforge.pgo.toolchains import c_family
+from hotforge.pgo.transforms import TRANSFORMS
+from hotforge.pgo.workloads.shell import Workload
+from hotforge.probes.internal_api import numbers
+
+DEFAULT_SEARCH_SECONDS = 15 * 60.0
+_COMPARISON_SHARE = 0.15
+"""The share of a search's budget that goes to measuring the winner afresh."""
+
+
+@dataclass(frozen=True)
+class Planned:
+    system: System | None
+    """None for source that has not been fetched."""
+    plans: list[Plan]
+    """One for each Python, the oldest first."""
+    out: Path
+    notes: list[str]
+
+
+def make(
+    settings: BuildSettings, location: Location, folder: Path | None, bundle: Bundle | None
+) -> Planned:
+    """Check all that can be checked. `folder` is the project's, if its source is at hand."""
+    _require_consistent(settings)
+    method, search_seconds = _time_allowed(settings)
+    tolerances, out = tolerances_of(settings), output_folder(settings.out)
+    requirements = tuple(each for text in settings.requires for each in _requirements(text))
+    system = _system(settings, location, folder)
+    missing: list[MissingError] = []
+    pythons, notes = {}, c_family.notes_on_environment()
+    for name in settings.python or [""]:
+        with collect_missing(missing):
+            python = interpreter.find(name)
+            pythons[python.executable] = python
+    with collect_missing(missing):
+        if bundle:
+            space, about_baseline = compilers.saved_space(settings, bundle, folder or Path.cwd())
+            notes += about_baseline
+        else:
+            space = compilers.search_space(settings, system, folder)
+    if location.kind == "git" and not shutil.which("git"):
+        missing.append(MissingError("there is no git to fetch the source with", "install git"))
+    missing += lacking_programs(system.programs(folder) if system and folder else {})
+    packaging = compilers.requested_transforms(settings, optimisations=False)
+    optimisations = compilers.requested_transforms(settings, optimisations=True)
+    for name in TRANSFORMS.keys() & {
+        *packaging,
+        *optimisations,
+        *(bundle.transforms if bundle else ()),
+    }:
+        with collect_missing(missing):
+            TRANSFORMS[name].require_tools()
+        if system:
+            TRANSFORMS[name].require_fitting(system.makes)
+    raise_missing(missing)
+
+    local_state = [listing.content_key(Path(each)) for each in requirements if os.path.isabs(each)]
+    variant = os.urandom(8).hex() if settings.fresh else cache.key(local_state)
+    plans = []
+    for python in sorted(pythons.values(), key=lambda each: numbers(each.version)):
+        if system:
+            _require_fitting(settings, system, python, bundle, out / location.name())
+        workload = Workload(
+            train=settings.train,
+            held_out=(settings.eval,) if settings.eval else (),
+            check=settings.check,
+            cwd=Path.cwd(),
+            timeout=settings.timeout,
+            packages=Packages(python, requirements, settings.no_isolation, variant),
+            outputs=(out,),
+        )
+        plans.append(
+            Plan(
+                space=space,
+                workload=workload,
+                tolerances=tolerances,
+                method=method,
+                search_seconds=search_seconds / len(pythons),
+                packaging=packaging,
+                bundle=bundle,
+                fresh=settings.fresh,
+            )
+        )
+    return Planned(system, plans, out, notes)
+
+
+def read_bundle(name: str) -> Bundle:
+    """The bundle in a file or at a published URL."""
+    if not publishing.is_published(name):
+        return bundles.read(Path(name).expanduser())
+    with tempfile.TemporaryDirectory() as folder:
+        return bundles.read(publishing.fetch(name, Path(folder)))
+
+
+def output_folder(name: str) -> Path:
+    out = Path(name).expanduser().resolve()
+    nearest = next(each for each in (out, *out.parents) if os.path.exists(each))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise UsageError(f"{nearest} is not a folder that you can write to", "choose another --out")
+    return out
+
+
+def _require_consistent(settings: BuildSettings) -> None:
+    if not settings.train and not settings.profile:
+        fix = "give --train CMD or --profile BUNDLE, or write the settings with `hotforge init`"
+        raise UsageError("there is nothing to train on", fix)
+    if not all(command.strip() for command in settings.train):
+        raise UsageError("a training command is empty", "give --train a command")
+    if settings.tune and settings.profile:
+        raise UsageError(
+            "a bundle has its recipe already", "give --no-tune, or leave out --profile"
+        )
+    if settings.system not in (None, *builders.SYSTEMS):
+        fix = suggest(str(settings.system), builders.SYSTEMS)
+        raise UsageError(f"there is no build system {settings.system!r}", fix)
+    if settings.system and (settings.system == "command") != bool(settings.build):
+        raise UsageError("--build goes with --system command alone", "give just --build CMD")
+    if settings.no_isolation and (settings.python or settings.requires):
+        cause = "--no-isolation uses the running Python and its packages"
+        raise UsageError(cause, "leave out --python and --requires")
+    if settings.build and settings.option:
+        raise UsageError("--build takes no --option", "put the options in the command")
+
+
+def _require_fitting(
+    settings: BuildSettings, system: System, python: Interpreter, bundle: Bundle | None, tree: Path
+) -> None:
+    """Check what can be told only when the build system is known."""
+    system.makes.require_replaceable(tree)
+    if system.makes.is_for_python:
+        python.require_headers()
+    elif len(settings.python) > 1:
+        cause = f"several --python are for wheels, and this is a {system.name} build"
+        raise UsageError(cause, "give one, or none")
+    if bundle and (bundle.machine, bundle.system) != (platform.machine(), system.name):
+        raise UsageError(
+            f"the profile is of a {bundle.system} build on {bundle.machine}, "
+            f"and this is a {system.name} build on {platform.machine()}",
+            f"build as it was built, {RETRAIN}",
+        )
+    if bundle and bundle.python_abi not in (None, python.abi):
+        raise UsageError(
+            f"the profile was made for {bundle.python_abi}, and this Python is {python.abi}",
+            f"name that Python with --python, {RETRAIN}",
+        )
+
+
+def _time_allowed(settings: BuildSettings) -> tuple[Method, float]:
+    """The comparison's method, and the seconds for the search."""
+    budget, search_seconds = settings.budget, 0.0
+    if settings.tune:
+        total = DEFAULT_SEARCH_SECONDS
+        if budget is not None:
+            total = budget if isinstance(budget, Seconds) else budget * 60
+        if not 0 < total < math.inf:
+            raise UsageError(f"--budget cannot be {budget}", "give a time above 0, as in 10m")
+        budget = min(DEFAULT_BUDGET, total * _COMPARISON_SHARE)
+        search_seconds = total - budget
+    method = Method(
+        metric=settings.metric,
+        higher_is_better=settings.higher_is_better,
+        budget=budget,
+        timeout=settings.timeout,
+        require_min_pairs=settings.tune,
+    )
+    return method, search_seconds
+
+
+def _requirements(text: str) -> list[str]:
+    """One requirement or local path, or several parted by commas or spaces."""
+    if ("/" in text or text.endswith(".whl")) and os.path.exists(text):
+        return [os.path.abspath(text)]
+    for words in ([text], re.split(r"[\s,]+(?=[A-Za-z])(?![^\[]*\])", text.strip())):
+        try:
+            return [str(Requirement(word)) for word in words]
+        except InvalidRequirement:
+            continue
+    raise UsageError(
+        f"--requires cannot be {text!r}",
+        "give a requirement such as numpy>=2, or the path of a wheel or a project",
+    )
+
+
+def _system(settings: BuildSettings, location: Location, folder: Path | None) -> System | None:
+    if named := settings.system or (settings.build and "command"):
+        return builders.SYSTEMS[named]
+    if not folder:
+        return None
+    if found := builders.detect(folder):
+        return found
+    fix = "name the project's folder, or give its build command with --build"
+    if location.kind == "git":
+        fix += "; a git URL can end with #subdirectory=DIR"
+    elif location.folder and settings.source == folder.name:
+        fix += f"; for the package of that name, write '{folder.name}>0'"
+    raise UsageError(f"the {location} {builders.NO_BUILD_FILES}", fix)

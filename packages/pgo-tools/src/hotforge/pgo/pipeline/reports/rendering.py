@@ -1,0 +1,170 @@
+"""Fills the two report templates: a full one in HTML, and a short one for a pull request."""
+
+import os
+import random
+import re
+import statistics
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import jinja2
+
+from hotforge.pgo.benchmark.comparison import Comparison, advice
+from hotforge.pgo.pipeline.result import BuildResult, Candidate
+from hotforge.pgo.profiles import inspection
+from hotforge.pgo.profiles.inspection import Counts
+
+_HOTTEST_SHOWN = 15
+_MAX_UNREACHED_SHOWN = 1000
+_METRICS = {"wall": "wall time", "cpu": "processor time", "stdout": "the number printed"}
+_PLOT_LEFT, _PLOT_WIDTH, _PLOT_TICKS = 110, 670, 6
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    result: BuildResult
+    method: Sequence[tuple[str, str]]
+    """How the builds were made and run, as pairs of a label and a text."""
+    counts: Counts
+
+    def html(self) -> str:
+        return self._render("report.html.jinja", autoescape=True)
+
+    def markdown(self) -> str:
+        return self._render("report.md.jinja", autoescape=False)
+
+    def _render(self, name: str, *, autoescape: bool) -> str:
+        environment = jinja2.Environment(
+            loader=jinja2.FileSystemLoader(Path(__file__).parent),
+            autoescape=autoescape,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            keep_trailing_newline=True,
+        )
+        environment.filters |= {"code": _code_span, "kilobytes": _kilobytes, "seconds": _seconds}
+        return environment.get_template(name).render(
+            report=self, result=self.result, comparison=self.result.comparison
+        )
+
+    @property
+    def advice(self) -> str:
+        return advice(self.result.comparison) if self.result.comparison else ""
+
+    @property
+    def metric(self) -> str:
+        """The metric, with its unit and its direction."""
+        if not (found := self.result.comparison):
+            return ""
+        unit = f", in {found.unit}" if found.unit else ""
+        direction = "higher" if found.higher_is_better else "lower"
+        return f"{_METRICS[found.metric]}{unit}; {direction} is better"
+
+    @cached_property
+    def facts(self) -> list[tuple[str, str]]:
+        result = self.result
+        facts = [*self.method, ("Plain build", str(result.plain_compiler))]
+        facts.append(("Optimised build", result.recipe))
+        if result.comparison:
+            facts.append(("Metric", self.metric))
+            facts += [("Read from the line", each) for each in result.comparison.lines_read]
+        facts += [
+            ("Processor", f"{_processor()}, {len(os.sched_getaffinity(0))} available"),
+            ("Load average", "{:.2f}, {:.2f}, {:.2f}".format(*os.getloadavg())),
+            ("Date", time.strftime("%Y-%m-%d %H:%M %Z")),
+        ]
+        return facts + [("Note", each) for each in result.notes]
+
+    @property
+    def table(self) -> list[list[str]]:
+        """The plain and the optimised build side by side. The first row is the heading."""
+        result, found = self.result, self.result.comparison
+        return [
+            ["Build", "Minimum", "Median", "Maximum", "Peak memory", "Binaries", "Build time"],
+            [
+                "plain",
+                *_spread(found.baseline_samples if found else ()),
+                _megabytes(result.plain_peak_memory),
+                _kilobytes(result.plain_size),
+                _seconds(result.plain_build_seconds),
+            ],
+            [
+                "optimised",
+                *_spread(found.candidate_samples if found else ()),
+                _megabytes(result.peak_memory),
+                _kilobytes(result.size),
+                _seconds(result.build_seconds),
+            ],
+        ]
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        """The chosen one, and then the others by their speed."""
+        return sorted(
+            self.result.candidates, key=lambda c: (c.status != "chosen", -(c.speedup or 0))
+        )
+
+    @property
+    def hottest(self) -> list[tuple[str, float]]:
+        """Each of the hottest functions with its share of the counts."""
+        counts = self.counts.by_name
+        names = [name for name, count in Counter(counts).most_common(_HOTTEST_SHOWN) if count]
+        shares = (counts[name] / sum(counts.values()) for name in names)
+        return list(zip(inspection.demangled(names), shares, strict=True))
+
+    @property
+    def unreached(self) -> list[str]:
+        names = sorted(name for name, count in self.counts.by_name.items() if not count)
+        return sorted({*inspection.demangled(names[:_MAX_UNREACHED_SHOWN])})
+
+    @staticmethod
+    def plot(found: Comparison) -> dict[str, list[tuple[float, float]]]:
+        """Each run's place in the picture, and each tick's place and value."""
+        samples = (*found.baseline_samples, *found.candidate_samples)
+        low, high, jitter = min(samples) * 0.97, max(samples) * 1.03, random.Random(0)
+
+        def across(value: float) -> float:
+            return round(_PLOT_LEFT + _PLOT_WIDTH * (value - low) / (high - low), 1)
+
+        def dots(values: Sequence[float], down: int) -> list[tuple[float, float]]:
+            return [(across(each), round(down + jitter.uniform(-13, 13), 1)) for each in values]
+
+        ticks = (low + (high - low) * number / (_PLOT_TICKS - 1) for number in range(_PLOT_TICKS))
+        return {
+            "plain": dots(found.baseline_samples, 25),
+            "optimised": dots(found.candidate_samples, 70),
+            "ticks": [(across(value), value) for value in ticks],
+        }
+
+
+def _processor() -> str:
+    named = re.search(r"^(?:model name|cpu)\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.M)
+    return named[1] if named else os.uname().machine
+
+
+def _spread(samples: Sequence[float]) -> list[str]:
+    return [f"{how(samples):.4g}" if samples else "" for how in (min, statistics.median, max)]
+
+
+def _kilobytes(size: int | None) -> str:
+    return "" if size is None else f"{size / 1e3:,.0f} kB"
+
+
+def _megabytes(size: int | None) -> str:
+    return "" if size is None else f"{size / 1e6:,.1f} MB"
+
+
+def _seconds(taken: float | None) -> str:
+    return "" if taken is None else f"{taken:.1f} s"
+
+
+def _code_span(text: str) -> str:
+    """So that the user's text is never read as Markdown or HTML."""
+    fence = "`" * (1 + max(map(len, re.findall(r"`+", text)), default=0))
+    pad = " " if "`" in text else ""
+    return f"{fence}{pad}{' '.join(text.splitlines())}{pad}{fence}"

@@ -1,0 +1,99 @@
+"""What `build` hands back."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from hotforge.core import HotforgeError
+from hotforge.pgo.benchmark.comparison import Comparison
+from hotforge.pgo.benchmark.stats import Verdict
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    """A recipe that was tried."""
+
+    name: str
+    recipe: str
+    status: Literal["chosen", "beaten", "failed"]
+    speedup: float | None
+    """Its speed over the plain build's, in the race. The chosen one's includes its luck."""
+    runs: int
+    size: int | None
+    build_seconds: float | None
+    problem: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """One way in which the delivered build was compared with the plain one."""
+
+    name: str
+    status: Literal["passed", "unverified"]
+    detail: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildResult:
+    artifact: Path | None
+    """The wheel or the install tree. None only in a `SlowerError`."""
+    profile: Path | None
+    """The profile bundle. None only in a `SlowerError`."""
+    report: Path
+    """The full report, in HTML."""
+    summary: Path
+    """The short report, in Markdown."""
+    system: str
+    compiler: str
+    flags: tuple[str, ...]
+    recipe: str
+    functions: int
+    profiled_functions: int
+    """The functions that training ran and whose counts the compiler used."""
+    size: int
+    """The bytes of all programs and libraries."""
+    plain_size: int | None
+    build_seconds: float
+    plain_build_seconds: float | None
+    comparison: Comparison | None
+    """None for a rebuild from a bundle with nothing to compare on."""
+    compared_on: str | None
+    """Which commands were timed: "eval", or "train" if the build was trained on them."""
+    candidates: tuple[Candidate, ...]
+    notes: tuple[str, ...]
+    others: tuple["BuildResult", ...] = ()
+    """The results for the other Pythons."""
+    checks: tuple[Check, ...] = ()
+    plain_compiler: str | None = None
+    peak_memory: int | None = None
+    """The resident bytes of the workload's largest process. None if there is no workload."""
+    plain_peak_memory: int | None = None
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.comparison.verdict if self.comparison else None
+
+    @property
+    def speedup(self) -> float | None:
+        return self.comparison.speedup if self.comparison else None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        return self.comparison.interval if self.comparison else None
+
+    @property
+    def profiled_share(self) -> float:
+        return self.profiled_functions / self.functions
+
+
+class SlowerError(HotforgeError):
+    """The optimised build is significantly slower than the plain one, and was not delivered."""
+
+    def __init__(self, result: BuildResult) -> None:
+        super().__init__(
+            f"the optimised build is slower than the plain one ({result.speedup:.3f} times its "
+            f"speed), so it was not delivered\nReport: {result.report}",
+            "train on work that is more like --eval, or try another --compiler",
+        )
+        self.args = (result,)
+        self.result = result

@@ -1,0 +1,1 @@
+"""Profiles: their file formats, bundles, inspection and publishing."""

@@ -1,0 +1,172 @@
+"""The profile bundle: one zip file with a manifest and the profile's files."""
+
+import hashlib
+import json
+import re
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import Requirement
+
+from hotforge.core import UsageError, cache, files
+
+FORMAT = "hotforge-profile"
+VERSION = 2
+SUFFIX = ".hfprofile"
+MAX_BYTES = 1 << 30
+
+RETRAIN = "or train again without --profile"
+
+
+@dataclass(frozen=True)
+class CompilerName:
+    family: str
+    version: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f"{self.family} {'.'.join(map(str, self.version))}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bundle:
+    """A profile, with all that is needed to repeat the build that used it."""
+
+    package: str
+    source_digest: str
+    compiler: CompilerName
+    machine: str
+    system: str
+    python_abi: str | None
+    flags: tuple[str, ...]
+    codegen_flags: tuple[str, ...]
+    context_sensitive: bool
+    transforms: tuple[str, ...]
+    build_tools: tuple[str, ...]
+    functions: int
+    """Those of the whole build. The profile lacks those of modules that training never loaded."""
+    profile: Mapping[str, bytes]
+    default_flags: tuple[str, ...] = ()
+    plain_compiler: CompilerName | None = None
+    """None, like `source_date`, in a bundle that does not record it."""
+    source_date: int | None = None
+
+
+def write(bundle: Bundle, path: Path) -> None:
+    manifest = {
+        "format": FORMAT,
+        "version": VERSION,
+        "package": bundle.package,
+        "source_digest": bundle.source_digest,
+        "compiler": asdict(bundle.compiler),
+        "plain_compiler": bundle.plain_compiler and asdict(bundle.plain_compiler),
+        "source_date": bundle.source_date,
+        "machine": bundle.machine,
+        "python_abi": bundle.python_abi,
+        "system": bundle.system,
+        "flags": bundle.flags,
+        "late_flags": bundle.codegen_flags,
+        "default_flags": bundle.default_flags,
+        "context_sensitive": bundle.context_sensitive,
+        "transforms": bundle.transforms,
+        "build_tools": bundle.build_tools,
+        "functions": bundle.functions,
+        "files": _checksums(bundle),
+    }
+    members = {"manifest.json": json.dumps(manifest, indent=2, sort_keys=True).encode()}
+    members |= {_member(name): data for name, data in sorted(bundle.profile.items())}
+    with files.replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+        for name, data in members.items():
+            # A bare ZipInfo has a fixed date, so equal profiles give equal bytes.
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+
+
+def read(path: Path) -> Bundle:
+    fix = f"give the {SUFFIX} file that pgo.build wrote"
+    if not path.is_file():
+        raise UsageError(f"there is no profile bundle {path}", fix)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(info.file_size for info in archive.infolist()) > MAX_BYTES:
+                raise ValueError(f"it expands past the limit of {MAX_BYTES >> 30} GiB")
+            manifest = json.loads(archive.read("manifest.json"))
+            if manifest["format"] != FORMAT:
+                raise ValueError("it is of another format")
+            if manifest["version"] == 1:
+                manifest = _upgraded(manifest)
+            if manifest["version"] != VERSION:
+                raise UsageError(
+                    f"{path} is a bundle of version {manifest['version']}, "
+                    f"and this hotforge reads up to version {VERSION}",
+                    "upgrade hotforge",
+                )
+            return _from_manifest(manifest, archive)
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as problem:
+        raise UsageError(f"{path} is not a whole profile bundle: {problem}", fix) from None
+    except (ValueError, LookupError, TypeError, AttributeError) as problem:
+        raise UsageError(f"{path} is not a valid profile bundle: {problem}", fix) from None
+
+
+def _member(name: str) -> str:
+    """gcc's files are named after sources, whose names need not be UTF-8 as a zip file's must."""
+    return f"profile/{name}".encode(errors="backslashreplace").decode()
+
+
+def _upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Turn a manifest of version 1 into one of version 2."""
+    return manifest | {
+        "version": 2,
+        "transforms": ["bolt"] if manifest["bolt"] else [],
+        "default_flags": [],
+        "plain_compiler": None,
+        "source_date": None,
+    }
+
+
+def _compiler(table: dict[str, Any]) -> CompilerName:
+    return CompilerName(str(table["family"]), tuple(map(int, table["version"])))
+
+
+def _from_manifest(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Bundle:
+    profile = {}
+    for name, digest in manifest["files"].items():
+        if not re.fullmatch(r"[^/\0]+\.(gcda|profdata|fdata)|names\.json", name):
+            raise ValueError(f"{name!r} is not the name of a profile file")
+        profile[name] = archive.read(_member(name))
+        if hashlib.sha256(profile[name]).hexdigest() != digest:
+            raise ValueError(f"{name} does not match its checksum")
+    return Bundle(
+        package=str(manifest["package"]),
+        source_digest=str(manifest["source_digest"]),
+        compiler=_compiler(manifest["compiler"]),
+        plain_compiler=manifest["plain_compiler"] and _compiler(manifest["plain_compiler"]),
+        source_date=manifest["source_date"] and int(manifest["source_date"]),
+        machine=str(manifest["machine"]),
+        system=str(manifest["system"]),
+        python_abi=manifest["python_abi"] and str(manifest["python_abi"]),
+        flags=tuple(map(str, manifest["flags"])),
+        codegen_flags=tuple(map(str, manifest["late_flags"])),
+        default_flags=tuple(map(str, manifest["default_flags"])),
+        context_sensitive=bool(manifest["context_sensitive"]),
+        transforms=tuple(map(str, manifest["transforms"])),
+        build_tools=tuple(str(Requirement(each)) for each in manifest["build_tools"]),
+        functions=int(manifest["functions"]),
+        profile=profile,
+    )
+
+
+def unpacked(bundle: Bundle, store: cache.Cache) -> Path:
+    """A folder in the cache with the profile's files."""
+
+    def fill(folder: Path) -> None:
+        for name, data in bundle.profile.items():
+            (folder / name).write_bytes(data)
+
+    return store.entry("bundle", cache.key(_checksums(bundle)), fill)
+
+
+def _checksums(bundle: Bundle) -> dict[str, str]:
+    return {name: hashlib.sha256(data).hexdigest() for name, data in bundle.profile.items()}

@@ -1,0 +1,60 @@
+"""Reads LLVM's indexed profiles."""
+
+import re
+import struct
+import tempfile
+from pathlib import Path
+
+from hotforge.core import HotforgeError, MissingError, process
+from hotforge.probes import Host
+from hotforge.probes.internal_api import numbers, search_path
+
+MAGIC = b"\xfflprofi\x81"
+_FUNCTION = re.compile(
+    r"^(.+)\n# Func Hash:\n\d+\n# Num Counters:\n\d+\n# Counter Values:\n((?:\d+\n)*)", re.MULTILINE
+)
+_TOO_NEW = "unsupported instrumentation profile format version"
+
+
+def counts(path: Path, tool: str | None = None) -> dict[str, int]:
+    """The sum of each function's counters. Any llvm-profdata reads those of earlier versions."""
+    for candidate in [tool] if tool else _tools():
+        with tempfile.NamedTemporaryFile("r", errors="surrogateescape") as dump:
+            finished = process.run([candidate, "merge", "--text", "-o", dump.name, path.absolute()])
+            if _TOO_NEW in finished.stderr.lower():
+                continue
+            finished.check("reading the profile", "make the profile again")
+            result: dict[str, int] = {}
+            for name, values in _FUNCTION.findall(dump.read()):
+                result[name] = result.get(name, 0) + sum(map(int, values.split()))
+            return result
+    fix = "install LLVM's tools (Debian: apt install llvm), or set LLVM_PROFDATA"
+    raise MissingError(f"there is no llvm-profdata that is new enough to read {path}", fix)
+
+
+def _tools() -> list[str]:
+    host = Host()
+    versioned = {n for each in search_path(host) for n in host.names(each, r"llvm-profdata-\d+")}
+    newest_first = sorted(versioned, key=lambda name: numbers(name[14:]), reverse=True)
+    names = filter(None, [host.env("LLVM_PROFDATA"), *newest_first, "llvm-profdata"])
+    return list(filter(None, map(host.which, names)))
+
+
+def require_usable(path: Path) -> None:
+    """Raise unless the profile has counts, by its header and by any llvm-profdata that reads it."""
+    fix = "see the log of the run that made it; nothing was published"
+    try:
+        with path.open("rb") as stream:
+            magic, _, _, _, table = struct.unpack("<8s4Q", stream.read(40))
+            stream.seek(table if magic == MAGIC else 0)
+            _, entries = struct.unpack("<2Q", stream.read(16))
+    except (OSError, struct.error, OverflowError, ValueError):
+        magic, entries = b"", 0
+    if magic != MAGIC:
+        raise HotforgeError(f"{path} is missing, empty, or no readable LLVM profile", fix)
+    try:
+        has_counts = bool(entries) and any(counts(path).values())
+    except MissingError:
+        has_counts = True
+    if not has_counts:
+        raise HotforgeError(f"the profile {path} is empty: nothing ran", fix)

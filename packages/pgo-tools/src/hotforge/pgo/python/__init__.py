@@ -1,0 +1,1 @@
+"""Python interpreters and virtual environments."""

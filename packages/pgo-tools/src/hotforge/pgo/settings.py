@@ -1,0 +1,168 @@
+"""Each setting of the pgo tasks, declared once.
+
+The flags, their help, the HOTFORGE_PGO_* variables, the keys of the settings file and the
+reference all come from here. The command's start-up imports this module, so keep it light.
+"""
+
+from dataclasses import dataclass
+
+from hotforge.core.settings import (
+    Schema,
+    count,
+    duration,
+    keys_of,
+    number,
+    setting,
+    switch,
+    text,
+    texts,
+)
+
+DEFAULT_TIMEOUT = 3600.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeasureSettings:
+    """How two things are compared."""
+
+    metric: str = setting(
+        "wall", text, "wall (default), cpu, or stdout: the last number that the command prints."
+    )
+    higher_is_better: bool = setting(False, switch, "The number on stdout is a rate, not a time.")
+    budget: float | None = setting(
+        None, duration, "The time to spend comparing. Default: 60s, or as long as 8 pairs take."
+    )
+    timeout: float = setting(
+        DEFAULT_TIMEOUT, duration, "The time that one run of a command may take. Default: 1h."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareSettings(MeasureSettings):
+    """The settings of `pgo.compare`."""
+
+    baseline: str = setting("", str, "The shell command to beat.", saved=False)
+    candidate: str = setting("", str, "The shell command that may be faster.", saved=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerifySettings(MeasureSettings):
+    """How an optimised build is checked against the plain one."""
+
+    check: str | None = setting(
+        None, text, "A shell command that must pass on the optimised build."
+    )
+    ignore_output: tuple[str, ...] = setting(
+        (), texts, "Lines of output that match this regular expression may differ. Repeatable."
+    )
+    max_memory_ratio: float = setting(
+        1.25, number, "The peak memory allowed, over the plain build's. Default: 1.25."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildSettings(VerifySettings):
+    """The settings of `pgo.build`."""
+
+    source: str = setting(
+        ".", text, "A folder (default: this one), a source archive, a requirement or a git URL."
+    )
+    train: tuple[str, ...] = setting(
+        (), texts, "A shell command that does typical work. Repeatable."
+    )
+    eval: str | None = setting(
+        None, text, "The shell command to compare on. Default: the training commands."
+    )
+    requires: tuple[str, ...] = setting(
+        (), texts, "A package that those commands need. Repeatable."
+    )
+    out: str = setting(
+        "dist", text, "The folder for the build, the profile bundle and the reports. Default: dist."
+    )
+    profile: str | None = setting(
+        None, text, "Build from this profile bundle, a file or a published URL, without training."
+    )
+    system: str | None = setting(
+        None, text, "wheel, cargo, meson, cmake, autotools or make. Default: detected."
+    )
+    build: str | None = setting(
+        None, text, "A shell command that builds the project, in place of a build system."
+    )
+    option: tuple[str, ...] = setting(
+        (), texts, "An argument for the build system; for a wheel, KEY=VALUE. Repeatable."
+    )
+    python: tuple[str, ...] = setting(
+        (), texts, "A Python to build a wheel for. Repeatable. Default: the running one."
+    )
+    compiler: str | None = setting(
+        None, text, "gcc, clang, rustc, or a name or path. Default: $CC, or the faster of both."
+    )
+    lto: bool = setting(
+        False, switch, "Require link-time optimisation, which clang and rustc get by default."
+    )
+    cflags: str = setting("", text, "More flags for the instrumented and the optimised build.")
+    bolt: bool = setting(False, switch, "Rearrange the linked binaries with BOLT.")
+    tune: bool = setting(False, switch, "Search for the fastest compiler and flags.")
+    repair: bool = setting(False, switch, "Run auditwheel on the wheel.")
+    no_isolation: bool = setting(
+        False, switch, "Build and run with the packages that are installed beside hotforge."
+    )
+    budget: float | None = setting(
+        None,
+        duration,
+        "The time to spend comparing (default: 60s), or with --tune in all (default: 15m). "
+        "A bare number is seconds, or with --tune minutes.",
+    )
+    fresh: bool = setting(False, switch, "Use nothing that earlier runs cached.", saved=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineSettings:
+    """Where the jobs of `pgo.build` run."""
+
+    engine: str | None = setting(None, text, "local, slurm or dask.")
+    workers: int | None = setting(None, count, "The maximum number of jobs at once.")
+    partition: str | None = setting(None, text, "The Slurm partition.")
+    scheduler: str | None = setting(None, text, "The address of the Dask scheduler.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackendSettings:
+    """The settings that only `hotforge.pgo.backend` has."""
+
+    backend: str | None = setting(
+        None, text, "The real back end, which `hotforge.pgo.backend` wraps."
+    )
+    backend_path: tuple[str, ...] = setting((), texts, "That back end's `backend-path`.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LlvmSettings(VerifySettings):
+    """The settings of `pgo.llvm`, which only flags give."""
+
+    source: str = setting(".", text, "An llvm-project tree. Default: this folder.")
+    tool: str = setting("clang", text, "The program to optimise. Default: clang.")
+    projects: str | None = setting(None, str, "LLVM_ENABLE_PROJECTS. Default: the tool's own.")
+    targets: str = setting("Native", str, "LLVM_TARGETS_TO_BUILD. Default: Native.")
+    define: tuple[str, ...] = setting(
+        (), texts, "NAME=VALUE for CMake, in every stage. Repeatable."
+    )
+    compiler: str | None = setting(
+        None, text, "The host compiler. Default: clang if it can profile, else gcc."
+    )
+    thinlto: bool = setting(False, switch, "Add ThinLTO.")
+    bolt: bool = setting(False, switch, "Then lay the program out with BOLT.")
+    train: tuple[str, ...] = setting(
+        (), texts, "A shell command that runs the tool. Repeatable. Default for clang: C and C++."
+    )
+    eval: str | None = setting(None, text, "The shell command to compare on.")
+    revision: str | None = setting(
+        None, text, "What to name the profile by. Default: the tree's revision, or its version."
+    )
+    out: str = setting("dist", text, "The folder for the program and the profile. Default: dist.")
+    work: str | None = setting(
+        None, text, "The folder for the builds and the job store. Default: llvm-work in --out."
+    )
+
+
+SCHEMA: Schema = {"pgo": keys_of(BuildSettings, EngineSettings, BackendSettings)}

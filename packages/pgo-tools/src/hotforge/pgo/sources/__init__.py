@@ -1,0 +1,1 @@
+"""Where source comes from: folders, archives, requirements and git."""

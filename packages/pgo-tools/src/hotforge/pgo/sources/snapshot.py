@@ -1,0 +1,128 @@
+"""Takes a snapshot of the source, so that every build of a run starts from the same files.
+
+The digests are of the bytes that were copied, so a file that is saved meanwhile cannot be missed.
+"""
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from hotforge.core import HotforgeError, UsageError, cache, files
+from hotforge.pgo.sources import listing
+from hotforge.pgo.sources.location import Location
+
+_GENERATORS = re.compile(rb"ext_modules|Extension\(|cffi|mypyc|[cC]ython|pythran|nuitka")
+_INCLUDED = {".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".ipp", ".tcc", ".pxd", ".pxi", ".S"}
+_BUILD_FILES = {"setup.py", "CMakeLists.txt", "meson.build", "Makefile", "configure.ac"}
+_BUILD_FILES |= {"Makefile.am", "Cargo.toml", "Cargo.lock"}
+_PRODUCT_MAGIC = (b"\x7fELF", b"!<arch>\n", b"!<thin>\n")
+_PRODUCT_SUFFIXES = (".lo", ".la", ".gch", ".pch")
+_EARLIEST_ZIP_DATE = 315_619_200
+_CHUNK_BYTES = 1 << 18
+
+
+@dataclass(frozen=True)
+class Source:
+    tree: Path
+    subdirectory: str
+    name: str
+    key: str
+    """Covers every file's content, mode and time."""
+    digest: str
+    """Covers what a profile depends on, and not documents, tests' data or line endings."""
+    date: int
+    """When the newest of the files in `digest` was changed, in seconds since 1970."""
+
+    @property
+    def folder(self) -> Path:
+        """The project's folder in the snapshot."""
+        return self.tree / self.subdirectory
+
+
+def take(root: Path, location: Location, tree: Path, store: cache.Cache, out: Path) -> Source:
+    """Copy the source files under `root` to the empty folder `tree`."""
+    if not (root / location.subdirectory).is_dir():
+        cause = f"the {location} has no {location.subdirectory}"
+        raise UsageError(cause, "correct #subdirectory=")
+    names = listing.source_files(root, [store.root], out)
+    has_native_files = any(os.path.splitext(name)[1] in listing.NATIVE for name in names)
+    if not has_native_files:
+        _require_generated_code(root / location.subdirectory, location)
+    for folder in {os.path.dirname(name) for name in names}:
+        os.makedirs(os.path.join(tree, folder), exist_ok=True)
+    key = hashlib.sha256()
+    for name, link in names.items():
+        if link:
+            os.symlink(link, f"{tree}/{name}")
+        key.update(os.fsencode(f"{name}\0{link or _copy(f'{root}/{name}', f'{tree}/{name}')}\0"))
+    digest, date = _native_digest(tree, names, has_native_files)
+    whole = cache.key(key.hexdigest(), _copy_history(root, tree), location.subdirectory)
+    return Source(tree, location.subdirectory, location.name(), whole, digest, date)
+
+
+def _require_generated_code(project: Path, location: Location) -> None:
+    scripts = (project / name for name in ("setup.py", "pyproject.toml", "build.py"))
+    if not any(path.is_file() and _GENERATORS.search(path.read_bytes()) for path in scripts):
+        raise HotforgeError(
+            f"the {location} has no native code in C, C++ or Rust for a profile to speed up",
+            "give a project in one of those, or in Cython",
+        )
+
+
+def _copy(original: str, copy: str) -> str:
+    """Copy a file with its time, by which make decides what to generate. Returns its state."""
+    with open(original, "rb", buffering=0) as source, open(copy, "wb") as target:
+        status = os.fstat(source.fileno())
+        modified, digest = status.st_mtime_ns, hashlib.sha256()
+        chunk = source.read(min(status.st_size, _CHUNK_BYTES) or 1)
+        if chunk.startswith(_PRODUCT_MAGIC) or original.endswith(_PRODUCT_SUFFIXES):
+            # So make builds anew what the user's own build left, and keeps what has no rule.
+            modified = _EARLIEST_ZIP_DATE * 10**9
+        while chunk:
+            digest.update(chunk)
+            target.write(chunk)
+            chunk = source.read(_CHUNK_BYTES)
+        target.flush()
+        os.fchmod(target.fileno(), mode := status.st_mode & 0o777 | 0o600)
+        os.utime(target.fileno(), ns=(modified, modified))
+    return f"{digest.hexdigest()} {mode} {modified}"
+
+
+def _native_digest(
+    tree: Path, names: Mapping[str, object], has_native_files: bool
+) -> tuple[str, int]:
+    suffixes = listing.NATIVE | _INCLUDED | (set() if has_native_files else {".py"})
+    total, date = hashlib.sha256(), _EARLIEST_ZIP_DATE
+    for name in names:
+        counts = os.path.splitext(name)[1] in suffixes or os.path.basename(name) in _BUILD_FILES
+        if counts and os.path.isfile(path := f"{tree}/{name}"):
+            with open(path, "rb", buffering=0) as stream:
+                content = hashlib.sha256(stream.readall().replace(b"\r\n", b"\n")).digest()
+                date = max(date, int(os.fstat(stream.fileno()).st_mtime))
+            total.update(os.fsencode(name) + b"\0" + content)
+    return total.hexdigest(), date
+
+
+def _copy_history(root: Path, tree: Path) -> object:
+    """Let builds ask git for a version. Returns the state of what was copied."""
+    history, copy = root.resolve() / ".git", tree / ".git"
+    if history.is_file():
+        pointer = os.fsdecode(history.read_bytes()).removeprefix("gitdir:").strip()
+        copy.write_bytes(os.fsencode(f"gitdir: {(root / pointer).resolve()}\n"))
+        return files.file_digest(copy)
+    state = {}
+    for parent, folders, names in os.walk(history):
+        (target := copy / os.path.relpath(parent, history)).mkdir()
+        for name in filter(lambda name: os.path.isfile(f"{parent}/{name}"), names):
+            shutil.copy2(f"{parent}/{name}", target)
+            if name != "index":  # Any `git status` rewrites it.
+                state[os.path.relpath(target / name, copy)] = files.file_digest(target / name)
+        if "objects" in folders and "HEAD" in names:  # Objects never change, and can be large.
+            (target / "objects/info").mkdir(parents=True)
+            (target / "objects/info/alternates").write_bytes(os.fsencode(f"{parent}/objects\n"))
+            folders[:] = set(folders) - {"objects", "logs", "lfs", "worktrees"}
+    return state

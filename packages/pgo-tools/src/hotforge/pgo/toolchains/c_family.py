@@ -1,0 +1,160 @@
+"""What compilers of C and C++ with gcc's command line have in common."""
+
+import os
+import re
+import shlex
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import ClassVar, Self
+
+from hotforge.core import MissingError, process
+from hotforge.pgo.toolchains import runtime, wrappers
+from hotforge.pgo.toolchains.base import Compiler, Injection, Toolchain, WrapperSite
+from hotforge.probes import Host, Result
+from hotforge.probes.internal_api import Unknown, compilers, numbers
+
+_DRIVERS = {"c": ("cc", "gcc", "clang"), "c++": ("c++", "g++", "clang++")}
+_FLAG_VARIABLES = {"c": "CFLAGS", "c++": "CXXFLAGS"}
+"""setuptools uses these in place of Python's own flags, -O3 included."""
+_UNWANTED = re.compile(r"-O.*|--coverage|-fprofile-(arcs|(instr-)?(generate|use)).*")
+_LINKER_DEFAULTS = {
+    "--as-needed": "-Wl,--as-needed",
+    "-z relro": "-Wl,-z,relro",
+    "-z now": "-Wl,-z,now",
+}
+
+
+@dataclass(frozen=True)
+class CToolchain(Toolchain):
+    added_defaults: tuple[str, ...] = field(default=(), kw_only=True)
+    summary: str = field(default="", kw_only=True)
+    """What `doctor` says of it, which tells why it has no C++ compiler if it has none."""
+
+    language: ClassVar[str] = "C"
+    family: ClassVar[str]
+    cxx_name: ClassVar[str]
+    names_profile_files: ClassVar[bool] = False
+    """Whether the wrapper must give each compilation's profile file a stable name."""
+    reproducible_flags: ClassVar[tuple[str, ...]] = ()
+    runtime_fix: ClassVar[str]
+    """What to install if instrumented code does not link. {major} is the compiler's version."""
+
+    @classmethod
+    @abstractmethod
+    def from_probe(cls, compiler: Compiler, probed: Result[compilers.Compiler]) -> Self:
+        """Raises `MissingError` if the compiler is too old or lacks a tool."""
+
+    @classmethod
+    def find(cls, name: str, project: Path, *, instrumenting: bool) -> Self | None:
+        host = Host()
+        try:
+            if name == cls.family and (probed := compilers.select(host, name)).value:
+                path = probed.value.path
+            elif found := host.which(name):
+                path, probed = found, compilers.examine(host, found)
+            else:
+                return None
+        except Unknown as why:
+            raise MissingError(*why.args) from None
+        if not probed.value or probed.value.family != cls.family:
+            return None
+        if instrumenting and not probed.value.profile_runtime:
+            raise MissingError(probed.reason, "; ".join(probed.fixes))
+        compiler = Compiler(cls.family, numbers(probed.value.version), path, probed.value.cxx)
+        return replace(cls.from_probe(compiler, probed), summary=probed.reason)
+
+    @property
+    def default_flags(self) -> tuple[str, ...]:
+        return self.added_defaults
+
+    def with_default_flags(self, default_flags: Sequence[str]) -> Self:
+        return replace(self, added_defaults=tuple(default_flags))
+
+    def built_in_defaults(self) -> set[str]:
+        """Distributions build these into their own compiler, and seldom into the others."""
+        call = [self.compiler.cc, "-###", "-x", "c", os.devnull]
+        steps = process.run(call).stderr.replace('"', "")
+        # What follows the start-up files is for the compiler's own libraries.
+        link = steps.strip().rpartition("\n ")[2].partition("crt1.o")[0]
+        found = {flag for option, flag in _LINKER_DEFAULTS.items() if f" {option} " in link}
+        macros = process.run([self.compiler.cc, "-dM", "-E", "-x", "c", os.devnull]).stdout
+        return found | {"-fstack-protector-strong"} if "__SSP_STRONG__" in macros else found
+
+    def build_runtime(self, recipe_flags: Sequence[str], folder: Path) -> None:
+        (folder / "main.c").write_text("int main(void) { return 0; }\n")
+        instrument = self.profile_flags(Injection(instrument=True))
+        runtime.build(
+            self.compiler,
+            folder,
+            cc=[self.compiler.cc],
+            check=[*recipe_flags, "-fsyntax-only", "main.c"],
+            link=[*recipe_flags, *instrument, "main.c", runtime.OBJECT, "-pthread"],
+            fix=self.runtime_fix.format(major=self.compiler.version[0]),
+        )
+
+    def write_wrappers(self, site: WrapperSite, env: Mapping[str, str]) -> dict[str, str]:
+        folder = site.root / "wrappers"
+        self._save_config(site)
+        replaced = (*_FLAG_VARIABLES.values(), "OPT", "CPP")
+        env = {name: value for name, value in env.items() if name not in replaced}
+        pythons = site.python.variables if site.python else {}
+        for language, own_name, driver, linker in (
+            ("c", self.family, "CC", "LDSHARED"),
+            ("c++", self.cxx_name, "CXX", "LDCXXSHARED"),
+        ):
+            words = shlex.split(pythons.get(driver, ""))
+            programs = [word for word in words if not word.startswith("-") and "cache" not in word]
+            for name in {own_name, *_DRIVERS[language], *map(os.path.basename, programs[:1])}:
+                wrappers.write_wrapper(folder / name, "compiler_wrapper.py", site, language)
+            wrapper = str(folder / own_name)
+            env[driver] = _with_driver(wrapper, env.get(driver) or pythons.get(driver, ""))
+            if site.python:
+                env[linker] = _with_driver(wrapper, env.get(linker) or pythons[linker] or "-shared")
+        for variable in env.keys() & {"CPPFLAGS", "LDFLAGS"}:
+            env[variable] = shlex.join(_inherited_flags(variable))
+        return env
+
+    def _save_config(self, site: WrapperSite) -> None:
+        config, is_plain = wrappers.common_config(self, site), site.injection.stage == "plain"
+        without_workspace = [f"-fdebug-prefix-map={site.root}=.", *self.reproducible_flags]
+        config |= {
+            "root": str(site.root),
+            "bin": str(site.root / "wrappers"),
+            "notes": str(site.root / "notes"),
+            "compilers": {"c": self.compiler.cc, "c++": self.compiler.cxx},
+            "no_cxx": f"this build needs a C++ compiler, and this is {self.summary}. "
+            f"Fix: install the {self.cxx_name} of {self.compiler}",
+            "default_flags": self.default_flags,
+            "inherited": {key: _inherited_flags(name) for key, name in _FLAG_VARIABLES.items()},
+            "reproducible_flags": [] if is_plain else without_workspace,
+            "name_profile_files": self.names_profile_files and not is_plain,
+            "profile": site.injection.profile and str(site.injection.profile),
+            # So that a program finds its own libraries wherever the tree is put.
+            "run_path": not site.python and "$ORIGIN/../lib",
+        }
+        wrappers.save_config(site, config)
+
+
+def notes_on_environment() -> list[str]:
+    """Tell what becomes of the caller's CFLAGS and their kin."""
+    return [
+        f"{variable} is set: all builds keep the project's own optimisation level, "
+        f"and take {shlex.join(_inherited_flags(variable)) or 'nothing'} from it"
+        for variable in (*_FLAG_VARIABLES.values(), "CPPFLAGS")
+        if os.environ.get(variable, "").strip()
+    ]
+
+
+def _inherited_flags(variable: str) -> list[str]:
+    """The caller's flags in that variable that every build keeps."""
+    words = wrappers.split_flags(os.environ.get(variable, ""), variable)
+    return [word for word in words if not _UNWANTED.fullmatch(word)]
+
+
+def _with_driver(wrapper: str, command: str) -> str:
+    """Turn `ccache gcc -pthread` into `WRAPPER -pthread`."""
+    words = wrappers.split_flags(command, repr(command))
+    start = next((i for i, word in enumerate(words) if word.startswith("-")), len(words))
+    return shlex.join([wrapper, *words[start:]])

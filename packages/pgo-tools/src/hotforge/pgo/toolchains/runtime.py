@@ -1,0 +1,41 @@
+"""The object that is linked into instrumented code, and the trial that the compiler can link it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from hotforge.core import MissingError, UsageError, cache, files, process
+from hotforge.pgo import assets
+from hotforge.pgo.toolchains.base import Compiler, Toolchain
+
+OBJECT = "runtime.o"
+
+_SOURCE = assets.FOLDER / "runtime.c"
+
+
+def compiled(store: cache.Cache, toolchain: Toolchain, flags: Sequence[str]) -> Path:
+    """The runtime's object file. Raises unless the compiler takes the flags and can link it."""
+    key = cache.key(toolchain.identity(), flags, files.file_digest(_SOURCE))
+    entry = store.entry("runtime", key, lambda folder: toolchain.build_runtime(flags, folder))
+    return entry / OBJECT
+
+
+def build(
+    compiler: Compiler,
+    folder: Path,
+    *,
+    cc: Sequence[str],
+    check: Sequence[str],
+    link: Sequence[str],
+    fix: str,
+) -> None:
+    """Compile the runtime with `cc`, then run the compiler with the arguments of both trials."""
+    process.run([*cc, "-O1", "-fPIC", "-c", _SOURCE, "-o", OBJECT], cwd=folder).check(
+        "compiling hotforge's runtime", "install the C library's headers"
+    )
+    if not (checked := process.run([compiler.cc, *check], cwd=folder)).ok:
+        cause = f"{compiler} refuses the flags:\n{checked.stderr.strip()}"
+        raise UsageError(cause, "correct --cflags")
+    if not (linked := process.run([compiler.cc, *link, "-o", "trial"], cwd=folder)).ok:
+        cause = f"{compiler} cannot link instrumented code:\n{linked.stderr.strip()}"
+        raise MissingError(cause, fix)
+    (folder / "trial").unlink()

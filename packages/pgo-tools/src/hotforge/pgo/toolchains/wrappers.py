@@ -1,0 +1,84 @@
+"""Puts wrappers between a build and its compiler, and reads what they recorded."""
+
+import json
+import shlex
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from hotforge.core import UsageError
+from hotforge.pgo import assets
+from hotforge.pgo.toolchains.base import Compilation, Toolchain, WrapperSite
+
+STRIP_DEFERRED = "strip-deferred"
+"""A file that shows that the project would have stripped its binaries."""
+
+_RECORDS = "compilations.jsonl"
+_CONFIG = "wrapper.json"
+
+
+def install(toolchain: Toolchain, site: WrapperSite, env: Mapping[str, str]) -> dict[str, str]:
+    """Write the wrappers for one build, and return that build's environment."""
+    folder = site.root / "wrappers"
+    folder.mkdir()
+    (site.root / "notes").mkdir()
+    if site.injection.keep_relocations:
+        for name in ("strip", "llvm-strip"):
+            write_script(folder / name, f": >{shlex.quote(str(site.root / STRIP_DEFERRED))}")
+    return toolchain.write_wrappers(site, env) | {
+        "PATH": f"{folder}:{env['PATH']}",
+        # A compiler cache in front of the wrapper would not see the flags that it adds.
+        "CCACHE_DISABLE": "1",
+        "SCCACHE_RECACHE": "1",
+        # A build may run what it has made, whose counts belong in no profile.
+        **toolchain.counting_into(site.root / "discarded"),
+    }
+
+
+def compilations(root: Path) -> list[Compilation]:
+    """The compiler's calls during the build in that workspace."""
+    path = root / _RECORDS
+    lines = path.read_text().splitlines() if path.exists() else []
+    return [Compilation(**json.loads(line)) for line in lines]
+
+
+def split_flags(text: str, where: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as problem:
+        raise UsageError(f"cannot read {where}: {problem}", "correct its quotes") from None
+
+
+def write_script(path: Path, line: str) -> None:
+    path.write_text(f"#!/bin/sh\n{line}\n")
+    path.chmod(0o755)
+
+
+def write_wrapper(path: Path, asset: str, site: WrapperSite, *args: str) -> None:
+    """Write a script that hands its arguments to one of the wrappers among the assets."""
+    call = [sys.executable, "-IS", str(assets.FOLDER / asset), str(site.root / _CONFIG), *args]
+    write_script(path, f'exec {shlex.join(call)} "$@"')
+
+
+def common_config(toolchain: Toolchain, site: WrapperSite) -> dict[str, Any]:
+    """The part of the configuration that every wrapper reads."""
+    injection, link_flags = site.injection, []
+    if injection.keep_relocations:
+        link_flags.append("-Wl,--emit-relocs")
+    if site.runtime:
+        # -Xlinker: gcc would name a lone source's profile differently beside a second input.
+        # nodelete: the runtime's signal handlers must outlive a dlclose.
+        link_flags += ["-Xlinker", str(site.runtime), "-pthread", "-Wl,-z,nodelete"]
+    return {
+        "records": str(site.root / _RECORDS),
+        "flags": injection.flags,
+        "profile_flags": toolchain.profile_flags(injection),
+        "codegen_flags": injection.codegen_flags,
+        "link_flags": link_flags,
+        "strip_deferred": injection.keep_relocations and str(site.root / STRIP_DEFERRED),
+    }
+
+
+def save_config(site: WrapperSite, config: Mapping[str, Any]) -> None:
+    (site.root / _CONFIG).write_text(json.dumps(config))

@@ -1,0 +1,58 @@
+"""What a transform is given, and what it must give back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from hotforge.pgo.artifacts.base import Artifact
+from hotforge.pgo.builders.target import Built
+from hotforge.pgo.monitor.reuse import RunCache
+from hotforge.pgo.toolchains.base import Toolchain
+from hotforge.pgo.toolchains.recipe import Recipe
+from hotforge.pgo.workloads.shell import Workload
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    built: Built
+    """The build before any transform."""
+    toolchain: Toolchain
+    workload: Workload
+    cache: RunCache
+    saved_profile: Path | None
+    """The folder of a bundle's profile. A transform that finds its counts there does not train."""
+
+
+@dataclass(frozen=True)
+class Transformed:
+    artifact: Artifact
+    profile: Path | None = None
+    """A folder of files to add to the bundle."""
+    notes: Sequence[str] = ()
+
+
+class Transform(ABC):
+    name: ClassVar[str]
+    """Its name in recipes and bundles. A switch of this name among the settings asks for it."""
+    stage: ClassVar[str]
+    description: ClassVar[str]
+    """What `--dry-run` says that it does."""
+    is_optimisation: ClassVar[bool] = False
+    """An optimisation is part of a recipe. Any other transform goes to the plain build too."""
+    needs_relocations: ClassVar[bool] = False
+
+    def require_tools(self) -> None:  # noqa: B027
+        """Raise `MissingError` if this machine cannot do it."""
+
+    def require_fitting(self, kind: type[Artifact]) -> None:  # noqa: B027
+        """Raise `UsageError` if it is not for this kind of artifact."""
+
+    def is_implied_by(self, recipe: Recipe) -> bool:
+        """Whether a build by this recipe needs it, though nobody asked for it."""
+        return False
+
+    @abstractmethod
+    def apply(self, artifact: Artifact, context: Context) -> Transformed:
+        """The artifact is in the cache, and so must the result be."""

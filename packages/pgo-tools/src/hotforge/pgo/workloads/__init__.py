@@ -1,0 +1,1 @@
+"""The user's commands: training, evaluation and the check."""

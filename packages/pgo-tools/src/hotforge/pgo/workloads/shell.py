@@ -1,0 +1,88 @@
+"""Runs the user's shell commands on a build."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from hotforge.core import HotforgeError, cache, locks, process
+from hotforge.pgo.artifacts.base import Artifact, Installation
+from hotforge.pgo.benchmark.meter import Meter, fix_for
+from hotforge.pgo.monitor import inputs
+from hotforge.pgo.python.venvs import Packages
+
+_NOT_FOUND = 127
+"""The shell's exit status when there is no such program."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload:
+    train: tuple[str, ...]
+    held_out: tuple[str, ...] = ()
+    """The commands that are timed, where they are not the training's."""
+    check: str | None = None
+    cwd: Path
+    timeout: float
+    packages: Packages
+    outputs: tuple[Path, ...] = ()
+    """Folders that hotforge writes to. Their coming and going is no change to the workload."""
+
+    @property
+    def evaluate(self) -> tuple[str, ...]:
+        """The commands that are timed."""
+        return self.held_out or self.train
+
+    @property
+    def compared_on(self) -> str | None:
+        """Either "eval" or "train", or None if there is nothing to time."""
+        trained = [command.split() for command in self.train]
+        if any(command.split() not in trained for command in self.evaluate):
+            return "eval"
+        return "train" if self.evaluate else None
+
+    @contextmanager
+    def installed(self, artifact: Artifact, store: cache.Cache) -> Iterator["Installed"]:
+        venv = artifact.venv(self.packages, store)
+        with store.scratch() as folder:
+            yield Installed(self, artifact, folder, artifact.install(folder, venv))
+
+    def exclusive_use(self, store: cache.Cache) -> AbstractContextManager[None]:
+        """Held while commands run, since they may write to the folder that they share."""
+        return locks.exclusive(store.root / "locks" / f"commands-{cache.key(self.cwd)}", "")
+
+
+@dataclass(frozen=True)
+class Installed:
+    """A workload with a build to run on."""
+
+    workload: Workload
+    artifact: Artifact
+    folder: Path
+    installation: Installation
+
+    def environment(self, variables: Mapping[str, str] | None = None) -> dict[str, str]:
+        return self.installation.environment(inputs.environment()) | dict(variables or {})
+
+    def require_success(self, what: str, finished: process.Finished) -> process.Finished:
+        lacks_program = finished.status == _NOT_FOUND and not self.artifact.is_for_python
+        return finished.check(
+            what, self.artifact.how_to_run if lacks_program else fix_for(finished)
+        )
+
+    def evaluation_misses(self, what: str) -> HotforgeError:
+        """The error for timed commands that do not run this build."""
+        verb = "import" if self.artifact.is_for_python else "run"
+        flag = "--eval" if self.workload.held_out else "--train"
+        commands = "; ".join(self.workload.evaluate)
+        return HotforgeError(
+            f"{what} did not {verb} it, so it measures something else:\n  {commands}",
+            f"in {flag}, {self.artifact.how_to_run}",
+        )
+
+    def measure(self, meter: Meter, name: str, timeout: float | None = None) -> float:
+        """Time the evaluation once. `name` is the build's, such as "plain"."""
+        what, workload = f"the timed run of the {name} build", self.workload
+        value = meter.measure(what, workload.evaluate, workload.cwd, self.environment(), timeout)
+        if not self.installation.was_used():
+            raise self.evaluation_misses(what)
+        return value

@@ -1,0 +1,143 @@
+"""Runs the training commands on an instrumented build, and makes sure that they counted."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hotforge.core import HotforgeError, process, progress
+from hotforge.core.cache import Cache
+from hotforge.core.cache import key as cache_key
+from hotforge.pgo.artifacts.base import Artifact
+from hotforge.pgo.monitor import inputs
+from hotforge.pgo.monitor.inputs import Inputs
+from hotforge.pgo.monitor.launcher import Monitor
+from hotforge.pgo.monitor.reuse import RunCache
+from hotforge.pgo.profiles import gcno
+from hotforge.pgo.toolchains.base import Toolchain
+from hotforge.pgo.workloads.shell import Installed, Workload
+
+_RUNTIME_ERROR = re.compile(r"^(libgcov profiling error|profiling:/|LLVM Profile Error).*", re.M)
+_WAYS_TO_LOSE_COUNTS = "_exit in the main process, exec or SIGKILL"
+
+
+class ProfileError(HotforgeError):
+    """The project or its training cannot give a usable profile, whatever the flags."""
+
+
+@dataclass(frozen=True)
+class Profile:
+    folder: Path
+    functions: int
+    """How many the whole build has."""
+    notes: Sequence[str] = ()
+
+
+def key(workload: Workload, artifact: Artifact, store: Cache) -> str:
+    """A digest of all that hotforge gives to a training run. The artifact must be in the cache."""
+    venv = artifact.venv(workload.packages, store)
+    return cache_key(artifact.path, venv, workload.train, workload.cwd)
+
+
+def run(
+    build: Installed, what: str, variables: Mapping[str, str], scratch: Path, store: Cache
+) -> Inputs:
+    """Run the training commands, and tell what they read. `scratch` is where they count into."""
+    workload, monitor, log = build.workload, Monitor(store), store.new_log("training")
+    with workload.exclusive_use(store):
+        for command in workload.train:
+            finished = monitor.run(
+                process.shell(command),
+                cwd=workload.cwd,
+                env=build.environment(variables),
+                log=log,
+                timeout=workload.timeout,
+            )
+            if complaint := _RUNTIME_ERROR.search(build.require_success(what, finished).stderr):
+                raise ProfileError(
+                    f"training could not save its profile: {complaint[0]}",
+                    "keep GCOV_PREFIX and LLVM_PROFILE_FILE as hotforge sets them, "
+                    "and check that the disk has room",
+                )
+        return inputs.collect(monitor.usage, [store.root, build.folder, scratch], workload.outputs)
+
+
+def train(
+    workload: Workload,
+    toolchain: Toolchain,
+    artifact: Artifact,
+    names: Path,
+    cache: RunCache,
+    first: Profile | None = None,
+) -> Profile:
+    """Make a profile, or add to the `first`. The folder `names` has the functions' names."""
+    store = cache.store
+
+    @progress.stage(f"training ({toolchain.compiler})")
+    def fill(folder: Path) -> Inputs:
+        if first:
+            shutil.copytree(first.folder, folder / "profile")
+        with workload.installed(artifact, store) as build, store.scratch() as scratch:
+            variables = toolchain.counting_into(scratch / "raw")
+            variables["HOTFORGE_TRAINING_EVENTS"] = str(scratch / "events")
+            read = run(build, "training on the instrumented build", variables, scratch, store)
+            counts = _merged(toolchain, scratch / "raw", folder / "profile")
+            on_load = _counts_of_loading(build, toolchain, scratch)
+            loads, lost = _count_processes(scratch / "events")
+        if not any(total > on_load.get(name, 0) * max(loads, 1) for name, total in counts.items()):
+            raise _never_entered(artifact, loads, lost)
+        gcno.copy_names(names, folder / "profile")
+        (folder / "facts.json").write_text(json.dumps([len(counts.keys() | on_load.keys()), lost]))
+        return read
+
+    with store.heavy_work():
+        entry = cache.entry("profile", key(workload, artifact, store), fill)
+    functions, lost = json.loads((entry.folder / "facts.json").read_text())
+    notes = (
+        [f"{lost} training processes lost their counts ({_WAYS_TO_LOSE_COUNTS})"] if lost else []
+    )
+    return Profile(entry.folder / "profile", first.functions if first else functions, notes)
+
+
+def _merged(toolchain: Toolchain, raw: Path, profile: Path) -> dict[str, int]:
+    profile.mkdir(exist_ok=True)
+    toolchain.merge(raw, profile)
+    return toolchain.counts(profile)
+
+
+def _counts_of_loading(build: Installed, toolchain: Toolchain, scratch: Path) -> dict[str, int]:
+    """The counts that merely loading the native code leaves, as by importing an extension."""
+    if not (command := build.artifact.load_command()):
+        return {}
+    env = build.environment(toolchain.counting_into(scratch / "load-raw"))
+    process.run(command, cwd=scratch, env=env, timeout=build.workload.timeout)
+    return _merged(toolchain, scratch / "load-raw", scratch / "load-profile")
+
+
+def _count_processes(events: Path) -> tuple[int, int]:
+    """How many processes loaded the native code, and how many that had it saved no counts."""
+    loaded, counting, saved = set(), set(), set()
+    for record in os.fsdecode(events.read_bytes()).split("\0") if events.exists() else ():
+        event, pid, parent = [*record.split(), "", "", ""][:3]
+        if event == "loaded":
+            loaded.add(pid)
+        if event == "loaded" or (event == "forked" and parent in counting):
+            counting.add(pid)
+        if event == "saved":
+            saved.add(pid)
+    return len(loaded), len(counting - saved)
+
+
+def _never_entered(artifact: Artifact, loads: int, lost: int) -> ProfileError:
+    if lost:
+        why = f"it ended without saving its counts ({_WAYS_TO_LOSE_COUNTS})"
+        fix = "let every process that runs the native code end normally, or by SIGTERM"
+    elif loads:
+        why = "it imported the extension and called nothing in it"
+        fix = "make --train call the extension, and not a pure-Python fallback"
+    else:
+        why, fix = "it did not load hotforge's build", artifact.how_to_run
+    return ProfileError(f"training never entered the native code: {why}", fix)

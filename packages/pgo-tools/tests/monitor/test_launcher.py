@@ -1,0 +1,86 @@
+import os
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import helpers
+from hotforge.core import cache, process
+from hotforge.pgo.monitor import inputs
+from hotforge.pgo.monitor.launcher import Monitor
+
+
+@pytest.fixture
+def monitor():
+    with cache.opened() as store:
+        yield Monitor(store)
+
+
+def run(monitor, line, **options):
+    return monitor.run(process.shell(line), cwd=None, env=os.environ, log=None, **options)
+
+
+def here(paths):
+    return {os.path.relpath(path) for path in paths if path.startswith(f"{Path.cwd()}/")}
+
+
+def test_reads_listings_and_writes_are_seen_in_static_programs_too(monitor):
+    Path("static.c").write_text(
+        '#include <stdio.h>\nint main(void) { return !fopen("by static", "r"); }'
+    )
+    subprocess.run(["cc", "-static", "static.c", "-o", "static"], check=True)
+    for name in ("by static", "log", "folder/a"):
+        helpers.script(name, "")
+    size = Path("log").stat().st_size
+    run(
+        monitor,
+        "env -i ./static; test -e absent; ls folder; echo >> log; echo > t; mv t new; cat t2 > out; cat out",
+    ).check()
+    assert here(monitor.usage.read) >= {"static", "by static", "absent"}
+    assert "out" not in here(monitor.usage.read)
+    assert here(monitor.usage.listed) == {"folder"}
+    assert here(monitor.usage.written) == {"log", "t", "new", "out"}
+    assert monitor.usage.written[os.path.abspath("log")] == size
+    assert monitor.usage.is_traced
+
+
+def test_signals_and_exit_statuses_pass_through(monitor):
+    assert run(monitor, "exit 7").status == 7
+    assert run(monitor, "kill -SEGV $$").status == -signal.SIGSEGV
+    assert run(monitor, "trap 'echo got' USR1; kill -USR1 $$").stdout == "got\n"
+
+
+def test_a_daemon_outlives_the_command_and_can_still_open_files(monitor):
+    run(
+        monitor,
+        "setsid sh -c 'echo > up; until test -e go; do sleep 0.01; done; echo > done' & until test -e up; do :; done",
+    ).check()
+    Path("go").touch()
+    helpers.eventually(Path("done").exists)
+
+
+def test_a_command_that_traces_others_runs_untraced(monitor):
+    code = "import ctypes; print('once'); exit(ctypes.CDLL(None).ptrace(0, 0, 0, 0) != 0)"
+    assert monitor.run([sys.executable, "-c", code], cwd=None, env=os.environ, log=None).ok
+    assert not monitor.usage.is_traced
+
+
+def test_peak_memory_is_the_commands_own(monitor):
+    ballast = b"x" * 100_000_000
+    run(monitor, "true")
+    assert monitor.usage.peak_memory < len(ballast) / 10
+    run(monitor, f"{sys.executable} -c 'x = b\"x\" * 50_000_000'")
+    assert 50_000_000 < monitor.usage.peak_memory < len(ballast)
+
+
+def test_work_that_used_the_network_is_not_reused(monitor):
+    run(monitor, "true")
+    assert inputs.collect(monitor.usage, []).are_current()
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        code = f"import socket; socket.create_connection({server.getsockname()})"
+        monitor.run([sys.executable, "-c", code], cwd=None, env=os.environ, log=None).check()
+    assert monitor.usage.used_network
+    assert not inputs.collect(monitor.usage, []).are_current()

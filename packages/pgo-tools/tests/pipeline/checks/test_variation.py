@@ -1,0 +1,41 @@
+import random
+
+import pytest
+
+from hotforge.pgo.pipeline.checks import variation
+
+SHAPES = {
+    "a time on its own line": lambda dice, result: [f"sum {result}", f"took {dice.uniform(0, 9):.3f} s"],
+    "a time beside the result": lambda dice, result: [f"sum={result},time={dice.random():.4f},ok"],
+    "padded columns": lambda dice, result: [f"{dice.uniform(1, 200):8.2f} {result:8}"],
+    "a unit that changes": lambda dice, result: [f"in {dice.randrange(999)} {dice.choice(['ms', 's'])}: {result}"],
+    "process ids and addresses": lambda dice, result: [f"[{dice.randrange(10**5)}] at {dice.getrandbits(40):#x} got {result}"],
+    "progress lines": lambda dice, result: [*(f"{n}% done" for n in range(dice.randrange(1, 9))), f"sum {result} in {dice.random():.4f} s"],
+    "threads in any order": lambda dice, result: dice.sample([f"part {n}: {result + n}" for n in range(9)], 9),
+    "a stamp in a binary header": lambda dice, result: [f"\0\1{dice.randrange(10**6):07}{'.' * 40}{result}"],
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_what_varies_by_itself_passes_and_a_wrong_result_beside_it_does_not(shape):
+    dice = random.Random(shape)
+    for _ in range(200):
+        plain = [SHAPES[shape](dice, 500) for _ in range(12)]
+        assert variation.compare(plain, SHAPES[shape](dice, 500)).difference is None
+        assert variation.compare(plain, SHAPES[shape](dice, 601)).difference
+
+
+@pytest.mark.parametrize("candidate", [["a", "c"], ["a"], ["a", "b", ""], ["b", "a"], ["a", "b "]])
+def test_where_nothing_varies_any_change_is_a_difference(candidate):
+    assert "line" in variation.compare([["a", "b"]] * 3, candidate).difference
+
+
+def test_a_time_too_short_to_have_varied_is_still_a_time():
+    plain = [["parse 0.00 s", f"run {seconds} s", "7"] for seconds in (1.1, 4.2)]
+    assert not variation.compare(plain, ["parse 0.01 s", "run 0.9 s", "7"]).difference
+    assert variation.compare([["the answer is 3 s"]] * 2, ["the answer is 4 s"]).difference
+
+
+def test_output_that_is_all_noise_shows_nothing():
+    match = variation.compare([["1", ""], ["2", ""]], ["3", ""])
+    assert (match.difference, match.is_meaningful) == (None, False)

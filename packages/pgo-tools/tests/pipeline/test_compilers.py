@@ -1,0 +1,105 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import helpers
+from hotforge import probes
+from hotforge.core import CommandError, HotforgeError
+from hotforge.pgo.pipeline import compilers
+from hotforge.pgo.settings import BuildSettings
+
+pytestmark = [pytest.mark.requires("gcc", "clang", "linkers.lld"), pytest.mark.one_python]
+
+
+@pytest.fixture
+def source(monkeypatch):
+    monkeypatch.delenv("CC")
+    return helpers.program("make")
+
+
+def only_with_clang(source, code):
+    helpers.edit(source / "steps.c", "#ifndef", f"#ifdef __clang__\n{code}\n#endif\n#ifndef")
+
+
+def test_both_compilers_are_tried_unless_the_user_has_chosen(source, monkeypatch):
+    def tried(**flags):
+        space = compilers.search_space(BuildSettings(**flags), None, source)
+        return [each.compiler.cc for each in space.toolchains]
+
+    gcc, clang = (probes.probe(name).value.path for name in ("gcc", "clang"))
+    assert tried() == [gcc, clang]
+    assert tried(compiler="clang") == [clang]
+    monkeypatch.setenv("CC", "gcc")
+    assert (tried(), tried(tune=True)) == ([gcc], [gcc, clang])
+
+
+@pytest.mark.parametrize(("cost", "winner", "speedup"), [(0.5, "clang", 2), (2, "gcc", 1)])
+def test_the_faster_one_wins_and_its_bundle_keeps_the_baseline(
+    source, build_program, cost, winner, speedup
+):
+    only_with_clang(source, f"#define COST {cost}")
+    result = build_program(source)
+    assert (result.compiler.split()[0], result.speedup) == (winner, speedup)
+    assert sorted(each.status for each in result.candidates) == ["beaten", "chosen"]
+    assert ("-flto=thin" in result.flags) == (winner == "clang")
+    again = build_program(source, profile=result.profile)
+    assert (again.plain_compiler, again.speedup, again.notes) == (
+        result.plain_compiler,
+        speedup,
+        (),
+    )
+    assert again.plain_compiler.startswith("gcc")
+
+
+def test_a_failed_trial_link_falls_back(source, build_program, monkeypatch):
+    real = os.path.realpath(probes.probe("clang").value.path)
+    broken = helpers.script(
+        "bin/clang-99",
+        f'case "$*" in *runtime.o*trial) echo "error: no linker" >&2; exit 1;; esac; exec {real} "$@"',
+    )
+    Path("bin/llvm-profdata").symlink_to(Path(real).with_name("llvm-profdata"))
+    monkeypatch.setenv("PATH", f"{broken.parent}:{os.environ['PATH']}")
+    (note,) = build_program(source).notes
+    assert "cannot link instrumented code: error: no linker" in note
+
+
+@pytest.mark.parametrize("mistake", ["train", "build"])
+def test_the_users_mistake_is_not_blamed_on_a_compiler(source, build_program, mistake):
+    with pytest.raises(CommandError, match="the plain build failed") as caught:
+        build_program(source, **{mistake: "no-such-program"})
+    assert "clang" not in str(caught.value)
+
+
+def test_a_flag_of_ours_that_breaks_the_build_is_named(source, build_program):
+    helpers.edit(
+        source / "steps.c", "#ifndef", '__asm__(".set marked, right_step; .globl marked");\n#ifndef'
+    )
+    helpers.edit(
+        source / "main.c",
+        "    return 0;",
+        "    extern void marked(long);\n    marked(argc);\n    return 0;",
+    )
+    with pytest.raises(HotforgeError, match="build failed") as caught:
+        build_program(source, compiler="gcc", lto=True, option="CFLAGS=-O2 -flto-partition=max")
+    assert "the plain build works" in caught.value.fix
+    assert "-flto=auto" in caught.value.fix
+
+
+def test_a_project_that_clang_cannot_build_gets_gcc(source, build_program):
+    only_with_clang(source, "#error for gcc alone")
+    result = build_program(source)
+    assert result.compiler.startswith("gcc")
+    assert any("is out" in note and "for gcc alone" in note for note in result.notes)
+
+
+def test_so_does_one_that_would_need_another_library(source, build_program, monkeypatch, tmp_path):
+    subprocess.run(
+        ["gcc", "-shared", "-fPIC", source / "steps.c", "-o", "libtheirs.so"], check=True
+    )
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    flags = f"$($CC --version | grep -q clang && echo -L{tmp_path} -Wl,--no-as-needed -ltheirs)"
+    result = build_program(source, build=f"$CC -O2 main.c steps.c {flags} -o counter")
+    assert result.compiler.startswith("gcc")
+    assert any("would need libtheirs.so" in note for note in result.notes)

@@ -1,0 +1,292 @@
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import helpers
+from helpers import edit, python
+from hotforge import pgo
+from hotforge.core import CommandError, HotforgeError, MissingError
+from hotforge.pgo.artifacts.wheel import Wheel
+
+
+def cold_one_is(side):
+    return python(f"assert tiny.cold_one() == {side!r}")
+
+
+def test_a_faster_build_is_delivered_with_its_bundle_and_report(build, tiny, compiler):
+    before = helpers.contents(tiny)
+    result = build(compiler=compiler, cflags="-DMARK=2", budget=None, out="my dist")
+    assert (result.verdict, result.speedup, result.interval) == ("faster", 2, (2, 2))
+    assert {*Path("my dist").resolve().iterdir()} == {
+        result.artifact,
+        result.profile,
+        result.report,
+        result.summary,
+    }
+    assert Wheel.read(result.artifact).native
+    assert b"gcda" not in result.artifact.read_bytes()
+    assert b"__llvm_prf" not in result.artifact.read_bytes()
+    assert (result.profiled_functions, result.functions) == (3, 9)
+    assert "faster: 2.000" in result.summary.read_text()
+    assert helpers.contents(tiny) == before
+
+
+@pytest.mark.one_python
+def test_a_slower_build_is_not_delivered(build):
+    with pytest.raises(pgo.SlowerError, match="slower") as caught:
+        build(cflags="-DMARK=0.5", budget=None)
+    assert caught.value.result.speedup == 0.5
+    assert {*Path("dist").resolve().iterdir()} == {
+        caught.value.result.report,
+        caught.value.result.summary,
+    }
+
+
+@pytest.mark.one_python
+@pytest.mark.parametrize("one_call", [False, True])
+def test_the_profile_decides_the_code_although_paths_change(build, tiny, compiler, one_call):
+    edit(tiny / "backend.py", "ONE_CALL = False", f"ONE_CALL = {one_call}")
+    for trained, cold in (("left", "right"), ("right", "left")):
+        result = build(
+            compiler=compiler, train=python(f"tiny.{trained}(100000)"), check=cold_one_is(cold)
+        )
+        assert not result.notes
+
+
+@pytest.mark.one_python
+@pytest.mark.parametrize("backend", ["setuptools", "cmake", "meson"])
+def test_the_profile_applies_under_real_back_ends(build, backend):
+    source = helpers.project("real", backend)
+    assert not build(source=source, check=cold_one_is("right")).notes
+
+
+@pytest.mark.one_python
+@pytest.mark.requires("linkers.lld", "gcc.cxx")
+def test_cxx_and_lto(build, compiler):
+    source = helpers.project("mixed", "setuptools")
+    (source / "other.c").unlink()
+    (source / "other.cpp").write_text(
+        '#include <string>\nextern "C" long other(long v) { return std::to_string(v).size(); }\n'
+    )
+    result = build(source=source, compiler=compiler, lto=True, train=python("tiny.right(9999)"))
+    assert any(flag.startswith("-flto") for flag in result.flags)
+    assert result.profiled_functions >= 4
+
+
+@pytest.mark.one_python
+@pytest.mark.requires("gcc")
+def test_both_builds_get_equal_flags_and_keep_the_projects_own(build):
+    spy = helpers.script("spy/gcc", f'echo "$@" >> {Path.cwd()}/calls; exec gcc "$@"')
+    build(compiler=str(spy), lto=True, cflags="-fwrapv")
+    calls = [line.split() for line in Path("calls").read_text().splitlines() if " core.c" in line]
+    (plain,) = (call for call in calls if "-fprofile" not in " ".join(call))
+    of_stage = (
+        "-fprofile-",
+        "-W",
+        "-fdiagnostics",
+        "-ftest-coverage",
+        "-fmessage",
+        "-fdebug-",
+        "-gno-",
+    )
+    instrumented, optimised = (
+        [word for word in call if word.startswith("-") and not word.startswith(of_stage)]
+        for call in calls
+        if call is not plain
+    )
+    assert instrumented == optimised
+    assert {"-O2", "-fwrapv", "-fno-plt", "-flto=auto"} <= {*optimised}
+    assert [word for word in plain if word.startswith("-")] == ["-O2", "-fPIC", "-I", "-c", "-o"]
+    assert not any("march" in word or "fast" in word for word in optimised)
+
+
+@pytest.mark.one_python
+def test_cflags_in_the_environment_cannot_weaken_the_plain_build(build, monkeypatch):
+    monkeypatch.setenv("CFLAGS", "-O0 -DMARK=7")
+    monkeypatch.setenv("CPPFLAGS", "-O0")
+    result = build(
+        source=helpers.project("real", "setuptools"),
+        eval=python("assert tiny.optimised(); print(tiny.mark())"),
+    )
+    assert result.comparison.baseline_samples == result.comparison.candidate_samples == (7,)
+    assert "CFLAGS is set" in result.notes[0]
+
+
+def test_commands_load_the_build_even_from_inside_the_checkout(build, tiny, monkeypatch):
+    monkeypatch.chdir(tiny)
+    monkeypatch.setenv("PYTHONPATH", str(tiny))
+    Path("helper.py").write_text("COUNT = 1000")
+    assert build(source=".", train=python("import helper; tiny.left(helper.COUNT)")).artifact
+
+
+def test_an_eval_on_another_python_is_refused(build):
+    with pytest.raises(HotforgeError, match="did not import it"):
+        build(eval=f"{sys.executable} -c 'print(1)'")
+
+
+@pytest.mark.one_python
+def test_without_eval_it_compares_on_all_training_and_says_so(build):
+    result = build(eval=None, train=[python(f"print(tiny.left({n}))") for n in (100, 20)])
+    assert (result.compared_on, result.comparison.baseline_samples) == ("train", (120,))
+    assert "training command" in result.notes[0]
+
+
+@pytest.mark.one_python
+def test_a_failed_check_gives_no_wheel(build):
+    with pytest.raises(CommandError, match=r"(?s)check of the optimised build failed.*wrong sum"):
+        build(check=python("raise SystemExit('wrong sum')"))
+    assert not Path("dist").exists()
+
+
+def test_requirements_and_their_scripts_run_in_the_builds_venv(build):
+    Path("test_it.py").write_text("import tiny\ndef test_it(): assert tiny.left(500) == 500")
+    assert build(requires="pytest", train="pytest -q test_it.py").profiled_functions == 3
+
+
+@pytest.mark.one_python
+def test_a_compile_error_shows_the_compilers_words_and_the_log(build, tiny):
+    (tiny / "other.c").write_text("long other(long value) { return missing_name; }")
+    with pytest.raises(CommandError, match=r"(?s)missing_name.*Log: "):
+        build()
+
+
+@pytest.mark.one_python
+def test_code_that_differs_between_the_builds_is_loud(build, tiny, compiler):
+    # The back end can tell the optimised build by the profile in its workspace.
+    edit(
+        tiny / "backend.py", '"-fPIC"', '"-fPIC", "-w", f"-DSECOND={os.path.exists(\'../use\'):d}"'
+    )
+    edit(tiny / "core.c", "left_step(i);", "if (!SECOND || i % 3) left_step(i);")
+    with pytest.raises(HotforgeError, match="does not fit"):
+        build(compiler=compiler)
+
+
+@pytest.mark.one_python
+def test_a_profile_that_the_compiler_misses_is_loud(build, tiny, compiler):
+    moved = 'moved = f"c{os.getpid()}.c"; os.rename("core.c", moved)\n    inputs = [os'
+    edit(tiny / "backend.py", "inputs = [os", moved)
+    edit(tiny / "backend.py", '("core.c", "other.c")', '(moved, "other.c")')
+    with pytest.raises(HotforgeError, match="was not applied"):
+        build(compiler=compiler)
+
+
+@pytest.mark.one_python
+def test_a_macro_that_changes_with_each_build_does_not_lose_the_profile(build, tiny):
+    edit(tiny / "backend.py", '"-fPIC"', '"-fPIC", f"-DSTAMP={os.getpid()}"')
+    assert not build(check=cold_one_is("right")).notes
+
+
+@pytest.mark.one_python
+def test_a_build_that_goes_round_the_wrappers_is_loud(build, tiny):
+    edit(tiny / "backend.py", 'CC = "cc"', f"CC = {shutil.which('cc')!r}")
+    with pytest.raises(HotforgeError, match="not compiled through hotforge"):
+        build()
+
+
+@pytest.mark.one_python
+@pytest.mark.requires("gcc")
+def test_instrumentation_left_in_the_wheel_is_loud(build, tiny):
+    edit(tiny / "backend.py", '"-shared"', '"-shared", "-Wl,-u,__gcov_init", "-lgcov"')
+    with pytest.raises(HotforgeError, match="still has instrumentation"):
+        build(compiler="gcc")
+
+
+@pytest.mark.one_python
+def test_left_over_profiles_and_objects_are_not_used(build, tiny, compiler, monkeypatch):
+    for name in ("core.gcda", "default.profraw", "core.o", "build/temp.linux/core.o"):
+        (tiny / name).parent.mkdir(parents=True, exist_ok=True)
+        (tiny / name).write_text("stale")
+    edit(
+        tiny / "backend.py",
+        "    cc = [",
+        "    assert not [*Path().rglob('core.[og]*')]\n    cc = [",
+    )
+    monkeypatch.setenv("GCOV_PREFIX", str(tiny))
+    monkeypatch.setenv("LLVM_PROFILE_FILE", str(tiny / "default.profraw"))
+    assert build(compiler=compiler, check=cold_one_is("right")).profiled_functions == 3
+
+
+def test_a_package_without_native_code_is_refused_before_any_build(build, tiny):
+    for source in tiny.glob("*.c"):
+        source.unlink()
+    (tiny / "backend.py").write_text("raise SystemExit('must not run')")
+    with pytest.raises(HotforgeError, match="has no native code"):
+        build()
+
+
+@pytest.mark.one_python
+def test_a_pure_wheel_from_native_source_is_refused(build, tiny):
+    edit(tiny / "backend.py", "library.read_bytes()", "b''")
+    with pytest.raises(HotforgeError, match="which has no native code"):
+        build()
+
+
+def test_all_missing_tools_are_reported_at_once(build):
+    with pytest.raises(MissingError, match=r"(?s)no-python.*no-cc"):
+        build(python="no-python", compiler="no-cc")
+
+
+@pytest.mark.requires("clang")
+def test_llvm_profdata_of_another_version_is_refused(build, monkeypatch):
+    other = helpers.script("llvm-profdata", "echo 'LLVM version 3.9.1'")
+    monkeypatch.setenv("LLVM_PROFDATA", str(other))
+    with pytest.raises(MissingError, match=r"needs llvm-profdata of version \d+.* is version 3"):
+        build(compiler="clang")
+
+
+@pytest.mark.requires("clang")
+def test_a_missing_profile_runtime_is_reported_before_any_build(build, tiny):
+    real = os.path.realpath(shutil.which("clang"))
+    Path("resources").mkdir()
+    own = subprocess.check_output([real, "-print-resource-dir"], text=True).strip()
+    Path("resources/include").symlink_to(f"{own}/include")
+    bare = helpers.script("bin/clang", f'exec {real} -resource-dir {Path.cwd()}/resources "$@"')
+    Path("bin/llvm-profdata").symlink_to(Path(real).with_name("llvm-profdata"))
+    (tiny / "backend.py").write_text("raise SystemExit('must not run')")
+    with pytest.raises(MissingError, match="libclang-rt"):
+        build(compiler=str(bare))
+
+
+@pytest.mark.parametrize("kind", ["tar.gz", "zip"])
+def test_an_sdist_as_source(build, tiny, kind):
+    if kind == "zip":
+        with zipfile.ZipFile("tiny.zip", "w") as archive:
+            for path in tiny.rglob("*"):
+                archive.write(path, path.relative_to(tiny.parent))
+    else:
+        with tarfile.open("tiny.tar.gz", "w:gz") as archive:
+            archive.add(tiny, "tiny-1.0")
+    assert build(source=f"tiny.{kind}").profiled_functions == 3
+
+
+@pytest.mark.one_python
+def test_a_git_url_with_ref_and_subdirectory_as_source(build):
+    source = helpers.project("repo/python")
+    helpers.commit_all("repo")
+    helpers.git("repo", "tag", "v1")
+    (source / "core.c").write_text("broken")
+    helpers.commit_all("repo")
+    assert build(source=f"git+file://{source.parent}@v1#subdirectory=python").artifact
+
+
+@pytest.mark.one_python
+def test_a_requirement_as_source(build):
+    code = "import markupsafe as m; [m.escape('<a>' * n) for n in range(300)]; print(1)"
+    result = build(source="markupsafe==3.0.2", train=f'python -c "{code}"', eval=None)
+    assert result.artifact.name.lower().startswith("markupsafe-3.0.2-cp3")
+
+
+@pytest.mark.one_python
+def test_paths_with_spaces_quotes_and_other_scripts(build, compiler, monkeypatch):
+    odd = Path("it's 東京 $HOME: 100%").resolve()
+    source = helpers.project(odd / "src")
+    monkeypatch.setenv("HOTFORGE_CACHE_DIR", str(odd / "cache"))
+    monkeypatch.chdir(odd)
+    result = build(source=source, compiler=compiler, check=cold_one_is("right"))
+    assert result.artifact.parent == odd / "dist"

@@ -1,0 +1,60 @@
+import re
+import time
+from html.parser import HTMLParser
+
+import pytest
+
+import helpers
+from hotforge import pgo
+
+
+@pytest.mark.one_python
+def test_the_html_report_is_whole_by_itself_and_keeps_text_as_text(build, compiler):
+    hostile = "<script src=//x>{{ 7 * 7 }}</script>"
+    result = build(
+        compiler=compiler, train=f"{helpers.TRAIN} # {hostile}", cflags="-DMARK=2", budget=None
+    )
+    tags, texts = [], []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
+    parser.handle_data = texts.append
+    parser.feed(result.report.read_text())
+    assert not any(tag == "script" or {"src", "href"} & {*given} for tag, given in tags)
+    assert sum(tag == "circle" for tag, _ in tags) == 2 * len(result.comparison.baseline_samples)
+    hottest, _, unreached = " ".join(texts).partition("Code that training never reached")
+    assert "2.000 to 2.000" in hottest
+    assert ("left_step" in hottest, "right_step" in hottest) == (True, False)
+    assert "right_step" in unreached
+    assert hostile in unreached
+
+
+@pytest.mark.one_python
+def test_without_a_verdict_there_is_no_headline_and_the_method_is_whole(build_program):
+    command = "counter left 1000 # https://me:secret@example.org/x"
+    source = helpers.program("make")
+    result = build_program(source, train=command, eval=f" {command}", higher_is_better=True)
+    assert (result.verdict, result.compared_on) == ("not-significant", "train")
+    page, summary = result.report.read_text(), result.summary.read_text()
+    assert 'class="figure"' not in page
+    assert "**" not in summary
+    assert "not trained on" not in page
+    for text in (page, summary):
+        assert re.search(r"about \d+ s would likely give a verdict", text)
+        assert "higher is better" in text
+        assert "secret" not in text
+        for fact in ("Processor", "Load average", time.strftime("%Y-"), "Minimum", "Peak memory"):
+            assert fact in text
+        assert all(each.name in text for each in result.checks)
+
+
+@pytest.mark.one_python
+def test_the_build_and_inspect_count_functions_alike(build_program, compiler):
+    """Two static functions have one name."""
+    source = helpers.program("make")
+    twin = "__attribute__((noinline)) static int left_step(int n) { return n + !n; }\nint main("
+    helpers.edit(source / "main.c", "int main(", twin)
+    helpers.edit(source / "main.c", "argc == 3", "left_step(argc) == 3")
+    result = build_program(source, compiler=compiler)
+    found = pgo.inspect(result.profile)
+    assert (found.executed, found.functions) == (result.profiled_functions, result.functions)
+    assert found.executed == 4

@@ -1,0 +1,169 @@
+import dataclasses
+import itertools
+import multiprocessing
+import subprocess
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import pytest
+
+import helpers
+from hotforge import jobtree
+from hotforge.core import CommandError
+from hotforge.pgo import toolchains
+from hotforge.pgo.pipeline import compilers
+from hotforge.pgo.pipeline.space import Point, Space
+from hotforge.pgo.profiles import bundle
+
+one_python = pytest.mark.one_python
+pytestmark = pytest.mark.requires("gcc")
+
+
+@pytest.fixture
+def rigged():
+    """A gcc under which flags decide the "time", and one breaks the build and one the result."""
+    body = """
+echo "$@" >> "$(dirname "$0")/calls"
+cost=8
+case "$*" in *-fprofile-partial-training*) cost="$cost/2";; esac
+case "$*" in *-O3*) cost="$cost/2";; esac
+case "$*" in *max-inline-insns-auto*) cost=0.125;; *-fno-gcse*) echo no gcse >&2; exit 1;; esac
+exec gcc "-DCOST=$cost" "$@"
+"""
+    return {"compiler": str(helpers.script("rigged/gcc", body)), "tune": True, "budget": 20}
+
+
+@pytest.fixture
+def fix_knobs(monkeypatch):
+    """Sets knobs that no flag sets."""
+
+    def call(fixed):
+        def space(*args, real=compilers.search_space):
+            return dataclasses.replace(real(*args), fixed=fixed, transforms=())
+
+        monkeypatch.setattr(compilers, "search_space", space)
+
+    return call
+
+
+@one_python
+def test_the_search_combines_gains_skips_failures_and_its_bundle_repeats_it(
+    build_program, rigged, fix_knobs
+):
+    knobs, rigged_knobs = (
+        toolchains.find("gcc").knobs,
+        ("level", "partial training", "inlining", "jumps"),
+    )
+    fix_knobs({name: next(iter(knobs[name])) for name in knobs if name not in rigged_knobs})
+    source = helpers.program("make")
+    result = build_program(source, check='test "$(counter)" != 0.125', **rigged)
+    assert (result.verdict, result.speedup) == ("faster", 4)
+    assert {"-O3", "-fprofile-partial-training"} <= {*result.flags}
+    assert [each.recipe for each in result.candidates if each.status == "chosen"] == [result.recipe]
+    problems = " ".join(each.problem for each in result.candidates if each.status == "failed")
+    assert "no gcse" in problems
+    assert "check of the optimised build failed" in problems
+    assert len({each.recipe for each in result.candidates}) == len(result.candidates)
+    assert all(each.name in result.report.read_text() for each in result.candidates)
+    assert len(result.comparison.candidate_samples) >= 8
+
+    again = build_program(source, profile=result.profile, compiler=rigged["compiler"], train=())
+    assert (again.recipe, again.speedup, again.candidates) == (result.recipe, 4, ())
+
+
+@one_python
+@pytest.mark.requires("clang")
+def test_a_search_on_an_executor_tries_both_compilers_and_never_times_beside_a_build(build_program):
+    source = helpers.program("make")
+    helpers.edit(
+        source / "steps.c",
+        "#define COST 1",
+        "#ifdef __clang__\n#define COST 1\n#else\n#define COST 3\n#endif",
+    )
+    events = Path("events").resolve()
+    helpers.edit(
+        source / "Makefile",
+        "\t$(CC)",
+        f"\techo + >> {events}; trap 'echo - >> {events}' EXIT; $(CC)",
+    )
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        options = {
+            "eval": f"{helpers.IF_TIMED} echo t >> events; counter",
+            "engine": jobtree.Pool(pool),
+        }
+        result = build_program(source, tune=True, budget=0.25, **options)
+    assert (result.compiler.split()[0], result.speedup) == ("clang", pytest.approx(3))
+    marks = events.read_text().split()
+    building = itertools.accumulate({"+": 1, "-": -1, "t": 0}[mark] for mark in marks)
+    assert {count for count, mark in zip(building, marks, strict=True) if mark == "t"} == {0}
+
+
+@one_python
+def test_a_killed_search_goes_on_without_building_again(build_program, rigged, caplog):
+    source, calls = helpers.program("make"), Path("rigged/calls")
+    arguments = rigged | {"budget": 1e-6, "metric": "stdout", "train": "counter left 100000"}
+    arguments["eval"] = f"test -e go || {helpers.IF_TIMED} {{ echo $$ > pid; sleep 600; }}; counter"
+    code = f"from hotforge import pgo; pgo.build({str(source)!r}, **{arguments!r})"
+    with subprocess.Popen([sys.executable, "-c", code]) as first:
+        pid = helpers.pid_in("pid")
+        first.kill()
+    helpers.eventually(lambda: not helpers.alive(pid))
+    before = calls.read_text().count(" steps.c")
+    Path("go").touch()
+    caplog.set_level("INFO")
+    result = build_program(source, **arguments)
+    assert "goes on from where it stopped" in caplog.text
+    assert len(result.candidates) == 1
+    assert calls.read_text().count(" steps.c") == before == 3
+
+
+@one_python
+def test_a_search_in_which_all_fail_gives_the_first_error(build_program):
+    with pytest.raises(CommandError, match="check of the optimised build failed"):
+        build_program(helpers.program("make"), tune=True, compiler="gcc", check="false")
+
+
+@one_python
+@pytest.mark.requires("clang", "linkers.lld")
+@pytest.mark.parametrize("lto", ["on", "full"])
+def test_context_sensitive_training_adds_to_the_profile(build_program, fix_knobs, lto):
+    fix_knobs({"lto": lto, "context-sensitive": "on"})
+    result = build_program(helpers.program("make"), compiler="clang", lto=True)
+    saved = bundle.read(result.profile)
+    Path("merged").write_bytes(saved.profile["merged.profdata"])
+    shown = subprocess.check_output(
+        [toolchains.find("clang").profdata_tool, "show", "--showcs", "merged"]
+    )
+    assert saved.context_sensitive
+    assert not any("missed" in note for note in result.notes)
+    assert b"Maximum function count: 100000" in shown
+
+
+def test_every_knob_is_tried_and_a_fixed_one_never():
+    gcc = toolchains.find("gcc")
+    space, start = (
+        Space(
+            baseline=gcc,
+            toolchains=[gcc],
+            fixed={"lto": "off"},
+            extra_flags=["-g"],
+            transforms=["bolt"],
+        ),
+        Point(gcc),
+    )
+    proposed = space.proposals(start, [(start, 1.0)])
+    assert {knob for point in proposed for knob in point.options} == {*gcc.knobs, "bolt"} - {"lto"}
+    assert all(space.recipe(point).flags[-1] == "-g" for point in proposed)
+
+
+@pytest.mark.parametrize(
+    ("engine", "size"), [(None, 5), (jobtree.Local(workers=2), 5), (jobtree.Slurm(), 16)]
+)
+def test_only_a_cluster_gets_large_waves(build_program, monkeypatch, engine, size):
+    def stop(root, *_, **__):
+        raise LookupError(root._args[1].wave_size)
+
+    monkeypatch.setattr(jobtree, "run", stop)
+    with pytest.raises(LookupError, match=f"^{size}$"):
+        build_program(helpers.program("make"), tune=True, engine=engine)
