@@ -16,7 +16,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from hotforge.pgo import sdist, stats
+from hotforge.pgo.benchmark import stats
+from hotforge.pgo.sources import archives
 
 PACKAGES = ["regex==2026.12.23", "ujson==6.1.0", "msgpack==1.2.4", "simplejson==4.3.0"]
 PIP = [sys.executable, "-m", "pip", "-q"]
@@ -67,7 +68,7 @@ class Trial:
         return next(out.glob("*.whl"))
 
     def by_hand(self) -> None:
-        tree = sdist.unpack(self.sdist, self.folder / "tree")
+        tree = archives.unpack(self.sdist, self.folder / "tree")
         with self.timed("plain"):
             plain = self.pip_wheel(tree, None)
         self.pythons["plain"] = self.install(plain)
@@ -120,7 +121,7 @@ def measure(trial: Trial, variants: list[str], rounds: int) -> tuple[dict[str, s
 
     gain = {label: statistics.median(ratios("plain", label)) for label in times}
     speed = {label: f"{gain[label]:.2f}" for label in times if label != "plain"}
-    against = stats.last(ratios(max(BY_HAND, key=gain.__getitem__), "hotforge"))
+    against = stats.final(ratios(max(BY_HAND, key=gain.__getitem__), "hotforge"))
     spread = " ({:.2f} to {:.2f})".format(*against.interval) if against.interval else ""
     speed["hotforge over the better by hand"] = f"{against.speedup:.2f}{spread}"
 

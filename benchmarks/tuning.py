@@ -12,27 +12,30 @@ import shlex
 import shutil
 import statistics
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import sources
 from workloads import corpus
 
 from hotforge.core import cache, files, process
-from hotforge.pgo import metrics, sdist
-from hotforge.pgo.toolchains import rust
-from hotforge.pgo.tuning import race
+from hotforge.pgo import toolchains
+from hotforge.pgo.benchmark import metrics, race
+from hotforge.pgo.sources import archives
 from projects import BUILD_TOOLS, PROJECTS
 
 HERE = Path(__file__).resolve().parent
+WORK = HERE.parent / "build/benchmarks/tuning"
+SOURCES = WORK.with_name("sources")
 GCC_BY_HAND = {"by hand": "", "by hand, LTO": "-flto=auto -fno-semantic-interposition -fno-plt"}
 
 
 class Trial:
     """Every build of one project, each installed in a folder of its own."""
 
-    def __init__(self, name: str, sources: Path, work: Path) -> None:
+    def __init__(self, name: str, folder: Path, work: Path) -> None:
         self.name, self.project, self.work = name, PROJECTS[name], work
-        self.archive, self.folder = max(sources.glob(self.project.source)), work / name
+        self.archive, self.folder = max(folder.glob(self.project.source)), work / name
         self.is_rust = self.project.system in ("cargo", "maturin")
         self.metric = "stdout" if self.project.work.startswith("python") else "cpu"
         self.labels: list[str] = []
@@ -68,7 +71,7 @@ class Trial:
         for name in ("tree", "out"):
             files.remove_tree(self.folder / name)
         (out := self.folder / "out").mkdir(parents=True)
-        tree = sdist.unpack(self.archive, self.folder / "tree")
+        tree = archives.unpack(self.archive, self.folder / "tree")
         if variables.get("PGO"):
             train = f"cd {shlex.quote(str(self.work))}/data && {self.project.work.format('train')}"
             text = (tree / "pyproject.toml").read_text()
@@ -84,7 +87,8 @@ class Trial:
         for stage in ("generate", "use"):
             both = f"{flags} -fprofile-{stage}={profile}"
             said = self.build(label, CC=f"gcc {both}", CXX=f"g++ {both}", LDFLAGS=both)
-            self.run(label, "train")
+            if stage == "generate":
+                self.run(label, "train")
         if re.search(rf"{self.project.hot}.*-Wmissing-profile", said) or not profile.exists():
             sys.exit(f"{self.name}: gcc missed the profile of {self.project.hot}")
 
@@ -133,7 +137,11 @@ class Trial:
         with cache.opened() as store, store.exclusive_timing():
             for _ in range(rounds):
                 for label in random.sample(self.labels, len(self.labels)):
-                    times[label].append(metrics.read(self.metric, self.run(label, "held-out")))
+                    run = self.run(label, "held-out")
+                    is_printed = self.metric == "stdout"
+                    times[label].append(
+                        metrics.last_number(run.stdout).value if is_printed else run.cpu
+                    )
         return lambda slow, fast: race.gain(times[slow], times[fast])
 
 
@@ -161,26 +169,32 @@ def show(results: dict[str, dict[str, float]]) -> None:
         print(f"| {name} | {' | '.join(f'{row[c]:.2f}' for c in columns)} |")
 
 
+def prepare(work: Path, build_tools: Sequence[str]) -> None:
+    """Write the workloads' data, and make the venv that builds by hand."""
+    if not (work / "tools").exists():
+        corpus.write(shutil.copytree(HERE / "workloads", work / "data", dirs_exist_ok=True))
+        process.run([sys.executable, "-m", "venv", work / "tools"]).check()
+        if build_tools:
+            process.run([work / "tools/bin/pip", "install", "--upgrade", *build_tools]).check()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sources", type=Path, help="a folder with the projects' archives")
     parser.add_argument("projects", nargs="*", default=list(PROJECTS))
-    parser.add_argument("--work", type=Path, default=HERE.parent / "build/benchmarks/tuning")
+    parser.add_argument("--work", type=Path, default=WORK)
     parser.add_argument("--clang", default="clang-19")
     parser.add_argument("--minutes", type=float, default=2.5)
     parser.add_argument("--rounds", type=int, default=31)
     args = parser.parse_args()
     work = args.work.resolve()
     os.environ["HOTFORGE_CACHE_DIR"] = str(work / "cache")
-    if not (work / "tools").exists():
-        corpus.write(shutil.copytree(HERE / "workloads", work / "data", dirs_exist_ok=True))
-        process.run([sys.executable, "-m", "venv", work / "tools"]).check()
-        profdata = rust.find(work).profdata  # The peers look for it under its plain name.
-        (work / "tools/bin/llvm-profdata").symlink_to(os.path.realpath(profdata))
-        process.run([work / "tools/bin/pip", "install", "--upgrade", *BUILD_TOOLS]).check()
+    folder = sources.download(args.projects, SOURCES)
+    prepare(work, BUILD_TOOLS)
+    if not (link := work / "tools/bin/llvm-profdata").exists():  # The peers use its plain name.
+        link.symlink_to(os.path.realpath(str(toolchains.find("rustc", work).profdata_tool)))
     tables: dict[bool, dict[str, dict[str, float]]] = {}
     for name in args.projects:
-        trial = Trial(name, args.sources.resolve(), work)
+        trial = Trial(name, folder, work)
         row = measure(trial, args.clang, args.minutes, args.rounds)
         tables.setdefault(trial.is_rust, {})[f"{name} ({trial.project.system})"] = row
         print(name, {label: round(value, 3) for label, value in row.items()}, file=sys.stderr)
