@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from hotforge import cli
 from hotforge.cli.schema import SETTINGS
 from hotforge.core.settings import declarations
+from hotforge.npu_build import settings as npu_settings
 from hotforge.pgo.settings import BackendSettings
 
 _HEAD = """# Tasks and settings
@@ -15,7 +16,7 @@ can stand."""
 _SECTIONS = {"pgo.build": "pgo", "pgo.compare": "pgo"}
 _WITHOUT_FLAG = {
     **{f"pgo.{n.replace('_', '-')}": d.help for n, d in declarations(BackendSettings).items()},
-    "npu.package": "The package to build, where several have a `csrc` folder.",
+    **npu_settings.HELP,
 }
 
 

@@ -1,4 +1,4 @@
-"""A stand-in for torch, of a few headers and empty libraries, and a back end to build against it.
+"""A stand-in for torch, of a header, empty libraries and a builder, and a back end to build against it.
 
 That shows what is compiled and linked, and when. tests/with_torch covers the real one.
 """
@@ -9,6 +9,23 @@ import sys
 TORCH_INIT = """import ctypes, glob
 from .version import __version__
 libraries = [*map(ctypes.CDLL, glob.glob(__path__[0] + "/lib/*.so"))]
+def compiled_with_cxx11_abi(): return True
+"""
+TORCH_BUILDER = """import os, setuptools, torch
+from setuptools.command.build_ext import build_ext
+
+def CppExtension(name, sources, include_dirs=(), **options):
+    include_dirs = [*include_dirs, os.path.join(torch.__path__[0], "include")]
+    return setuptools.Extension(name, sources, include_dirs=include_dirs, language="c++", **options)
+
+class BuildExtension(build_ext):
+    use_ninja = False
+
+    def build_extensions(self):
+        for ext in self.extensions:
+            name = "-DTORCH_EXTENSION_NAME=" + ext.name.rpartition(".")[2]
+            ext.extra_compile_args = [*ext.extra_compile_args, "-DFROM_THE_BUILDER", name, "-std=c++20"]
+        super().build_extensions()
 """
 MODULE = """#include <Python.h>
 int op0(), op1(), op2(), op3(), op4(), op5();
@@ -35,8 +52,9 @@ def install_torch(site, monkeypatch):
             "__init__.py": TORCH_INIT,
             "version.py": "__version__ = '9.1.0+cpu'",
             "include/ATen/ATen.h": "#pragma once\nconstexpr int kTorch = 100;\n",
-            "share/cmake/Torch/TorchConfig.cmake": "CXX_STANDARD 20",
-            "lib/empty.c": 'const char* abi = "__cxx11";',
+            "utils/__init__.py": "",
+            "utils/cpp_extension.py": TORCH_BUILDER,
+            "lib/empty.c": "",
         },
     )
     for name in ("c10", "torch", "torch_cpu", "torch_python"):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import helpers
 from hotforge import npu_build
-from hotforge.npu_build import run_torchgen
+from hotforge.npu_build.in_target import run_torchgen
 
 AGAINST_THE_CPU = """
 import io, torch
@@ -25,15 +25,34 @@ same(lambda a, b: (a * b - a / b + 2).neg().exp().sqrt().sigmoid().tanh(), (3, 4
 same(lambda a, b: (a @ b.t()).softmax(1)[1:, ::2].reshape(-1).cumsum(0), (3, 4), (5, 4))
 same(lambda a: torch.cat([a, a.double().float()]).unfold(0, 2, 1).mean(0), (5,))
 same(torch.nn.functional.conv2d, (1, 2, 5, 5), (3, 2, 3, 3), (3,))
+assert torch.ops.npu.scaled(torch.ones(1, device="npu"), 3).item() == 3
+assert torch.ops.npu.answer() == 42
 grown = torch.arange(3, device="npu").resize_(1000)
 assert grown[:3].tolist() == [0, 1, 2] and "npu:0" in repr(grown[:3])
 torch.save(grown[:3], saved := io.BytesIO())
 assert torch.load(io.BytesIO(saved.getvalue())).tolist() == [0, 1, 2]
 """
+CUSTOM_OPERATORS = """
+custom:
+  - func: scaled(Tensor self, int factor=2) -> Tensor
+  - func: answer() -> int
+    dispatch:
+      CompositeExplicitAutograd: the_answer
+"""
+CUSTOM_KERNELS = """
+at::Tensor at_npu::native::NPUNativeFunctions::scaled(const at::Tensor& self, int64_t factor) {
+  return self * factor;
+}
+int64_t at_npu::native::NPUNativeFunctions::the_answer() { return 42; }
+"""
 
 
 def test_the_new_project_trains_in_place_and_loads_itself_from_its_wheel(monkeypatch):
     root = npu_build.new("my project")
+    with (root / "torch_npu/csrc/aten/npu_native_functions.yaml").open("a") as stream:
+        stream.write(CUSTOM_OPERATORS)
+    with (root / "torch_npu/csrc/aten/ops/Add.cpp").open("a") as stream:
+        stream.write(CUSTOM_KERNELS)
     npu_build.build(root)
     assert "as on the CPU" in subprocess.check_output(
         [sys.executable, root / "train.py"], text=True

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import npu_samples
-from hotforge.npu_build import installed
+from hotforge.npu_build import target
 
 SWITCHES = "DEBUG COMPILE_PARALLEL IMPORT_TORCHNPU TORCH_NPU_PACKAGE_NAME MAX_JOBS CPPFLAGS LDFLAGS"
 
@@ -18,7 +18,7 @@ def _no_switches(monkeypatch, shared_cache):
 @pytest.fixture
 def torch(tmp_path, monkeypatch):
     root = npu_samples.install_torch(tmp_path / "site", monkeypatch)
-    assert installed.torch().root == root
+    assert target.find().torch.root == root
     return root
 
 

@@ -12,7 +12,7 @@ import pytest
 import helpers
 from hotforge import probes
 from hotforge.core import CommandError, MissingError
-from hotforge.npu_build import precompiled, project, scanning, toolchain
+from hotforge.npu_build.compiling import compiler, depfiles
 
 pytestmark = pytest.mark.requires("gcc.cxx")
 OPS = {f"op{number}" for number in range(6)}
@@ -38,7 +38,7 @@ def test_only_what_changed_is_compiled(sample, torch, monkeypatch, cc):
     monkeypatch.setenv("CC", cc)
     assert (sample.build(), sample.total()) == (OPS | {"Module"}, 606)
     assert "unity-" in ninja_file(sample)
-    assert "torch.h.gch" in ninja_file(sample)
+    assert "/torch.h" in ninja_file(sample)
     assert sample.build() == set()
     sample.op(2, "return 1;")
     assert (sample.build(), sample.total()) == (OPS, 506)
@@ -158,7 +158,12 @@ def test_debug(sample, monkeypatch, value, debug):
     assert {"-O0", "-g", "-DNDEBUG"} & {*flags(sample)} == (
         {"-O0", "-g"} if debug else {"-DNDEBUG"}
     )
-    assert {"-std=c++20", "-D_GLIBCXX_USE_CXX11_ABI=1", "-Wno-return-type"} <= {*flags(sample)}
+    assert {
+        "-std=c++20",
+        "-DFROM_THE_BUILDER",
+        "-D_GLIBCXX_USE_CXX11_ABI=1",
+        "-Wno-return-type",
+    } <= {*flags(sample)}
     assert "-Wno-macro-redefined" not in flags(sample)
     link = next(line for line in ninja_file(sample).splitlines() if "-ltorch_python" in line)
     assert (" -O0 -g " in link) == debug
@@ -190,7 +195,7 @@ def test_jobs_go_by_cpus_memory_and_switches(monkeypatch, variables, gibibytes, 
     monkeypatch.delenv("MAX_JOBS")
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    assert toolchain.jobs() == jobs
+    assert compiler.max_jobs() == jobs
 
 
 def test_cann_without_a_toolkit_or_stubs_is_explained(sample):
@@ -199,12 +204,13 @@ def test_cann_without_a_toolkit_or_stubs_is_explained(sample):
         sample.build()
 
 
-def test_the_projects_own_generator_runs_only_when_its_inputs_change(sample):
+@pytest.mark.parametrize("script", ["scripts/generate_code.sh", "generate_code.sh"])
+def test_the_projects_own_generator_runs_only_when_its_inputs_change(sample, script):
     from hotforge import npu_build
 
     lines = "echo >> runs\ncp scripts/table torch_npu/csrc/aten/Table.h"
-    helpers.script(project.Project.at(sample.root).script, lines)
-    (sample.root / "scripts/table").write_text("constexpr int kTable = 1;")
+    helpers.script(sample.root / script, lines)
+    sample.write({"../../scripts/table": "constexpr int kTable = 1;"})
     sample.op(0, "return kTable;", '#include "Table.h"')
     sample.build()
     assert (sample.build(), (sample.root / "runs").read_text()) == (set(), "\n")
@@ -219,26 +225,17 @@ def test_depfiles_with_any_names():
         names = ["/" + "".join(rng.choices("ab #$é':", k=6)) + "h" for _ in range(4)]
         escaped = (n.replace("$", "$$").replace(" ", "\\ ").replace("#", "\\#") for n in names)
         Path("deps").write_text("out.o: " + " \\\n ".join(escaped) + "\n")
-        assert precompiled.dependencies(Path("deps")) == names
+        assert depfiles.read(Path("deps")) == names
 
 
-def test_the_scanner_finds_private_names_among_any_noise():
-    rng = random.Random(6)
-    noise = [
-        "// static int a;\n",
-        "/* } { */",
-        "int s::t() { return \"}\"[0] + '{'; }",
-        "namespace n {}",
-        "\r\n",
-    ]
-    for _ in range(200):
-        parts = [
-            "static int one(int x = 1) { int y; }",
-            "namespace { struct two {}; }",
-            "int open_name;",
-        ]
-        parts += rng.choices(noise, k=5)
-        rng.shuffle(parts)
-        Path("file.cpp").write_text("\ufeff" + " ".join(parts))
-        source = scanning.Scanner([]).scan("file.cpp")
-        assert (source.internal, source.declared) == ({"one", "two"}, {"one", "two", "open_name"})
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("import os,", "import absent,", "No module named 'absent'"),
+        (', "-std=c++20"', "", "no C.. standard"),
+    ],
+)
+def test_a_torch_whose_builder_gives_no_flags_is_refused(sample, torch, old, new, message):
+    helpers.edit(torch / "utils/cpp_extension.py", old, new)
+    with pytest.raises(MissingError, match=message):
+        sample.build()

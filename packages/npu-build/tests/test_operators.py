@@ -46,3 +46,15 @@ def test_new_writes_one_file_per_operator_and_overwrites_nothing():
         npu_build.new("project")
     with pytest.raises(UsageError, match="cannot name"):
         npu_build.new("other", package="my-npu")
+
+
+def test_entries_may_be_mappings_and_custom_operators_have_schemas(caplog):
+    more = "  - func: add.Scalar\n    op_api: true\ncustom:\n  - func: twice(Tensor x) -> Tensor\n"
+    Path("ops.yaml").write_text(GOOD + more)
+    values = operators.read(Path("ops.yaml"), KNOWN)
+    assert values["supported"] == ["relu", "add.Tensor", "add.Scalar"]
+    assert values["custom"] == [{"func": "twice(Tensor x) -> Tensor"}]
+    assert "no use for op_api" in caplog.text
+    Path("ops.yaml").write_text(GOOD + "custom:\n  - twice\n")
+    with pytest.raises(UsageError, match=r"ops\.yaml:7: give a whole schema"):
+        operators.read(Path("ops.yaml"), KNOWN)

@@ -1,10 +1,14 @@
-"""PyTorch NPU extensions."""
+"""PyTorch extensions and NPU back ends."""
 
 from invoke import Context
 
 from hotforge.cli import contract
 
 _COMMON = {"project": "The project's root folder. Default: this one.", "json": contract.JSON_HELP}
+_BUILDING = {
+    **_COMMON,
+    "python": "The interpreter to build for, with its torch. Default: hotforge's own.",
+}
 
 
 @contract.task({**_COMMON, "package": "The Python package's name. Default: torch_npu."})
@@ -17,34 +21,36 @@ def new(_: Context, project: str = ".", package: str = "torch_npu", json: bool =
         output.result({"project": root, "package": package}, str(root))
 
 
-@contract.task(_COMMON)
-def codegen(_: Context, project: str = ".", json: bool = False) -> None:
+@contract.task(_BUILDING)
+def codegen(_: Context, project: str = ".", json: bool = False, python: str | None = None) -> None:
     """Generate the bindings from the operator YAML, or with the project's own script."""
     with contract.running(json) as output:
         from hotforge import npu_build
 
-        changed = npu_build.codegen(project)
+        changed = npu_build.codegen(project, python=python)
         output.result({"changed": changed}, "\n".join(map(str, changed)) or "nothing changed")
 
 
-@contract.task(_COMMON)
-def build(_: Context, project: str = ".", json: bool = False) -> None:
-    """Build the extension in place."""
+@contract.task(_BUILDING)
+def build(_: Context, project: str = ".", json: bool = False, python: str | None = None) -> None:
+    """Build a back end, or the extensions of a setup.py, in place."""
     with contract.running(json) as output:
         from hotforge import npu_build
 
-        result = npu_build.build(project)
+        result = npu_build.build(project, python=python)
         work = f"{len(result.compiled)} files compiled" if result.compiled else "nothing to compile"
         output.result(result._asdict(), f"{result.extension} ({work})")
 
 
-@contract.task({**_COMMON, "out": "The folder for the wheel. Default: dist."})
-def wheel(_: Context, project: str = ".", out: str = "dist", json: bool = False) -> None:
-    """Build a wheel, and prove that it imports."""
+@contract.task({**_BUILDING, "out": "The folder for the wheel. Default: dist."})
+def wheel(
+    _: Context, project: str = ".", out: str = "dist", json: bool = False, python: str | None = None
+) -> None:
+    """Build a wheel, and check that it loads."""
     with contract.running(json) as output:
         from hotforge import npu_build
 
-        path = npu_build.wheel(project, out=out)
+        path = npu_build.wheel(project, out=out, python=python)
         output.result({"wheel": path}, str(path))
 
 

@@ -1,12 +1,18 @@
-"""The library calls behind the npu tasks. Each imports its own part, to start quickly."""
+"""The library calls behind the npu tasks.
 
-import os
+Each imports its own part, so that a build with nothing to do ends quickly.
+"""
+
 from pathlib import Path
 
 from hotforge.npu_build import state
-from hotforge.npu_build.project import DEFAULT_PACKAGE, Project
-
-Folder = str | os.PathLike[str]
+from hotforge.npu_build.project import (
+    DEFAULT_PACKAGE,
+    Folder,
+    Project,
+    root_at,
+    uses_torchs_builder,
+)
 
 
 def new(project: Folder, *, package: str = DEFAULT_PACKAGE) -> Path:
@@ -16,18 +22,29 @@ def new(project: Folder, *, package: str = DEFAULT_PACKAGE) -> Path:
     return scaffold.write(Path(project).expanduser().resolve(), package)
 
 
-def codegen(project: Folder = ".") -> list[Path]:
-    """Generate the bindings. Returns the files whose content changed."""
-    from hotforge.npu_build import generation
+def codegen(project: Folder = ".", *, python: Folder | None = None) -> list[Path]:
+    """Generate a back end's bindings, and return the files whose content changed.
 
-    found = Project.at(project)
+    `python` names the interpreter whose torch to use. The default is the running one.
+    """
+    from hotforge.npu_build import generation, submodules
+
+    found = Project.at(project, python)
+    submodules.require_checked_out(found)
     with found.locked():
-        return generation.generate(found)
+        return [*generation.write_listed_files(found), *generation.generate(found)]
 
 
-def build(project: Folder = ".") -> state.BuildResult:
-    """Build `<package>._C` in place, generating the bindings first if they are out of date."""
-    found = Project.at(project)
+def build(project: Folder = ".", *, python: Folder | None = None) -> state.BuildResult:
+    """Build a back end, or the extensions of a setup.py, in place.
+
+    `python` names the interpreter to build for. The default is the running one.
+    """
+    if uses_torchs_builder(root := root_at(project)):
+        from hotforge.npu_build import setup_projects
+
+        return setup_projects.build(root, python)
+    found = Project.at(root, python)
     if result := state.up_to_date(found):
         return result
     from hotforge.npu_build import building
@@ -36,15 +53,21 @@ def build(project: Folder = ".") -> state.BuildResult:
         return building.build(found)
 
 
-def wheel(project: Folder = ".", *, out: Folder = "dist") -> Path:
-    """Build a wheel, and deliver it only if it imports in a clean process."""
-    from hotforge.npu_build import packing
+def wheel(project: Folder = ".", *, out: Folder = "dist", python: Folder | None = None) -> Path:
+    """Build a wheel, and deliver it only if its extensions load in a clean process.
 
-    return packing.wheel(Project.at(project), Path(out).expanduser().resolve())
+    `python` names the interpreter to build for. The default is the running one.
+    """
+    from hotforge.npu_build import packing, setup_projects
+
+    folder = Path(out).expanduser().resolve()
+    if uses_torchs_builder(root := root_at(project)):
+        return setup_projects.wheel(root, python, folder)
+    return packing.wheel(Project.at(root, python), folder)
 
 
 def clean(project: Folder = ".", *, dry_run: bool = False, yes: bool = False) -> list[Path]:
-    """Remove what .gitignore matches above its marker line. Returns what went, or would go."""
+    """Remove what .gitignore matches above its marker line, and return those files."""
     from hotforge.npu_build import cleaning
 
     return cleaning.clean(Path(project).expanduser().resolve(), dry_run=dry_run, yes=yes)

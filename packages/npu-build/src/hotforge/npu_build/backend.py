@@ -15,7 +15,7 @@ __all__ = ["build_editable", "build_sdist", "build_wheel", "prepare_metadata_for
 
 
 def _hook(body: Callable[[Project, Path], str]) -> Callable[..., str]:
-    """The hooks take the same arguments, and front ends pass them by position or by name."""
+    """Adapt a hook, whose folder front ends pass by position or by name."""
 
     @functools.wraps(body)
     def hook(*args: str, **kwargs: str) -> str:

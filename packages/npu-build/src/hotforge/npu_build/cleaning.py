@@ -39,7 +39,7 @@ def clean(root: Path, *, dry_run: bool, yes: bool) -> list[Path]:
 
 
 def ignored(root: Path) -> set[str]:
-    """Files and links that git ignores and does not track. A nested repository is not listed."""
+    """List the files and links that git ignores and does not track, outside nested repositories."""
     found = _matching(root, [], "--exclude-per-directory=.gitignore")
     return {name for name in found if not name.endswith("/")} - _tracked(root)
 
@@ -68,7 +68,7 @@ def _git(root: Path, *args: str | Path) -> set[str]:
 
 
 def _matching(root: Path, patterns: list[bytes], *options: str) -> set[str]:
-    """With an empty repository of its own, so that patterns are anchored at the project's root."""
+    """List what the patterns match. An empty repository anchors them at the project's root."""
     with tempfile.TemporaryDirectory() as folder:
         _git(root, "init", "--quiet", "--bare", "--template=", folder)
         Path(folder, "patterns").write_bytes(b"\n".join(patterns) + b"\n")

@@ -4,20 +4,21 @@ import ast
 from pathlib import Path
 
 from hotforge.npu_build import writing
-from hotforge.npu_build.installed import Torch
 from hotforge.npu_build.project import GUARD, Project
 
 MODULE = GUARD.removesuffix(".py")
 
 
-def write(project: Project, torch: Torch) -> Path:
+def write(project: Project) -> Path:
     text = Path(__file__).with_name("guard.py.in").read_text()
-    writing.if_changed(project.home / GUARD, text.replace('"@TORCH@"', repr(torch.release)))
-    return project.home / GUARD
+    writing.if_changed(
+        project.package_dir / GUARD, text.replace('"@TORCH@"', repr(project.target.torch.release))
+    )
+    return project.package_dir / GUARD
 
 
 def guarded(init: bytes) -> bytes:
-    """A package's __init__.py, made to import the guard first if it does not."""
+    """Return a package's __init__.py, changed to import the guard first if it does not."""
     if MODULE.encode() in init:
         return init
     init = init.removeprefix(b"\xef\xbb\xbf")

@@ -1,17 +1,19 @@
-"""Packs a wheel, and proves that it imports."""
+"""Packs a back end's wheel, and checks that it imports."""
 
 import fnmatch
+import glob
 import os
 import shutil
 import sys
 import zipfile
 from collections.abc import Mapping
+from itertools import takewhile
 from pathlib import Path
 
 from hotforge.core import cache, files, process, progress, wheelfile
-from hotforge.npu_build import building, guard, metadata
-from hotforge.npu_build.project import Project, files_under
-from hotforge.npu_build.steps import PORTABLE
+from hotforge.npu_build import building, guard, metadata, submodules
+from hotforge.npu_build.commands import PORTABLE
+from hotforge.npu_build.project import Project, files_under, inside
 
 _NOT_SHIPPED = ("csrc/*", "*.pyc", "*.o", "*.a", "*.orig", "*~", "_C.*.so")
 _IMPORT_CHECK = (
@@ -23,18 +25,36 @@ _IMPORT_CHECK = (
 
 
 def wheel(project: Project, out: Path) -> Path:
+    submodules.require_checked_out(project)
     distribution = metadata.describe(project)
     with project.locked(), cache.opened() as store, store.scratch() as scratch:
-        extension = building.build(project, [PORTABLE]).extension
-        content = _package_files(project)
+        extension = building.build(project, portable=True).extension
+        content = _package_files(project) | _listed_files(project)
         content[f"{project.package}/{extension.name}"] = (project.build_dir / PORTABLE).read_bytes()
         packed = write(distribution, content, scratch)
         with progress.stage("import check"):
             _check_import(project, packed, scratch / "site")
-        out.mkdir(parents=True, exist_ok=True)
-        with files.replacing(out / packed.name) as partial:
-            shutil.copyfile(packed, partial)
+        return deliver(packed, out)
+
+
+def deliver(packed: Path, out: Path) -> Path:
+    """Copy a finished wheel into the folder `out`."""
+    out.mkdir(parents=True, exist_ok=True)
+    with files.replacing(out / packed.name) as partial:
+        shutil.copyfile(packed, partial)
     return out / packed.name
+
+
+def _listed_files(project: Project) -> dict[str, bytes]:
+    """Return the files of `wheel-files`. Each keeps its path below its pattern's fixed part."""
+    content = {}
+    for pattern, destination in project.settings.get("wheel-files", {}).items():
+        fixed = takewhile(lambda part: not glob.has_magic(part), Path(pattern).parent.parts)
+        base, folder = project.root.joinpath(*fixed), Path(inside(destination, "wheel-files"))
+        for path in project.glob(pattern, "wheel-files"):
+            if "__pycache__" not in path.parts:
+                content[str(folder / path.relative_to(base))] = path.read_bytes()
+    return content
 
 
 def _stubs(project: Project) -> list[Path]:
@@ -44,12 +64,12 @@ def _stubs(project: Project) -> list[Path]:
 def _package_files(project: Project) -> dict[str, bytes]:
     stubs = {path.read_bytes() for path in _stubs(project)}
     content = {}
-    for path in map(Path, filter(os.path.isfile, files_under(project.home))):
-        inside = path.relative_to(project.home).as_posix()
-        if any(fnmatch.fnmatch(inside, pattern) for pattern in _NOT_SHIPPED):
+    for path in map(Path, filter(os.path.isfile, files_under(project.package_dir))):
+        name = path.relative_to(project.package_dir).as_posix()
+        if any(fnmatch.fnmatch(name, pattern) for pattern in _NOT_SHIPPED):
             continue
         if (data := path.read_bytes()) not in stubs:
-            content[f"{project.package}/{inside}"] = data
+            content[f"{project.package}/{name}"] = data
     init = f"{project.package}/__init__.py"
     return content | {init: guard.guarded(content.get(init, b""))}
 
@@ -73,9 +93,11 @@ def _check_import(project: Project, packed: Path, site: Path) -> None:
             shutil.copy(stub, lib)
     env = {k: v for k, v in os.environ.items() if not k.startswith(("LD_", "PYTHON"))}
     env["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"  # An installed copy must not get there first.
-    paths = [path for path in sys.path if os.path.isabs(path) and Path(path) != project.root]
+    paths = [str(project.target.torch.root.parent)]
+    if project.target.is_running:
+        paths = [path for path in sys.path if os.path.isabs(path) and Path(path) != project.root]
     names = [str(site), project.package, project.extras.module]
-    argv = [sys.executable, "-I", "-c", _IMPORT_CHECK, *names, *paths]
+    argv = [project.target.executable, "-I", "-c", _IMPORT_CHECK, *names, *paths]
     process.run(argv, cwd=site.parent, env=env, timeout=600).check(
         "importing the wheel in a clean process",
         f"define what is undefined, and put the libraries that it needs in {project.package}/lib",

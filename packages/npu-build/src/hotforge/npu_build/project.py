@@ -1,27 +1,28 @@
-"""A project's layout, and the switches that steer its build."""
+"""The layout of a back end's project."""
 
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hotforge.core import settings
 from hotforge.core.errors import UsageError, require_linux
+from hotforge.npu_build import target as targets
 from hotforge.npu_build.settings import SCHEMA
+from hotforge.npu_build.switches import switch
 
 DEFAULT_PACKAGE = "torch_npu"
 GUARD = "_torch_guard.py"
 
+Folder = str | os.PathLike[str]
 
-def switch(name: str, default: bool = False) -> bool:
-    value = os.environ.get(name, "").strip().upper()
-    return value in ("ON", "1", "YES", "TRUE", "Y") if value else default
+_SCRIPTS = ("scripts/generate_code.sh", "generate_code.sh")
 
 
 class Extras(NamedTuple):
-    """What a setup.py's extension adds. Given sources replace those that would be found."""
+    """What a setup.py's extension adds. Its sources replace those that would be found."""
 
     module: str = "_C"
     sources: tuple[str, ...] = ()
@@ -32,46 +33,39 @@ class Extras(NamedTuple):
 class Project(NamedTuple):
     root: Path
     package: str
+    target: targets.Target
+    settings: Mapping[str, Any]
+    """The `[npu]` section."""
     extras: Extras = Extras()
 
     @classmethod
-    def at(cls, folder: "str | os.PathLike[str]") -> "Project":
-        require_linux()
-        root = Path(folder).expanduser().resolve()
-        if not root.is_dir():
-            raise UsageError(f"there is no folder {root}", "give --project, or run npu.new")
-        found = sorted(path.parent.name for path in root.glob("*/csrc") if path.is_dir())
-        named = settings.saved(SCHEMA, "npu", root).get("package")
-        if named in found or (not named and len(found) == 1):
-            return cls(root, named or found[0])
-        if not named and DEFAULT_PACKAGE in found:
-            return cls(root, DEFAULT_PACKAGE)
-        if found and not named:
-            raise UsageError(
-                f"{root} has several packages with a csrc folder: {', '.join(found)}",
-                'name one in pyproject.toml: [tool.hotforge.npu] package = "NAME"',
-            )
-        raise UsageError(
-            f"{root} has no {named or '<package>'}/csrc folder",
-            "give the project's root with --project, or start one with npu.new",
-        )
+    def at(cls, folder: Folder, python: Folder | None = None) -> "Project":
+        root = root_at(folder)
+        saved = saved_settings(root)
+        return cls(root, _package(root, saved.get("package")), targets.find(python), saved)
 
     @property
-    def home(self) -> Path:
+    def package_dir(self) -> Path:
         return self.root / self.package
 
     @property
     def csrc(self) -> Path:
-        return self.home / "csrc"
+        return self.package_dir / "csrc"
+
+    @property
+    def lib_dir(self) -> Path:
+        return self.package_dir / "lib"
 
     @property
     def build_dir(self) -> Path:
         mode = "debug" if switch("DEBUG") else "release"
-        return self.root / "build" / f"hotforge-{self.extras.module}-{mode}"
+        python = "" if self.target.is_running else f"-{self.target.tag.partition('-')[0]}"
+        return self.root / "build" / f"hotforge-{self.extras.module}-{mode}{python}"
 
     @property
-    def script(self) -> Path:
-        return self.root / "scripts" / "generate_code.sh"
+    def script(self) -> Path | None:
+        """The project's own code generator."""
+        return generator_script(self.root)
 
     @property
     def stubs(self) -> Path:
@@ -79,21 +73,89 @@ class Project(NamedTuple):
 
     def include_dirs(self) -> list[Path]:
         third_party = (self.root / f"third_party/{name}/inc" for name in ("hccl", "acl"))
-        return [self.root, self.csrc / "aten", *third_party]
+        more = (self.root / name for name in self.settings.get("include-dirs", ()))
+        return [self.root, self.csrc / "aten", *third_party, *more]
 
-    def sources(self) -> list[str]:
-        given = [str(self.root / name) for name in self.extras.sources]
+    def module_sources(self) -> list[str]:
+        if "sources" in self.settings and not self.extras.sources:
+            return self.matching("sources")
         found = [path for path in files_under(self.csrc) if path.endswith(".cpp")]
-        # A setup.py lists its sources before the generated ones exist.
-        generated = [path for path in found if os.path.basename(path).startswith("Register")]
-        return sorted({*given, *generated}) if given else found
+        if given := [str(self.root / name) for name in self.extras.sources]:
+            # A setup.py lists its sources before the generated ones exist.
+            generated = [path for path in found if os.path.basename(path).startswith("Register")]
+            found = sorted({*given, *generated})
+        in_library = set(self.matching("library-sources"))
+        return [path for path in found if path not in in_library]
+
+    def library_sources(self) -> list[str]:
+        if "library-sources" not in self.settings:
+            return []
+        in_module = set(self.module_sources())
+        return [path for path in self.matching("library-sources") if path not in in_module]
+
+    def matching(self, key: str) -> list[str]:
+        """List the files that the patterns of a setting match."""
+        found = (path for each in self.settings.get(key, ()) for path in self.glob(each, key))
+        return sorted(set(map(str, found)))
+
+    def glob(self, pattern: str, key: str) -> list[Path]:
+        found = [path for path in self.root.glob(inside(pattern, key)) if path.is_file()]
+        if not found:
+            fix = "correct the pattern, which starts at the project's root, or remove it"
+            raise UsageError(f"{pattern!r} in npu.{key} matches no file", fix)
+        return sorted(found)
 
     def locked(self) -> AbstractContextManager[None]:
         return locked(self.root)
 
 
+def root_at(folder: Folder) -> Path:
+    require_linux()
+    root = Path(folder).expanduser().resolve()
+    if not root.is_dir():
+        raise UsageError(f"there is no folder {root}", "give --project, or run npu.new")
+    return root
+
+
+def saved_settings(root: Path) -> dict[str, Any]:
+    saved = settings.saved(SCHEMA, "npu", root)
+    if ("library" in saved) != ("library-sources" in saved):
+        raise UsageError("npu.library and npu.library-sources need each other", "set both")
+    if "cmake-options" in saved and "cmake" not in saved:
+        raise UsageError("npu.cmake-options has no effect", 'set cmake to a folder, such as "."')
+    return saved
+
+
+def generator_script(root: Path) -> Path | None:
+    return next(filter(Path.is_file, (root / name for name in _SCRIPTS)), None)
+
+
+def inside(path: str, key: str) -> str:
+    """Return a path from the settings, after checking that it stays within its folder."""
+    if os.path.isabs(path) or ".." in path.split("/"):
+        raise UsageError(f"{path!r} in npu.{key} leads outside", "give a relative path without ..")
+    return path
+
+
+def _package(root: Path, named: str | None) -> str:
+    found = sorted(path.parent.name for path in root.glob("*/csrc") if path.is_dir())
+    if named in found or (not named and len(found) == 1):
+        return named or found[0]
+    if not named and DEFAULT_PACKAGE in found:
+        return DEFAULT_PACKAGE
+    if found and not named:
+        raise UsageError(
+            f"{root} has several packages with a csrc folder: {', '.join(found)}",
+            'name one in pyproject.toml: [tool.hotforge.npu] package = "NAME"',
+        )
+    raise UsageError(
+        f"{root} has no {named or '<package>'}/csrc folder and no setup.py for torch's builder",
+        "give the project's root with --project, or start one with npu.new",
+    )
+
+
 def files_under(*folders: Path) -> list[str]:
-    """Without hidden files, which editors leave, and Python's caches."""
+    """List the files in these folders, without hidden ones and Python's caches."""
     found = []
     for top in folders:
         for folder, subfolders, names in os.walk(top):
@@ -104,10 +166,24 @@ def files_under(*folders: Path) -> list[str]:
 
 @contextmanager
 def locked(root: Path) -> Iterator[None]:
-    """The lock is in the cache, since cleaning empties the project's own build folder."""
+    """Hold the project's lock. It is in the cache, since cleaning empties the build folder."""
     from hotforge.core import cache, locks
 
     with cache.opened() as store:
         path = store.root / "locks" / f"npu-{zlib.crc32(os.fsencode(root)):08x}"
         with locks.exclusive(path, f"another run in {root}"):
             yield
+
+
+def uses_torchs_builder(root: Path) -> bool:
+    """Return whether the project is an ordinary extension, which its setup.py builds."""
+    setup = root / "setup.py"
+    if not setup.is_file() or saved_settings(root):
+        return False
+    backend = settings.pyproject(root).get("build-system", {}).get("build-backend", "")
+    if backend.startswith("hotforge.npu_build"):
+        return False
+    if not any(root.glob("*/csrc")):
+        return True
+    is_back_end = generator_script(root) or any(root.glob("*/csrc/aten/*native_functions.y*ml"))
+    return not is_back_end and b"cpp_extension" in setup.read_bytes()

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from hotforge.core import MissingError, UsageError
-from hotforge.npu_build import installed
+from hotforge.npu_build import target
 
 _TEMPLATE = Path(__file__).with_name("template")
 _RESERVED = ("torch", "torchgen", "hotforge", "build", "dist", "scripts", "third_party")
@@ -28,17 +28,17 @@ def write(root: Path, package: str) -> Path:
     if taken := [path for path in (*targets, root / package) if path.exists()]:
         raise UsageError(f"{taken[0]} exists, and nothing was written", "give a new --project")
     requires = json.dumps(_build_requirements())
-    for source, target in zip(paths, targets, strict=True):
+    for source, path in zip(paths, targets, strict=True):
         text = source.read_text().replace("@PACKAGE@", package).replace("@REQUIRES@", requires)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_text(text)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
     return root
 
 
 def _build_requirements() -> list[str]:
-    """hotforge by the place that it was installed from, never by name: it is on no index."""
+    """Require hotforge by the place that it was installed from, since it is on no index."""
     try:
-        torch = f"torch=={installed.torch().release}"
+        torch = f"torch=={target.find().torch.release}"
     except MissingError:
         torch = "torch"
     for distribution in importlib.metadata.distributions(name="hotforge"):

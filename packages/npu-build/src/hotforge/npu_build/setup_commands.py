@@ -1,4 +1,4 @@
-"""For projects that keep a setup.py.
+"""The setuptools commands for a back end that keeps a setup.py.
 
 setup(ext_modules=[CppExtension("torch_npu._C")], cmdclass={"build_ext": Build, "clean": Clean})
 """
@@ -13,15 +13,15 @@ import setuptools
 from setuptools.command.build_ext import build_ext
 
 from hotforge.core.progress import reported
-from hotforge.npu_build import api, building, guard
-from hotforge.npu_build.project import GUARD, Extras, Project
-from hotforge.npu_build.steps import PORTABLE
+from hotforge.npu_build import api, building, guard, target
+from hotforge.npu_build.commands import PORTABLE
+from hotforge.npu_build.project import GUARD, Extras, Project, saved_settings
 
 __all__ = ["Build", "Clean", "CppExtension"]
 
 
 def CppExtension(name: str, sources: Sequence[str] = (), **options: Any) -> setuptools.Extension:
-    """Without `sources`, it has every .cpp file under the package's csrc."""
+    """Return an extension. Without `sources`, it has every .cpp file under the package's csrc."""
     return setuptools.Extension(name, list(sources), **{"language": "c++", **options})
 
 
@@ -35,17 +35,19 @@ class Build(build_ext):
         link += [*map(os.path.abspath, ext.extra_objects), *(f"-l{name}" for name in ext.libraries)]
         link += [f"-Wl,-rpath,{each}" for each in ext.runtime_library_dirs] + ext.extra_link_args
         extras = Extras(module, tuple(map(str, ext.sources)), tuple(flags), tuple(link))
-        project = Project(Path.cwd(), package.replace(".", "/"), extras)
-        target = Path(self.get_ext_fullpath(ext.name))
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with reported(), project.locked():
-            building.build(project, [PORTABLE])
-            shutil.copy(project.build_dir / PORTABLE, target)
-        if (
-            target.parent.resolve() != project.home
-            and (init := target.with_name("__init__.py")).exists()
-        ):
-            shutil.copy(project.home / GUARD, target.parent)
+        output, root = Path(self.get_ext_fullpath(ext.name)), Path.cwd()
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with reported():
+            folder = package.replace(".", "/")
+            project = Project(root, folder, target.find(), saved_settings(root), extras)
+            with project.locked():
+                building.build(project, portable=True)
+                shutil.copy(project.build_dir / PORTABLE, output)
+        init = output.with_name("__init__.py")
+        if output.parent.resolve() != project.package_dir and init.exists():
+            shutil.copy(project.package_dir / GUARD, output.parent)
+            if {"library", "cmake"} & project.settings.keys():
+                shutil.copytree(project.lib_dir, output.parent / "lib", dirs_exist_ok=True)
             init.write_bytes(guard.guarded(init.read_bytes()))
 
 

@@ -1,0 +1,15 @@
+"""Reads the makefile rules in which compilers list what they included."""
+
+import os
+import re
+from pathlib import Path
+
+
+def read(depfile: Path) -> list[str]:
+    """Return the rule's prerequisites."""
+    rule = os.fsdecode(depfile.read_bytes()).replace("\\\n", " ").partition(": ")[2]
+    words = re.findall(r"(?:\\[ #]|\S)+", rule.partition("\n")[0])
+    return [
+        re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") if "\\" in word or "$" in word else word
+        for word in words
+    ]

@@ -1,0 +1,32 @@
+"""Finds the git submodules that a build would miss."""
+
+import re
+import shlex
+from pathlib import Path
+
+from hotforge.core import MissingError
+from hotforge.npu_build.project import Project
+
+
+def not_checked_out(root: Path) -> list[str]:
+    """List the submodules whose folder is empty, except those that git itself would skip."""
+    listing = root / ".gitmodules"
+    text = listing.read_text(encoding="utf-8-sig", errors="replace") if listing.is_file() else ""
+    empty = []
+    for section in re.split(r"(?m)^\s*\[", text):
+        values = dict(re.findall(r'(?m)^[ \t]*(path|update)[ \t]*=[ \t]*"?(.*?)"?[ \t]*$', section))
+        is_wanted = "path" in values and values.get("update") != "none"
+        if is_wanted and not any((root / values["path"]).glob("*")):
+            empty.append(values["path"])
+    return empty
+
+
+def require_checked_out(project: Project) -> None:
+    optional = {name.rstrip("/") for name in project.settings.get("optional-submodules", ())}
+    if empty := [name for name in not_checked_out(project.root) if name not in optional]:
+        command = shlex.join(["git", "-C", str(project.root), "submodule", "update", "--init"])
+        raise MissingError(
+            "these submodules are not checked out:\n  " + "\n  ".join(empty),
+            f"run `{command} --recursive`, or list those that the build does not need under "
+            "optional-submodules in [tool.hotforge.npu]",
+        )
