@@ -119,7 +119,7 @@ def test_a_stopped_build_leaves_no_process_and_goes_on_next_time(hotforge, numbe
     second = hotforge(*args)
     assert not os.listdir(scratch)
     assert "wheel:" in second.stdout
-    assert "goes on from where it stopped" in second.stderr
+    assert "resumes from where it stopped" in second.stderr
     assert "instrumented build" not in second.stderr
 
 

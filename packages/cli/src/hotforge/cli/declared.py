@@ -25,7 +25,7 @@ def task(
     for model in models:
         for name, declared in settings.declarations(model).items():
             helps[name], defaults[name] = declared.help, None
-            if declared.reader is settings.texts:
+            if declared.is_repeatable:
                 repeatable.append(name)
             if declared.reader is settings.switch:
                 helps[_opposite(name)] = f"The opposite of {_flag(name)}."

@@ -1,7 +1,7 @@
 """Profile-guided builds."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from typing import TYPE_CHECKING
@@ -13,16 +13,21 @@ from hotforge.cli.engines import choose_engine
 from hotforge.core.errors import HotforgeError
 from hotforge.pgo.settings import (
     SCHEMA,
+    AppSettings,
     BuildSettings,
     CompareSettings,
     EngineSettings,
+    ExportSettings,
     LlvmSettings,
 )
 
 if TYPE_CHECKING:
     from hotforge.pgo import BuildResult, Check, Comparison
+    from hotforge.pgo.internal_api import Remedy
 
 _JSON = {"json": contract.JSON_HELP}
+_MIN_SHOWN_SHARE, _MAX_SHOWN_FUNCTIONS = 0.005, 10
+_RAISE_BUDGET = "find what slowed it, or raise --budget for a narrower interval"
 
 
 @declared.task(
@@ -56,13 +61,81 @@ def build(flags: Flags) -> None:
             raise
 
 
+@declared.task(BuildSettings, switches=_JSON)
+def hotspots(flags: Flags) -> None:
+    """Build plainly, run the training, and show where its time goes."""
+    with contract.running(flags["json"]) as output:
+        from hotforge.pgo.internal_api import by_part, project
+
+        found = project.find_hotspots(
+            BuildSettings(**declared.values(BuildSettings, flags, SCHEMA))
+        )
+        lines = [f"Where {found.seconds:.2f} s of training go:"]
+        for part in by_part(found.shares):
+            if part.share >= _MIN_SHOWN_SHARE:
+                lines.append(f"{part.share:7.1%}  {part.kind:12}{part.name}")
+                own = [
+                    e for e in found.shares if e.kind == part.kind == "own" and e.file == part.name
+                ]
+                lines += [
+                    f"{'':21}{each.share:6.1%}  {each.name}"
+                    for each in own[:_MAX_SHOWN_FUNCTIONS]
+                    if each.share >= _MIN_SHOWN_SHARE
+                ]
+        output.result(asdict(found), "\n".join([*lines, *found.advice]))
+
+
+@declared.task(AppSettings, switches=_JSON)
+def app(flags: Flags) -> None:
+    """Build faster wheels of the native packages in which a Python application spends its time."""
+    with contract.running(flags["json"]) as output:
+        from hotforge.pgo.internal_api import application, shortfall
+
+        settings = AppSettings(**declared.values(AppSettings, flags, SCHEMA))
+        result = application.optimise(settings)
+        found = result.comparison
+        lines = (
+            _compared(found) if found else ["No package got faster, so nothing is to be changed."]
+        )
+        lines += [f"{p.share:7.1%}  {p.name} {p.version}: {p.detail}" for p in result.packages]
+        if found:
+            lines.append(f"Install with: {result.install_command}")
+        verdict = {
+            name: found and getattr(found, name) for name in ("verdict", "speedup", "interval")
+        }
+        output.result(verdict | asdict(result), "\n".join(lines))
+        if cause := shortfall(found, settings.min_speedup):
+            raise HotforgeError(cause, _RAISE_BUDGET)
+
+
+@declared.task(ExportSettings, switches=_JSON)
+def export(flags: Flags) -> None:
+    """Write files to commit, with which the project's own build keeps the gain without hotforge."""
+    with contract.running(flags["json"]) as output:
+        from hotforge.pgo.internal_api import exporting
+
+        result = exporting.export(ExportSettings(**declared.values(ExportSettings, flags)))
+        lines = [f"Wrote {result.folder}, for {result.compiler}. Build with one of:"]
+        lines += [f"  {command}" for command in result.commands]
+        lines += [f"Not carried: {each}" for each in result.not_carried]
+        if result.applied_share is not None:
+            lines.append(f"A build with these files used {result.applied_share:.1%} of the counts.")
+        output.result(asdict(result), "\n".join(lines))
+
+
 @declared.task(CompareSettings, switches=_JSON)
 def compare(flags: Flags) -> None:
     """Tell which of two commands is faster, with a confidence interval."""
     with contract.running(flags["json"]) as output:
+        from hotforge.pgo.internal_api import shortfall, worsened
+
         settings = CompareSettings(**declared.values(CompareSettings, flags, SCHEMA))
         found = pgo.compare(**asdict(settings))
         output.result(asdict(found), "\n".join(_compared(found)))
+        if cause := worsened(found):
+            raise HotforgeError(cause, "leave out that --metric if it may get worse")
+        if cause := shortfall(found, settings.min_speedup):
+            raise HotforgeError(cause, _RAISE_BUDGET)
 
 
 @declared.task(
@@ -76,9 +149,10 @@ def compare(flags: Flags) -> None:
 def llvm(flags: Flags) -> None:
     """Build a faster clang, or another of LLVM's tools, and keep its profile."""
     with contract.running(flags["json"]) as output:
-        from hotforge.pgo.internal_api import optimisation
+        from hotforge.pgo.internal_api import optimisation, shortfall
 
-        setup = optimisation.set_up(LlvmSettings(**declared.values(LlvmSettings, flags)))
+        settings = LlvmSettings(**declared.values(LlvmSettings, flags))
+        setup = optimisation.set_up(settings)
         if flags["dry_run"] or flags["configure_only"]:
             stages = setup.commands()
             text = "\n".join(shlex.join(command) for each in stages.values() for command in each)
@@ -90,7 +164,7 @@ def llvm(flags: Flags) -> None:
         result = optimisation.optimise(setup)
         found = result.comparison
         document = {"verdict": found.verdict, "speedup": found.speedup, "interval": found.interval}
-        lines = [*_compared(found), *_checked(result.checks)]
+        lines = [*_compared(found), *_checked(result.checks), *_priced(result.remedies)]
         if result.artifact:
             lines += [f"program: {result.artifact}", f"profile: {result.profile}"]
         output.result(document | asdict(result), "\n".join(lines))
@@ -99,6 +173,12 @@ def llvm(flags: Flags) -> None:
                 f"the optimised build is slower, so nothing new was put in {setup.out}",
                 "train on work that is more like --eval, or try another --compiler",
             )
+        if cause := shortfall(found, settings.min_speedup):
+            raise HotforgeError(cause, _RAISE_BUDGET)
+
+
+def _priced(remedies: Sequence["Remedy"]) -> list[str]:
+    return [f"With {each.name}. The price: {each.price}." for each in remedies]
 
 
 def _compared(found: "Comparison") -> list[str]:
@@ -106,6 +186,7 @@ def _compared(found: "Comparison") -> list[str]:
 
     sides = zip(("baseline", "candidate"), found.lines_read, strict=False)
     lines = [str(found), *(f"Read from the {side}'s line: {line}" for side, line in sides)]
+    lines += [f"Also {each}" for each in found.other_metrics]
     return [*lines, advice(found)] if advice(found) else lines
 
 
@@ -132,8 +213,10 @@ def _built(result: "BuildResult") -> tuple[dict[str, object], str]:
     )
     if result.candidates:
         lines.append(f"The best of {len(result.candidates)} candidates: {result.recipe}")
+    lines += _priced(result.remedies)
     kind = "tree" if result.artifact and result.artifact.is_dir() else "wheel"
     paths = {kind: result.artifact, "profile": result.profile, "report": result.report}
+    paths["plain"] = result.plain_artifact
     lines += [f"{name + ':':9}{path}" for name, path in paths.items() if path]
     others = [_built(each) for each in result.others]
     document["others"] = [each for each, _ in others]

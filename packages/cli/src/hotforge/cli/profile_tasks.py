@@ -114,6 +114,7 @@ def inspect(
         lines.append(f"{'count':>16}{'share':>8}{'other' if against else '':>8}  function")
         for each in found.hottest:
             other = "" if each.other_share is None else f"{each.other_share:.1%}"
-            lines.append(f"{each.count:16}{each.share:8.1%}{other:>8}  {each.name}")
+            where = f"  ({each.file})" if each.file else ""
+            lines.append(f"{each.count:16}{each.share:8.1%}{other:>8}  {each.name}{where}")
         lines += [] if found.overlap is None else [f"overlap: {found.overlap:.1%}"]
         output.result(asdict(found), "\n".join(lines))

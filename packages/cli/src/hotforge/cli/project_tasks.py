@@ -11,6 +11,7 @@ from hotforge.cli import contract
         "train": "A shell command that does typical work. Repeatable. Default: one that it finds.",
         "eval": "The shell command to compare on.",
         "build": "A shell command that builds the project, if it has no known build system.",
+        "workflow": "Also write a GitHub Actions workflow that guards the gain with --min-speedup.",
         "dry_run": "Print the settings and write nothing.",
         "json": contract.JSON_HELP,
     },
@@ -24,6 +25,7 @@ def init(
     build: str | None = None,
     dry_run: bool = False,
     json: bool = False,
+    workflow: bool = False,
 ) -> None:
     """Look at a project and write its settings, so that a bare pgo.build works."""
     with contract.running(json) as output:
@@ -31,13 +33,16 @@ def init(
 
         from hotforge.core import settings_writing
         from hotforge.pgo.internal_api import starter
+        from hotforge.pgo.internal_api import workflow as workflows
 
         folder = Path(project).expanduser().resolve()
         found = starter.settings_for(folder, train or (), eval, build)
+        job = workflows.write(folder, dry_run=dry_run) if workflow else None
         path, text = settings_writing.add(folder, "pgo", found.values, found.remarks, dry_run)
         document = {"path": path, "system": found.system, "settings": found.values}
         done = f"would write to {path}" if dry_run else f"wrote to {path}; now run pgo.build there"
-        output.result(document, f"{text}\n{done}")
+        offer = f"the workflow is {job}" if job else "--workflow adds a CI job that guards the gain"
+        output.result(document | {"workflow": job}, f"{text}\n{done}\n{offer}")
 
 
 @contract.task(

@@ -51,11 +51,29 @@ class Cache:
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """A temporary folder whose path is safe in PATH, makefiles and compiler flags."""
-        folder = Path(tempfile.mkdtemp(prefix=self.scratch_prefix, dir=self._scratch_home()))
+        folder = self.lasting_scratch()
         try:
-            yield folder.resolve()
+            yield folder
         finally:
             files.remove_tree(folder)
+
+    def lasting_scratch(self) -> Path:
+        """A scratch folder that stays until the caller removes it, or until `for_run` ends."""
+        return Path(
+            tempfile.mkdtemp(prefix=self.scratch_prefix, dir=self._scratch_home())
+        ).resolve()
+
+    @contextmanager
+    def scratch_for_any_user(self) -> Iterator[Path]:
+        """A scratch folder that a process can still reach after it has given up being root.
+
+        It lies outside the cache, and other users cannot list its parent to learn its name.
+        """
+        with tempfile.TemporaryDirectory(prefix=self.scratch_prefix, dir="/tmp") as parent:
+            os.chmod(parent, 0o711)
+            (folder := Path(parent, os.urandom(16).hex())).mkdir()
+            folder.chmod(0o755)
+            yield folder.resolve()
 
     def _scratch_home(self) -> Path:
         homes = (str(self.root / "tmp"), os.path.realpath(tempfile.gettempdir()))
@@ -76,7 +94,7 @@ class Cache:
                 own._remove_scratch()
 
     def _remove_scratch(self) -> None:
-        for home in {self.root / "tmp", self._scratch_home()}:
+        for home in {self.root / "tmp", self._scratch_home(), Path("/tmp")}:
             for folder in home.glob(f"{self.scratch_prefix}*"):
                 files.remove_tree(folder)
 

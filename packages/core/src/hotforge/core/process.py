@@ -93,12 +93,14 @@ def run(
     kept_bytes: int = KEPT_BYTES,
     on_stdout: Callable[[bytes], None] | None = None,
     launcher: Sequence[str] = (),
+    stop: threading.Event | None = None,
 ) -> Finished:
     """Run a command in its own process group, without input, and leave none of it running.
 
     With `terminal`, it stays in this process's group if there is a terminal to ask the user on.
     The result has the last `kept_bytes` of each stream, and `on_stdout` gets all of stdout.
     A `launcher` goes in front of the command, and is left out of messages.
+    Another thread may set `stop`, which ends the command as a timeout does.
     """
     args = tuple(os.fspath(arg) for arg in argv)
     with ExitStack() as stack:
@@ -110,7 +112,7 @@ def run(
         alone = not (terminal and os.isatty(0))
         child = _Child((*launcher, *args), cwd, env, (out, errors), alone)
         try:
-            ended = child.follow(timeout)
+            ended = child.follow(timeout, stop)
         finally:
             child.close(grace)
     stdout, stderr = out.text(), errors.text()
@@ -191,9 +193,11 @@ class _Child:
         finally:
             os.close(bell)
 
-    def follow(self, timeout: float | None) -> bool:
+    def follow(self, timeout: float | None, stop: threading.Event | None) -> bool:
         """Collect output until the command ends (True) or its time does (False)."""
         while timeout is None or time.perf_counter() - self.started < timeout:
+            if stop and stop.is_set():
+                break
             if self.ended in self._read(50):
                 self.waiter.join()
                 return True

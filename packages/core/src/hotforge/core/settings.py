@@ -31,11 +31,13 @@ class Declaration:
     help: str
     is_saved: bool
     """Whether a variable or the settings file can set it."""
+    is_repeatable: bool
 
 
 def setting(default: T, reader: Reader, help: str, *, saved: bool = True) -> T:
     """Declare a field of a dataclass as a setting."""
-    return field(default=default, metadata={"setting": Declaration(reader, help, saved)})
+    declared = Declaration(reader, help, saved, is_repeatable=isinstance(default, tuple))
+    return field(default=default, metadata={"setting": declared})
 
 
 def declarations(model: type) -> dict[str, Declaration]:

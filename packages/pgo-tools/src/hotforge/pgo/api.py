@@ -11,10 +11,11 @@ from hotforge.core.settings import convert, duration
 from hotforge.jobtree.internal_api import Engine
 from hotforge.pgo.benchmark import comparison
 from hotforge.pgo.benchmark.comparison import Comparison
-from hotforge.pgo.benchmark.meter import Meter, Method
+from hotforge.pgo.benchmark.meter import Meter
 from hotforge.pgo.pipeline import project
+from hotforge.pgo.pipeline.plan import method_of
 from hotforge.pgo.pipeline.result import BuildResult
-from hotforge.pgo.settings import DEFAULT_TIMEOUT, BuildSettings
+from hotforge.pgo.settings import DEFAULT_TIMEOUT, BuildSettings, MeasureSettings, dependencies
 
 PathArgument = str | os.PathLike[str]
 
@@ -24,12 +25,17 @@ def build(
     *,
     train: str | Sequence[str] = (),
     eval: str | None = None,
+    serve: str | None = None,
+    ready: str | None = None,
+    dependency: PathArgument | Sequence[PathArgument | dict[str, object]] = (),
     check: str | None = None,
     ignore_output: str | Sequence[str] = (),
     max_memory_ratio: float = 1.25,
     requires: str | Sequence[str] = (),
     out: PathArgument = "dist",
     profile: PathArgument | None = None,
+    max_stale: float = 0.0,
+    keep_plain: bool = False,
     system: str | None = None,
     build: str | None = None,
     option: str | Sequence[str] = (),
@@ -37,33 +43,46 @@ def build(
     compiler: str | None = None,
     lto: bool = False,
     cflags: str = "",
+    allocator: str = "auto",
+    huge_pages: bool | None = None,
+    cpu: str = "auto",
+    link_libraries: bool | None = None,
     bolt: bool = False,
     tune: bool = False,
     repair: bool = False,
     no_isolation: bool = False,
-    metric: str = "wall",
+    metric: str | Sequence[str] = "wall",
     higher_is_better: bool = False,
     budget: float | str | None = None,
     timeout: float | str = DEFAULT_TIMEOUT,
+    min_speedup: float | None = None,
     fresh: bool = False,
     engine: Engine | None = None,
 ) -> BuildResult:
     """Build a project with profile-guided optimisation, and check it against a plain build.
 
     Each argument is the `pgo.build` flag of the same name. Settings files and HOTFORGE_PGO_*
-    variables are not read. Raises `SlowerError` if the result is significantly slower, and
-    another `hotforge.core.HotforgeError` if a stage fails or no candidate passes the checks.
+    variables are not read. Raises `SlowerError` if the result is significantly slower or falls
+    short of `min_speedup`, and another `hotforge.core.HotforgeError` if a stage fails or no
+    candidate passes the checks.
     """
+    listed = [dependency] if isinstance(dependency, str | os.PathLike) else dependency
+    libraries = [each if isinstance(each, dict) else os.fspath(each) for each in listed]
     settings = BuildSettings(
         source=os.fspath(source),
         train=_as_tuple(train),
         eval=eval,
+        serve=serve,
+        ready=ready,
+        dependency=convert(dependencies, libraries, "--dependency"),
         check=check,
         ignore_output=_as_tuple(ignore_output),
         max_memory_ratio=max_memory_ratio,
         requires=_as_tuple(requires),
         out=os.fspath(out),
         profile=os.fspath(profile) if profile else None,
+        max_stale=max_stale,
+        keep_plain=keep_plain,
         system=system,
         build=build,
         option=_as_tuple(option),
@@ -71,11 +90,16 @@ def build(
         compiler=compiler,
         lto=lto,
         cflags=cflags,
+        allocator=allocator,
+        huge_pages=huge_pages,
+        cpu=cpu,
+        link_libraries=link_libraries,
         bolt=bolt,
         tune=tune,
         repair=repair,
         no_isolation=no_isolation,
-        metric=metric,
+        metric=_as_tuple(metric),
+        min_speedup=min_speedup,
         higher_is_better=higher_is_better,
         budget=None if budget is None else _time(budget, "budget"),
         timeout=_time(timeout, "timeout"),
@@ -88,28 +112,30 @@ def compare(
     baseline: str,
     candidate: str,
     *,
-    metric: str = "wall",
+    metric: str | Sequence[str] = "wall",
     higher_is_better: bool = False,
     budget: float | str | None = None,
     timeout: float | str = DEFAULT_TIMEOUT,
     cwd: str | os.PathLike[str] | None = None,
+    min_speedup: float | None = None,
 ) -> Comparison:
     """Time two shell commands against each other.
 
     `budget` is the time to spend, in seconds or as in "10m". Without it that is 60 seconds, or
-    as long as 8 pairs take. `timeout` limits each single run.
+    as long as 8 pairs take. `timeout` limits each single run. With `min_speedup`, the runs go on
+    until the interval lies on one side of it, if the budget allows.
     """
     require_linux()
     if not baseline.strip() or not candidate.strip():
         raise UsageError("two commands are needed", "give --baseline CMD and --candidate CMD")
-    meter = Meter(
-        Method(
-            metric=metric,
-            higher_is_better=higher_is_better,
-            budget=None if budget is None else _time(budget, "budget"),
-            timeout=_time(timeout, "timeout"),
-        )
+    settings = MeasureSettings(
+        metric=_as_tuple(metric),
+        higher_is_better=higher_is_better,
+        budget=None if budget is None else _time(budget, "budget"),
+        timeout=_time(timeout, "timeout"),
+        min_speedup=min_speedup,
     )
+    meter = Meter(method_of(settings))
     folder = Path(cwd) if cwd else None
     return comparison.in_pairs(
         partial(meter.measure, "the baseline", [baseline], folder, None),

@@ -1,8 +1,15 @@
 """What the tasks use beyond the public API. It may change in any release."""
 
+from hotforge.pgo.applications import application as application
 from hotforge.pgo.benchmark.comparison import advice as advice
+from hotforge.pgo.benchmark.comparison import shortfall as shortfall
+from hotforge.pgo.benchmark.comparison import worsened as worsened
+from hotforge.pgo.exporting import exporting as exporting
 from hotforge.pgo.llvm import checkouts as checkouts
 from hotforge.pgo.llvm import chromeos as chromeos
 from hotforge.pgo.llvm import optimisation as optimisation
 from hotforge.pgo.pipeline import project as project
 from hotforge.pgo.pipeline import starter as starter
+from hotforge.pgo.pipeline import workflow as workflow
+from hotforge.pgo.workloads.time_profile import by_part as by_part
+from hotforge.pgo.pipeline.result import Remedy as Remedy

@@ -25,8 +25,11 @@ DEFAULT_TIMEOUT = 3600.0
 class MeasureSettings:
     """How two things are compared."""
 
-    metric: str = setting(
-        "wall", text, "wall (default), cpu, or stdout: the last number that the command prints."
+    metric: tuple[str, ...] = setting(
+        ("wall",),
+        texts,
+        "wall (default), cpu, stdout for the last number printed, or a printed value as "
+        "NAME:higher or NAME:lower. Repeatable: the first decides, and no other may get worse.",
     )
     higher_is_better: bool = setting(False, switch, "The number on stdout is a rate, not a time.")
     budget: float | None = setting(
@@ -34,6 +37,9 @@ class MeasureSettings:
     )
     timeout: float = setting(
         DEFAULT_TIMEOUT, duration, "The time that one run of a command may take. Default: 1h."
+    )
+    min_speedup: float | None = setting(
+        None, number, "Exit with 1 unless the interval's lower end reaches this, such as 1.1."
     )
 
 
@@ -61,7 +67,42 @@ class VerifySettings(MeasureSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class BuildSettings(VerifySettings):
+class AllocatorSettings(VerifySettings):
+    """Which allocator a program gets."""
+
+    allocator: str = setting(
+        "auto",
+        text,
+        "auto (default) races those that may help; or system, glibc, mimalloc, jemalloc.",
+    )
+    huge_pages: bool | None = setting(
+        None, switch, "Put the heap in huge pages. Default: with any other allocator than system."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DependencySettings:
+    """A library to build before the project. In the settings file, a table with these keys."""
+
+    source: str
+    system: str | None = None
+    build: str | None = None
+    option: tuple[str, ...] = ()
+
+
+def dependencies(value: object) -> tuple[DependencySettings, ...]:
+    found = []
+    for each in value if isinstance(value, list | tuple) else [value]:
+        table = each if isinstance(each, dict) else {"source": each}
+        if "source" not in table or not table.keys() <= {"source", "system", "build", "option"}:
+            raise ValueError("a source, or a table with source and any of system, build and option")
+        words = {key: text(table[key]) for key in table.keys() - {"option"}}
+        found.append(DependencySettings(**words, option=texts(table.get("option", ()))))
+    return tuple(found)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildSettings(AllocatorSettings):
     """The settings of `pgo.build`."""
 
     source: str = setting(
@@ -73,6 +114,13 @@ class BuildSettings(VerifySettings):
     eval: str | None = setting(
         None, text, "The shell command to compare on. Default: the training commands."
     )
+    serve: str | None = setting(
+        None, text, "A shell command that runs a server. The other commands are then its clients."
+    )
+    ready: str | None = setting(None, text, "A shell command that passes once the server answers.")
+    dependency: tuple[DependencySettings, ...] = setting(
+        (), dependencies, "The source of a library to build, train and ship with it. Repeatable."
+    )
     requires: tuple[str, ...] = setting(
         (), texts, "A package that those commands need. Repeatable."
     )
@@ -82,6 +130,10 @@ class BuildSettings(VerifySettings):
     profile: str | None = setting(
         None, text, "Build from this profile bundle, a file or a published URL, without training."
     )
+    max_stale: float = setting(
+        0.0, number, "With --profile, the share of its counts that may no longer fit. Default: 0."
+    )
+    keep_plain: bool = setting(False, switch, "Also put the plain build in --out, under plain/.")
     system: str | None = setting(
         None, text, "wheel, cargo, meson, cmake, autotools or make. Default: detected."
     )
@@ -101,6 +153,15 @@ class BuildSettings(VerifySettings):
         False, switch, "Require link-time optimisation, which clang and rustc get by default."
     )
     cflags: str = setting("", text, "More flags for the instrumented and the optimised build.")
+    cpu: str = setting(
+        "auto",
+        text,
+        "x86-64-v3 or native for a build that needs such a processor, or baseline. "
+        "auto (default) may add code for x86-64-v3 behind a dispatch.",
+    )
+    link_libraries: bool | None = setting(
+        None, switch, "Link the project's libraries into its programs. Default: if that is faster."
+    )
     bolt: bool = setting(False, switch, "Rearrange the linked binaries with BOLT.")
     tune: bool = setting(False, switch, "Search for the fastest compiler and flags.")
     repair: bool = setting(False, switch, "Run auditwheel on the wheel.")
@@ -137,7 +198,7 @@ class BackendSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LlvmSettings(VerifySettings):
+class LlvmSettings(AllocatorSettings):
     """The settings of `pgo.llvm`, which only flags give."""
 
     source: str = setting(".", text, "An llvm-project tree. Default: this folder.")
@@ -165,4 +226,47 @@ class LlvmSettings(VerifySettings):
     )
 
 
-SCHEMA: Schema = {"pgo": keys_of(BuildSettings, EngineSettings, BackendSettings)}
+@dataclass(frozen=True, kw_only=True)
+class AppSettings(VerifySettings):
+    """The settings of `pgo.app`."""
+
+    requirements: str = setting(
+        ".", text, "A requirements file, a pylock.toml, or a project's folder (default: this one)."
+    )
+    train: tuple[str, ...] = setting(
+        (), texts, "A shell command that runs the application on typical work. Repeatable."
+    )
+    eval: str | None = setting(
+        None, text, "The shell command to compare on. Default: the training commands."
+    )
+    serve: str | None = setting(
+        None, text, "A shell command that runs a server. The other commands are then its clients."
+    )
+    ready: str | None = setting(None, text, "A shell command that passes once the server answers.")
+    python: tuple[str, ...] = setting(
+        (), texts, "The Python that the application runs on. Default: the running one."
+    )
+    min_share: float = setting(
+        0.03, number, "The share of the time at which a package is built. Default: 0.03."
+    )
+    out: str = setting("dist", text, "The folder for the wheels. Default: dist.")
+    fresh: bool = setting(False, switch, "Use nothing that earlier runs cached.", saved=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportSettings:
+    """The settings of `pgo.export`, which only flags give."""
+
+    profile: str = setting("", str, "The profile bundle, a file or a published URL.")
+    to: str = setting("pgo", text, "The folder to write, inside the project. Default: pgo.")
+    source: str | None = setting(
+        None, text, "Build this source with the files once, and confirm that the profile applies."
+    )
+    build: str | None = setting(None, text, "As for pgo.build, with --source.")
+    option: tuple[str, ...] = setting((), texts, "As for pgo.build, with --source. Repeatable.")
+    max_stale: float = setting(
+        0.1, number, "The share of the counts that may go unused in that build. Default: 0.1."
+    )
+
+
+SCHEMA: Schema = {"pgo": keys_of(AppSettings, BuildSettings, EngineSettings, BackendSettings)}

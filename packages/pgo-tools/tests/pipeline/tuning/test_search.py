@@ -113,7 +113,7 @@ def test_a_killed_search_goes_on_without_building_again(build_program, rigged, c
     Path("go").touch()
     caplog.set_level("INFO")
     result = build_program(source, **arguments)
-    assert "goes on from where it stopped" in caplog.text
+    assert "resumes from where it stopped" in caplog.text
     assert len(result.candidates) == 1
     assert calls.read_text().count(" steps.c") == before == 3
 

@@ -30,6 +30,7 @@ _MODULES = {
     "ascend": ("ascend",),
     "compilers": ("gcc", "clang"),
     "rust": ("rust",),
+    "allocators": ("allocators",),
     "programs": ("bolt", "linkers", "ccache", "scorep", "julia"),
     "slurm": ("slurm",),
     "pythons": ("pythons",),

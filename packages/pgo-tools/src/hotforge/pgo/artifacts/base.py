@@ -1,5 +1,6 @@
 """What the pipeline needs from the thing that a build gives."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,6 +20,12 @@ class Installation(Protocol):
 
     def was_used(self) -> bool:
         """Whether a command ran this build since the last call."""
+
+    def binaries(self) -> Mapping[str, Path]:
+        """Where each program and library of the build lies."""
+
+    def used_binaries(self) -> list[str]:
+        """Those that commands may have run since the last call of `was_used`."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +65,7 @@ class Artifact(ABC):
 
     @abstractmethod
     def with_files(self, changed: Mapping[str, bytes], folder: Path) -> Self:
-        """Write a copy with other content for these files into `folder`."""
+        """Write a copy into `folder`, in which these files are replaced or added."""
 
     @abstractmethod
     def venv(self, packages: Packages, store: cache.Cache) -> Path | None:
@@ -88,6 +95,10 @@ class Artifact(ABC):
         """What someone who ships it should know."""
         return []
 
+    def unstripped(self, name: str) -> bytes | None:
+        """A copy of a stripped binary with its symbols, if the build kept one."""
+        return None
+
     def binaries(self) -> dict[str, bytes]:
         return {name: self.content(name) for name in self.native}
 
@@ -98,6 +109,11 @@ class Artifact(ABC):
     def instrumented(self) -> list[str]:
         """The binaries that count what they run."""
         return [name for name in self.native if elf.is_instrumented(self.content(name))]
+
+    def native_digest(self) -> str:
+        """Equal for builds with the same binaries. It is empty for a build that installs none."""
+        digests = {name: hashlib.sha256(self.content(name)).hexdigest() for name in self.native}
+        return cache.key(digests) if digests else ""
 
     def native_size(self) -> int:
         return sum(len(self.content(name)) for name in self.native)

@@ -1,5 +1,7 @@
 """What hotforge needs to know of programs, shared libraries and object files."""
 
+import functools
+import hashlib
 import io
 import re
 from collections.abc import Iterator, Mapping
@@ -39,6 +41,12 @@ class Interface:
     needed_versions: Mapping[str, frozenset[str]] = field(default_factory=dict)
     """The symbol versions, such as GLIBC_2.34, that it needs of each library."""
     hardening: frozenset[str] = frozenset()
+    imports: frozenset[str] = frozenset()
+    run_path: tuple[str, ...] = ()
+    has_old_run_path: bool = False
+    """Whether `run_path` is a DT_RPATH, which also serves the libraries that it loads."""
+    loader: str | None = None
+    """The dynamic loader. A library or a static program has none."""
 
 
 def has_linked_header(header: bytes) -> bool:
@@ -71,6 +79,16 @@ def section_names(content: bytes) -> list[str]:
     return [section.name for section in ELFFile(io.BytesIO(content)).iter_sections()]
 
 
+def code_digest(content: bytes) -> str | None:
+    """Identifies a binary's code, whether or not it was stripped or given another run path."""
+    try:
+        code = ELFFile(io.BytesIO(content)).get_section_by_name(".text")
+    except ELFError:
+        return None
+    data = content[code["sh_offset"] : code["sh_offset"] + code["sh_size"]] if code else None
+    return hashlib.sha256(data).hexdigest() if data else None
+
+
 def global_symbols(content: bytes) -> tuple[set[str], set[str]]:
     """The symbols that an object file defines for others, and those that it needs."""
     table = ELFFile(io.BytesIO(content)).get_section_by_name(".symtab")
@@ -97,6 +115,7 @@ def _is_offered(symbol: Symbol) -> bool:
     )
 
 
+@functools.lru_cache(maxsize=16)
 def interface(content: bytes) -> Interface:
     """Read a linked binary. A damaged one, as in a project's test data, has an empty interface."""
     try:
@@ -123,7 +142,15 @@ def _interface(binary: ELFFile) -> Interface:
         "the stack protector": any(each.name == "__stack_chk_fail" for each in symbols),
         "a stack that is not executable": not segments.get("PT_GNU_STACK", _PF_X) & _PF_X,
     }
+    paths = {tag["d_tag"]: vars(tag).get("runpath") or vars(tag).get("rpath") for tag in tags}
+    loader = binary.get_section_by_name(".interp")
     return Interface(
+        imports=frozenset(each.name for each in symbols if each["st_shndx"] == "SHN_UNDEF"),
+        run_path=tuple(
+            filter(None, (paths.get("DT_RUNPATH") or paths.get("DT_RPATH") or "").split(":"))
+        ),
+        has_old_run_path="DT_RPATH" in paths and "DT_RUNPATH" not in paths,
+        loader=loader.data().rstrip(b"\0").decode() if loader else None,
         exports=frozenset(_exports(binary, symbols)),
         soname=next((vars(tag)["soname"] for tag in tags if tag["d_tag"] == "DT_SONAME"), None),
         needed=frozenset(vars(tag)["needed"] for tag in tags if tag["d_tag"] == "DT_NEEDED"),

@@ -5,7 +5,7 @@ import os
 import shutil
 import stat
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -19,6 +19,10 @@ MANIFEST = ".hotforge-tree"
 """The file that shows a delivered tree to be hotforge's, and untouched."""
 MANIFEST_VERSION = 2
 
+UNINSTALLED = "uninstalled:"
+"""Starts the name of a binary that the build made and did not install."""
+
+_NO_BUILD_FOLDER = "/dev/null/name-HOTFORGE_BUILD-in-the-command-itself"
 _SEARCH_PATHS = {
     "PATH": ("bin", "sbin"),
     "LD_LIBRARY_PATH": ("lib", "lib64"),
@@ -29,6 +33,13 @@ _SEARCH_PATHS = {
 
 @dataclass(frozen=True)
 class InstallTree(Artifact):
+    uninstalled: Path | None = None
+    """A tree of what the build linked and did not install. Commands find it after this one."""
+    build_folder: Path | None = None
+    """Where it was built, if that is kept for the commands."""
+    symbols: Path | None = None
+    """A folder of unstripped binaries, each named by the digest of its code."""
+
     kind: ClassVar[str] = "tree"
     is_for_python: ClassVar[bool] = False
     how_to_run: ClassVar[str] = (
@@ -46,6 +57,10 @@ class InstallTree(Artifact):
                 kinds[name] = "executable" if mode & stat.S_IXUSR else "file"
         return cls(path, kinds, tuple(name for name in kinds if elf.is_linked(path / name)))
 
+    def at(self, path: Path) -> Self:
+        copy = self.read(path)
+        return replace(self, path=path, files=copy.files, native=copy.native)
+
     @property
     def stem(self) -> str:
         return self.path.name
@@ -56,17 +71,32 @@ class InstallTree(Artifact):
     def with_files(self, changed: Mapping[str, bytes], folder: Path) -> Self:
         copy = shutil.copytree(self.path, folder / self.path.name, symlinks=True)
         for name, content in changed.items():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
             with files.replacing(copy / name) as partial:
                 partial.write_bytes(content)
-                shutil.copymode(copy / name, partial)
+                if name in self.files:
+                    shutil.copymode(copy / name, partial)
+                else:
+                    partial.chmod(0o755 if content.startswith(elf.MAGIC) else 0o644)
         return self.at(copy)
+
+    def unstripped(self, name: str) -> bytes | None:
+        if self.symbols and name in self.native:
+            copy = self.symbols / str(elf.code_digest(self.content(name)))
+            return copy.read_bytes() if copy.exists() else None
+        return None
+
+    def instrumented(self) -> list[str]:
+        others = linked_under(self.uninstalled) if self.uninstalled and not self.native else []
+        names = [path.name for path in others if elf.is_instrumented(path.read_bytes())]
+        return super().instrumented() + names
 
     def venv(self, packages: Packages, store: cache.Cache) -> Path | None:
         return packages.venv(store) if packages.requirements or packages.inherited else None
 
     def install(self, folder: Path, venv: Path | None) -> Installation:
         top = shutil.copytree(self.path, folder / "tree", symlinks=True)
-        return InstalledTree(top, self.native, venv and venvs.clone(venv, folder / "venv"))
+        return InstalledTree(self, top, venv and venvs.clone(venv, folder / "venv"))
 
     def save(self, target: Path) -> None:
         new, old = (target.with_name(f".{os.urandom(6).hex()}.partial") for _ in range(2))
@@ -92,32 +122,56 @@ class InstallTree(Artifact):
 class InstalledTree:
     """Tells by their access times that its programs ran, which costs a timed run nothing."""
 
-    def __init__(self, top: Path, native: Iterable[str], venv: Path | None) -> None:
-        self.top, self.venv = top, venv
-        self.binaries = [self.top / name for name in native]
+    def __init__(self, tree: InstallTree, top: Path, venv: Path | None) -> None:
+        self.tops, self.venv, self.build_folder = [top], venv, tree.build_folder
+        self.paths = {name: top / name for name in tree.native}
+        if tree.uninstalled:
+            copy = shutil.copytree(tree.uninstalled, top.with_name("uninstalled"), symlinks=True)
+            self.tops.append(copy)
+        for folder in filter(None, [*self.tops[1:], tree.build_folder]):
+            self.paths |= {
+                f"{UNINSTALLED}{path.relative_to(folder)}": path for path in linked_under(folder)
+            }
         self._clear_access_times()
-        with self.binaries[0].open("rb") as stream:
+        with (first := next(iter(self.paths.values()))).open("rb") as stream:
             stream.read(1)
-        self.has_access_times = bool(self.binaries[0].stat().st_atime)
+        self.has_access_times = bool(first.stat().st_atime)
         self._clear_access_times()
 
     def _clear_access_times(self) -> None:
-        for path in self.binaries:
+        for path in filter(Path.exists, self.paths.values()):
             os.utime(path, ns=(0, path.stat().st_mtime_ns))
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
-        env = {"PATH": os.defpath, **base, "HOTFORGE_TREE": str(self.top)}
+        env = {"PATH": os.defpath, **base, "HOTFORGE_TREE": str(self.tops[0])}
+        env["HOTFORGE_BUILD"] = str(self.build_folder or _NO_BUILD_FOLDER)
         if self.venv:
             env = venvs.activated(self.venv, env)
-        for variable, names in _SEARCH_PATHS.items():
-            if own := [str(self.top / name) for name in names if (self.top / name).is_dir()]:
-                env[variable] = ":".join(filter(None, [*own, env.get(variable)]))
-        return env
+        return with_search_paths(env, self.tops)
 
     def was_used(self) -> bool:
-        used = any(path.stat().st_atime for path in self.binaries)
+        used = bool(self.used_binaries())
         self._clear_access_times()
-        return used or not self.has_access_times
+        return used
+
+    def binaries(self) -> Mapping[str, Path]:
+        return self.paths
+
+    def used_binaries(self) -> list[str]:
+        return [
+            name
+            for name, path in self.paths.items()
+            if path.exists() and (path.stat().st_atime or not self.has_access_times)
+        ]
+
+
+def with_search_paths(env: Mapping[str, str], tops: Iterable[Path]) -> dict[str, str]:
+    """The environment in which the shell, the compiler and the loader look in these trees first."""
+    env, tops = dict(env), list(tops)
+    for variable, names in _SEARCH_PATHS.items():
+        if own := [str(top / name) for top in tops for name in names if (top / name).is_dir()]:
+            env[variable] = ":".join(filter(None, [*own, env.get(variable)]))
+    return env
 
 
 def linked_under(folder: Path) -> list[Path]:

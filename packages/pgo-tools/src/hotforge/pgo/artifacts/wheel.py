@@ -92,6 +92,7 @@ class Wheel(Artifact):
                 each.filename: changed.get(_installed_as(each.filename)) or archive.read(each)
                 for each in _members(archive)
             }
+        members |= {name: data for name, data in changed.items() if name not in self.files}
         wheelfile.write(folder / self.path.name, members, _dist_info(self.files))
         return self.at(folder / self.path.name)
 
@@ -114,7 +115,7 @@ class Wheel(Artifact):
         (site / "_hotforge_hook.pth").write_text(
             f"import _hotforge_hook; _hotforge_hook.install({self._own_modules()!a})\n"
         )
-        return _InstalledWheel(venv, has_programs=any(".so" not in n for n in self.native))
+        return _InstalledWheel(venv, self.native)
 
     def save(self, target: Path) -> None:
         """Its members get one fixed date, so that equal builds give equal bytes."""
@@ -162,8 +163,7 @@ class Wheel(Artifact):
 @dataclass(frozen=True)
 class _InstalledWheel:
     venv: Path
-    has_programs: bool
-    """Those are found on PATH, and start without the import that would show their use."""
+    native: tuple[str, ...]
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         return venvs.activated(self.venv, base)
@@ -172,8 +172,19 @@ class _InstalledWheel:
         try:
             (self.venv / "loaded").unlink()
         except FileNotFoundError:
-            return self.has_programs
+            # A program is found on PATH, and starts without the import that would show its use.
+            return any(".so" not in name for name in self.native)
         return True
+
+    def binaries(self) -> dict[str, Path]:
+        site = venvs.site_packages(self.venv)
+        return {
+            name: site / name if (site / name).exists() else self.venv / "bin" / Path(name).name
+            for name in self.native
+        }
+
+    def used_binaries(self) -> list[str]:
+        return list(self.native)
 
 
 def serves(path: Path, python: Interpreter) -> bool:

@@ -1,8 +1,8 @@
 """Stands in for the compiler during a build: `compiler_wrapper.py CONFIG LANGUAGE ARGS...`.
 
-It adds the stage's flags and records each compilation. Both compilers work file names into the
-identity of functions, and gcc names profile files after objects, so it also spells every path in
-the workspace the same way in every build.
+It adds the stage's flags and records each compilation and link. Both compilers work file names
+into the identity of functions, and gcc names profile files after objects, so it also spells every
+path in the workspace the same way in every build.
 """
 
 import glob
@@ -17,13 +17,17 @@ from typing import Any
 
 C_SUFFIXES = (".c", ".i")
 CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".cp", ".C", ".CPP", ".ii")
+FORTRAN_SUFFIXES = (".f", ".for", ".ftn", ".fpp", ".f77", ".f90", ".f95", ".f03", ".f08")
+SOURCE_SUFFIXES = (*C_SUFFIXES, *CXX_SUFFIXES, *FORTRAN_SUFFIXES, *map(str.upper, FORTRAN_SUFFIXES))
 HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx")
 INCLUDES = ("-isystem", "-iquote", "-idirafter", "-include", "-imacros", "-I")
 TAKES_VALUE = {*INCLUDES, "-o", "-x", "-D", "-U", "-L", "-l", "-u", "-z", "-T", "-B", "-MF", "-MT"}
 TAKES_VALUE |= {"-MQ", "-Xlinker", "-Xassembler", "-Xpreprocessor", "-Xclang", "-mllvm", "--param"}
-TAKES_VALUE |= {"-target", "-isysroot", "--sysroot", "-include-pch", "-arch"}
+TAKES_VALUE |= {"-target", "-isysroot", "--sysroot", "-include-pch", "-arch", "-J"}
 NO_CODE = {"-E", "-M", "-MM", "-fsyntax-only", "--version", "-###"}
-NO_FINAL_LINK = {"-c", "-S", "-r", "-nostdlib", "-nodefaultlibs"}
+NO_LINK = {"-c", "-S", "-r"}
+NO_FINAL_LINK = {*NO_LINK, "-nostdlib", "-nodefaultlibs"}
+LINK_VARIABLES = ("PATH", "LIBRARY_PATH", "LD_LIBRARY_PATH", "CPATH", "SOURCE_DATE_EPOCH", "PWD")
 STATIC = {"-static", "--static", "-static-pie"}
 STRIPS = re.compile(r"-s|-Wl,(-s|-S|--?strip-(all|debug))")
 CONFIGURE_TEST = re.compile(
@@ -55,7 +59,7 @@ class Call:
             else:
                 self.has_inputs = True
                 self.is_header |= language.endswith("-header") or arg.endswith(HEADER_SUFFIXES)
-                if language in ("c", "c++") or arg.endswith(C_SUFFIXES + CXX_SUFFIXES):
+                if language in ("c", "c++") or arg.endswith(SOURCE_SUFFIXES):
                     self.is_cxx |= language == "c++" or arg.endswith(CXX_SUFFIXES)
                     self.sources.append(self.relative(arg))
                     self.args.append(self.sources[-1])
@@ -74,7 +78,7 @@ class Call:
         return f"{stem}-{digest(places)}-", digest([f.replace(self.root, "") for f in flags])
 
 
-def expand(args: list[str]) -> list[str]:
+def expand(args: list[str], *, links_too: bool = False) -> list[str]:
     """Read response files that hold sources. Those of a link may be too long to spell out."""
     result = []
     for arg in args:
@@ -82,8 +86,8 @@ def expand(args: list[str]) -> list[str]:
         if arg.startswith("@") and os.path.isfile(arg[1:]):
             with open(arg[1:], "rb") as stream:
                 words = shlex.split(os.fsdecode(stream.read()))
-        is_link = not any(w.endswith(C_SUFFIXES + CXX_SUFFIXES) or w[:2] == "-I" for w in words)
-        result += [arg] if is_link else expand(words)
+        is_link = not any(w.endswith(SOURCE_SUFFIXES) or w[:2] == "-I" for w in words)
+        result += expand(words) if words and (links_too or not is_link) else [arg]
     return result
 
 
@@ -107,6 +111,11 @@ def name_for_gcc(call: Call, profile: str | None) -> tuple[str, list[str]]:
     return name, [*naming, f"-frandom-seed={name}", f"-fprofile-prefix-path={os.getcwd()}"]
 
 
+def append(path: str, record: object) -> None:
+    with open(path, "ab", buffering=0) as records:
+        records.write(json.dumps(record).encode() + b"\n")
+
+
 def main(config: dict[str, Any], language: str, args: list[str]) -> int:
     compiler = config["compilers"][language]
     if compiler is None:
@@ -125,7 +134,9 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
     before = [flag for flag in config["default_flags"] if links or not flag.startswith("-Wl,")]
     before += config["inherited"]["c++" if call.is_cxx else language]
     if NO_CODE.intersection(call.args):
-        os.execve(compiler, [compiler, *before, *args, *config["flags"]], env)
+        # CMake compiles the Fortran that it has preprocessed, with the file names in that.
+        spelt = call.args if language == "fortran" else args
+        os.execve(compiler, [compiler, *before, *spelt, *config["flags"]], env)
 
     inputs = [os.path.abspath(path) for path in (*call.sources, call.output) if path]
     if any(CONFIGURE_TEST.search(os.path.relpath(path, config["root"])) for path in inputs):
@@ -152,7 +163,17 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
         if config["strip_deferred"] and any(map(STRIPS.fullmatch, call.args)):
             call.args = [arg for arg in call.args if not STRIPS.fullmatch(arg)]
             open(config["strip_deferred"], "w").close()
+    elif "-nodefaultlibs" in call.args and not NO_LINK.intersection(call.args):  # As rustc links.
+        after += config["bare_link_flags"]
     command = [compiler, *before, *call.args, *config["flags"], *after]
+    if not NO_LINK.intersection(call.args) and (call.sources or not call.is_header):
+        link = {
+            "cwd": os.getcwd(),
+            "argv": expand(command, links_too=True),
+            "output": os.path.abspath(call.output or "a.out"),
+            "env": {name: env[name] for name in LINK_VARIABLES if name in env},
+        }
+        append(config["links"], link)
     if not call.sources:
         os.execve(compiler, command, env)
 
@@ -166,11 +187,11 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
         record = {
             "name": name,
             "sources": call.sources,
+            "path": os.path.relpath(os.path.realpath(call.sources[0]), config["root"]),
             "optimised": levels[-1:] not in ([], ["-O0"]),
             "warnings": [line for line in lines if "warning:" in line],
         }
-        with open(config["records"], "ab", buffering=0) as records:
-            records.write(json.dumps(record).encode() + b"\n")
+        append(config["records"], record)
     return finished.returncode if finished.returncode >= 0 else 128 - finished.returncode
 
 

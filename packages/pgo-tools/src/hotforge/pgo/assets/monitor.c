@@ -1,6 +1,6 @@
 /* monitor LOG trace|no-trace slow|full-speed COMMAND...
  *
- * Runs a command, and appends to LOG its peak memory and each path that it or a descendant uses.
+ * Runs a command, and appends to LOG what it cost, and each path that it or a descendant uses.
  * A record is a letter, its text and a NUL; monitor/launcher.py names the letters.
  *
  * A seccomp filter stops a process only at the system calls that take a path, and ptrace reads
@@ -29,6 +29,7 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #if defined __x86_64__
@@ -291,8 +292,16 @@ static void slow_down(pid_t group) {
     _exit(0);
 }
 
+static long microseconds(struct timeval time) { return time.tv_sec * 1000000L + time.tv_usec; }
+
+static long now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000L + time.tv_nsec / 1000;
+}
+
 int main(int count, char **words) {
-    char text[32];
+    char text[128];
     struct rusage usage;
     int status;
     pid_t group = getpgrp();
@@ -303,6 +312,7 @@ int main(int count, char **words) {
     if (!strcmp(words[3], "slow") && detach())
         slow_down(group);
     /* This process inherits the peak memory of the Python that started it, and a child does not. */
+    long started = now();
     pid_t command = fork();
     if (command == 0) {
         if (!strcmp(words[2], "trace"))
@@ -311,12 +321,16 @@ int main(int count, char **words) {
         perror(words[4]);
         _exit(127);
     }
+    signal(SIGTERM, SIG_IGN); /* A server is stopped so, and its cost must still be recorded. */
     if (command < 0 || wait4(command, &status, 0, &usage) < 0) {
         perror("hotforge's monitor");
         return 126;
     }
     sprintf(text, "%ld", usage.ru_maxrss);
     record('m', text);
+    sprintf(text, "%ld %ld %ld %ld", now() - started, microseconds(usage.ru_utime),
+            microseconds(usage.ru_stime), usage.ru_minflt + usage.ru_majflt);
+    record('c', text);
     if (WIFSIGNALED(status)) {
         setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
         signal(WTERMSIG(status), SIG_DFL);

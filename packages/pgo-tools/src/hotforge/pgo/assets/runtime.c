@@ -1,8 +1,9 @@
 /* Linked into every instrumented binary, and never into a delivered one.
  *
  * The compilers' runtimes save their counters in exit() alone. Forked workers leave through
- * _exit(), and pools end theirs with SIGTERM; this saves their counters too. It also notes which
- * processes loaded the code and which saved, so that hotforge can tell when counts were lost. */
+ * _exit(), pools end theirs with SIGTERM, and a server's may clear their environment and change
+ * their user; this saves their counters too. It also notes which processes loaded the code and
+ * which saved, so that hotforge can tell when counts were lost. */
 
 #define _GNU_SOURCE
 #include <fcntl.h>
@@ -10,6 +11,9 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -34,15 +38,24 @@ void __gcov_reset(void);
 #define reset_counters __gcov_reset
 #endif
 
+/* The C in a Rust build is compiled by gcc. */
+#ifdef FOR_RUST
+__attribute__((weak)) void __gcov_dump(void);
+#endif
+
 /* Reaches every instrumented library in the process. venv_hook.py raises it too. */
 #define SAVE_SIGNAL (SIGRTMAX - 3)
 
 enum { COUNTING, SAVING, SAVED };
 static int state = COUNTING;
 static struct sigaction next_library;
+static pid_t owner; /* Not a child of vfork, which shares this memory. */
+static const char *const names[] = {"HOTFORGE_TRAINING_EVENTS", "GCOV_PREFIX", "GCOV_PREFIX_STRIP"};
+enum { NAMES = sizeof names / sizeof *names };
+static char *values[NAMES];
 
 static void note(const char *event) {
-    const char *path = getenv("HOTFORGE_TRAINING_EVENTS");
+    const char *path = values[0];
     int fd = path ? open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600) : -1;
     if (fd >= 0) {
         char line[40];
@@ -59,7 +72,16 @@ static void save(void) {
     sigdelset(&all, SIGALRM);
     pthread_sigmask(SIG_BLOCK, &all, &before);
     if (__sync_bool_compare_and_swap(&state, COUNTING, SAVING)) {
+        mode_t mask = umask(0); /* A process of another user may add to the same files. */
+        for (int index = 0; index < NAMES; index++)
+            if (values[index] && !getenv(names[index]))
+                setenv(names[index], values[index], 1);
         dump_counters();
+#ifdef FOR_RUST
+        if (__gcov_dump)
+            __gcov_dump();
+#endif
+        umask(mask);
         note("saved");
         __atomic_store_n(&state, SAVED, __ATOMIC_SEQ_CST);
     }
@@ -74,11 +96,26 @@ static void on_save_signal(int number) {
         next_library.sa_handler(number);
 }
 
-static void on_sigterm(int number) {
-    /* Saving allocates, so it can deadlock if the signal interrupted malloc. */
+static void save_every_library(void) {
+    /* Saving allocates, so it can deadlock if a signal interrupted malloc. */
     signal(SIGALRM, SIG_DFL);
     alarm(20);
-    raise(SAVE_SIGNAL);
+    save();
+    struct sigaction current;
+    if (!sigaction(SAVE_SIGNAL, NULL, &current) && current.sa_handler != SIG_DFL)
+        raise(SAVE_SIGNAL);
+}
+
+/* Takes the place of the C library's for the calls in this binary alone. */
+__attribute__((visibility("hidden"), weak)) void _exit(int status) {
+    if (getpid() == owner)
+        save_every_library();
+    for (;;)
+        syscall(SYS_exit_group, status);
+}
+
+static void on_sigterm(int number) {
+    save_every_library();
     signal(number, SIG_DFL);
     raise(number);
 }
@@ -86,6 +123,7 @@ static void on_sigterm(int number) {
 static void after_fork(void) {
     reset_counters(); /* The parent saves what was counted so far. */
     state = COUNTING;
+    owner = getpid();
 }
 
 __attribute__((constructor)) static void start(void) {
@@ -93,6 +131,9 @@ __attribute__((constructor)) static void start(void) {
 #if defined __clang__ && !defined FOR_RUST
     __llvm_profile_initialize_file();
 #endif
+    owner = getpid();
+    for (int index = 0; index < NAMES; index++)
+        values[index] = getenv(names[index]) ? strdup(getenv(names[index])) : NULL;
     sigaddset(&action.sa_mask, SIGTERM);
     action.sa_handler = on_save_signal;
     sigaction(SAVE_SIGNAL, &action, &next_library);

@@ -36,6 +36,8 @@ def main(config: dict[str, Any], command: list[str]) -> int:
         os.execvp(command[0], command)
     command += [*config["flags"], *config["profile_flags"], *config["codegen_flags"]]
     command += [f"-Clink-arg={flag}" for flag in config["link_flags"]]
+    if config["keep_link_inputs"] and "bin" in command:
+        command.append("-Csave-temps")
     if config["strip_deferred"]:
         kept = [STRIPS.sub("strip=none", arg) for arg in command]
         if kept != command:

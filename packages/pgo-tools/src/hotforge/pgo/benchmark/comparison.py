@@ -4,8 +4,8 @@ import logging
 import math
 import random
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 from hotforge.core import progress
 from hotforge.pgo.benchmark import stats
@@ -36,6 +36,8 @@ class Comparison:
     """For a metric on stdout, the line that was read from the baseline and from the candidate."""
     needed_budget: float | None = None
     """Without a verdict, the seconds that would likely give one. None if no budget would."""
+    other_metrics: tuple["Comparison", ...] = ()
+    """The same runs, by each further metric."""
 
     def __str__(self) -> str:
         spread = "too few pairs for an interval"
@@ -61,43 +63,67 @@ def advice(comparison: Comparison) -> str:
 
 
 def in_pairs(
-    baseline: Callable[[], float], candidate: Callable[[], float], meter: Meter
+    baseline: Callable[[], Sequence[float]], candidate: Callable[[], Sequence[float]], meter: Meter
 ) -> Comparison:
-    """Run both in random order, after a warm-up, until the answer is clear or the budget ends."""
+    """Run both in random order, after a warm-up, until the answer is clear or the budget ends.
+
+    Each call gives a value for each of the meter's gauges.
+    """
     method, sides = meter.method, [baseline, candidate]
-    samples: tuple[list[float], list[float]] = ([], [])
-    ratios: list[float] = []
+    pairs: list[list[Sequence[float]]] = []
     order = random.SystemRandom()
+
+    def ratios(index: int) -> list[float]:
+        power = -1 if meter.gauges[index].higher_is_better else 1
+        return [(before[index] / after[index]) ** power for before, after in pairs]
+
     with progress.stage("comparison"):
         started = time.monotonic()
         for warm_up in sides:
             warm_up()
-        while (estimate := stats.early(ratios)) is None:
-            if _is_spent(method, len(ratios), time.monotonic() - started):
-                estimate = stats.final(ratios)
+        while (estimate := stats.early(ratios(0), method.min_speedup)) is None:
+            if _is_spent(method, len(pairs), time.monotonic() - started):
+                estimate = stats.final(ratios(0))
                 break
-            for side in order.sample((0, 1), 2):
-                samples[side].append(sides[side]())
-            ratio = samples[0][-1] / samples[1][-1]
-            ratios.append(1 / ratio if method.higher_is_better else ratio)
-            progress.update("comparison", f"comparison: {len(ratios)} pairs")
-        seconds_per_pair = (time.monotonic() - started) / (len(ratios) + 1)
+            values = {side: sides[side]() for side in order.sample((0, 1), 2)}
+            pairs.append([values[0], values[1]])
+            progress.update("comparison", f"comparison: {len(pairs)} pairs")
+        seconds_per_pair = (time.monotonic() - started) / (len(pairs) + 1)
     if estimate.interval is None:
         _log.warning("a verdict needs %d pairs: raise --budget", stats.MIN_PAIRS)
-    needed_pairs = stats.pairs_needed(ratios, estimate)
-    return Comparison(
-        verdict=estimate.verdict,
-        speedup=estimate.speedup,
-        interval=estimate.interval,
-        confidence=stats.CONFIDENCE,
-        metric=method.metric,
-        baseline_samples=tuple(samples[0]),
-        candidate_samples=tuple(samples[1]),
-        unit=meter.unit or "",
-        higher_is_better=method.higher_is_better,
-        lines_read=tuple(meter.lines.values()),
-        needed_budget=needed_pairs and (needed_pairs + 2) * seconds_per_pair,
-    )
+
+    def comparison(index: int, found: stats.Estimate) -> Comparison:
+        gauge, needed_pairs = meter.gauges[index], stats.pairs_needed(ratios(index), found)
+        return Comparison(
+            verdict=found.verdict,
+            speedup=found.speedup,
+            interval=found.interval,
+            confidence=stats.CONFIDENCE,
+            metric=gauge.name,
+            baseline_samples=tuple(before[index] for before, _ in pairs),
+            candidate_samples=tuple(after[index] for _, after in pairs),
+            unit=gauge.unit or "",
+            higher_is_better=gauge.higher_is_better,
+            lines_read=tuple(gauge.lines.values()),
+            needed_budget=needed_pairs and (needed_pairs + 2) * seconds_per_pair,
+        )
+
+    others = (comparison(n, stats.final(ratios(n))) for n in range(1, len(meter.gauges)))
+    return replace(comparison(0, estimate), other_metrics=tuple(others))
+
+
+def worsened(found: Comparison) -> str | None:
+    """Which of the further metrics got significantly worse, or None if none did."""
+    worse = (each for each in found.other_metrics if each.verdict == "slower")
+    return "; ".join(f"{each.metric} got worse ({each})" for each in worse) or None
+
+
+def shortfall(found: Comparison | None, min_speedup: float | None) -> str | None:
+    """Why the comparison does not show `--min-speedup`, or None if it does."""
+    if min_speedup is None or (found and found.interval and found.interval[0] >= min_speedup):
+        return None
+    lower_end = f"{found.interval[0]:.3f}" if found and found.interval else "unknown"
+    return f"--min-speedup {min_speedup:g} is not shown: the interval's lower end is {lower_end}"
 
 
 def _is_spent(method: Method, pairs: int, elapsed: float) -> bool:

@@ -24,26 +24,80 @@ class Method:
     timeout: float
     require_min_pairs: bool = False
     """Run as many pairs as a verdict needs, even past the budget."""
+    guards: tuple[str, ...] = ()
+    """Further metrics, which must not get worse."""
+    min_speedup: float | None = None
 
     def __post_init__(self) -> None:
-        if self.metric not in metrics.METRICS:
-            fix = suggest(self.metric, metrics.METRICS)
-            raise UsageError(f"unknown metric {self.metric!r}", fix)
-        if self.higher_is_better and self.metric != "stdout":
+        for metric in (self.metric, *self.guards):
+            try:
+                is_known = metric in metrics.METRICS or metrics.Named.parse(metric)
+            except ValueError as problem:
+                raise UsageError(f"--metric {metric!r}: {problem}", "correct it") from None
+            if not is_known:
+                fix = f"{suggest(metric, metrics.METRICS)}, or NAME:higher or NAME:lower"
+                raise UsageError(f"unknown metric {metric!r}", fix)
+        if self.higher_is_better and "stdout" not in (self.metric, *self.guards):
             raise UsageError("a higher time is never better", "add --metric stdout")
         for name, seconds in (("budget", self.budget), ("timeout", self.timeout)):
             if seconds is not None and not 0 < seconds < math.inf:
                 raise UsageError(f"--{name} cannot be {seconds}", "give a time above 0, as in 90s")
+        if self.min_speedup is not None and not 0 < self.min_speedup < math.inf:
+            cause = f"--min-speedup cannot be {self.min_speedup}"
+            raise UsageError(cause, "give a ratio above 0, such as 1.1")
+
+    def masked(self, output: str) -> str:
+        """What a command printed, with a mark in place of each value that is read from it."""
+        for metric in (self.metric, *self.guards):
+            if metric == "stdout":
+                output = metrics.without_last_number(output)
+            elif named := metrics.Named.parse(metric):
+                output = named.masked(output)
+        return output
+
+    @property
+    def reads_output(self) -> bool:
+        return not {self.metric, *self.guards} <= {"wall", "cpu"}
+
+
+class Gauge:
+    """Reads one metric. It gives all its values in one unit, which is that of the first."""
+
+    def __init__(self, metric: str, higher_is_better: bool) -> None:
+        self.named = metrics.Named.parse(metric)
+        self.name = self.named.name if self.named else metric
+        self.is_time = metric in ("wall", "cpu")
+        self.higher_is_better = higher_is_better and not self.is_time
+        if self.named:
+            self.higher_is_better = self.named.higher_is_better
+        self.unit = "s" if self.is_time else None
+        self.lines: dict[str, str] = {}
+        """For a metric on stdout, the first line that was read from each side."""
+
+    def read(self, side: str, finished: process.Finished) -> float:
+        if self.is_time:
+            return max(finished.wall if self.name == "wall" else finished.cpu, 1e-9)
+        try:
+            reading = (self.named.read if self.named else metrics.last_number)(finished.stdout)
+            self.unit = reading.unit if self.unit is None else self.unit
+            value = reading.in_unit(self.unit)
+        except ValueError as problem:
+            example = f"{self.name}=0.25" if self.named else "0.25"
+            raise HotforgeError(
+                f"{problem}:\n  {process.pasteable(finished.argv)}",
+                f"make it end by printing a plain positive number such as {example} on stdout, "
+                "or use --metric wall or cpu",
+            ) from None
+        self.lines.setdefault(side, without_credentials(reading.line))
+        return value
 
 
 class Meter:
-    """Gives all its measurements in one unit, which is that of the first."""
+    """Runs commands, and reads each of a method's metrics. The first decides."""
 
     def __init__(self, method: Method) -> None:
         self.method = method
-        self.unit: str | None = None if method.metric == "stdout" else "s"
-        self.lines: dict[str, str] = {}
-        """For a metric on stdout, the first line that was read from each side."""
+        self.gauges = [Gauge(m, method.higher_is_better) for m in (method.metric, *method.guards)]
 
     def measure(
         self,
@@ -52,9 +106,9 @@ class Meter:
         cwd: Path | None,
         env: Mapping[str, str] | None,
         timeout: float | None = None,
-    ) -> float:
+    ) -> list[float]:
         """Run the commands once, each in a fresh process, and add up what they measured."""
-        total = 0.0
+        readings = []
         for command in commands:
             finished = process.run(
                 process.shell(command),
@@ -63,25 +117,12 @@ class Meter:
                 timeout=timeout or self.method.timeout,
                 kept_bytes=_KEPT_BYTES,
             )
-            total += self.read(side, finished.check(side, fix_for(finished)))
-        return total
+            readings.append(self.read(side, finished.check(side, fix_for(finished))))
+        return [sum(values) for values in zip(*readings, strict=True)]
 
-    def read(self, side: str, finished: process.Finished) -> float:
+    def read(self, side: str, finished: process.Finished) -> list[float]:
         """What one finished command measured."""
-        if self.method.metric != "stdout":
-            return max(finished.wall if self.method.metric == "wall" else finished.cpu, 1e-9)
-        try:
-            reading = metrics.last_number(finished.stdout)
-            self.unit = reading.unit if self.unit is None else self.unit
-            value = reading.in_unit(self.unit)
-        except ValueError as problem:
-            raise HotforgeError(
-                f"{problem}:\n  {process.pasteable(finished.argv)}",
-                "make it end by printing a plain positive number such as 0.25 on stdout, "
-                "or use --metric wall or cpu",
-            ) from None
-        self.lines.setdefault(side, without_credentials(reading.line))
-        return value
+        return [gauge.read(side, finished) for gauge in self.gauges]
 
 
 def fix_for(finished: process.Finished) -> str:

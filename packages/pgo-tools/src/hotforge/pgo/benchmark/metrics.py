@@ -1,7 +1,9 @@
 """Reads the number that a command prints, with its unit. What is ambiguous is refused."""
 
+import json
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 METRICS = ("wall", "cpu", "stdout")
@@ -26,6 +28,8 @@ _CONTINUED = re.compile(r"(?:[A-Za-z^\N{PLUS-MINUS SIGN}]|\d[-\W_](?<!\s)|\+/?-|
 _DEVIATION = re.compile(r"(?:\N{PLUS-MINUS SIGN}|\+/?-)\s*$")
 _NEGATIVE = re.compile(r"(?<![\w.])[-\N{MINUS SIGN}]$")
 _MAX_CONTEXT = 200
+_VALUE = r"((?:[^\s,;]|,(?=\d))+(?: [num\N{MICRO SIGN}]?s(?![\w=:]))?)"
+_ONE_NUMBER = re.compile(r"-?[\d.:]+(?:[eE][-+]?\d+)? ?(?:[^\W\d]|[%/])*\.?")
 
 
 @dataclass(frozen=True)
@@ -101,3 +105,55 @@ def without_last_number(output: str) -> str:
         return output
     before, _, after = output.rpartition(reading.text)
     return f"{before}<metric>{after}"
+
+
+@dataclass(frozen=True)
+class Named:
+    """A metric of the form NAME:higher, NAME:lower, or either followed by :PATTERN."""
+
+    name: str
+    higher_is_better: bool
+    pattern: re.Pattern[str] | None
+
+    @classmethod
+    def parse(cls, text: str) -> "Named | None":
+        """None if the text is not of that form. Raises `ValueError` for a wrong pattern."""
+        if not (parts := re.fullmatch(r"([^:]+):(higher|lower)(?::(.+))?", text, re.DOTALL)):
+            return None
+        try:
+            pattern = re.compile(parts[3]) if parts[3] else None
+        except re.error as problem:
+            raise ValueError(f"its pattern is no regular expression: {problem}") from None
+        if pattern and pattern.groups != 1:
+            raise ValueError("its pattern needs one pair of parentheses, around the number")
+        return cls(parts[1], parts[2] == "higher", pattern)
+
+    def read(self, output: str) -> Reading:
+        """The value on the last line that has one. Raises `ValueError` with the reason."""
+        for line in reversed(_ESCAPE.sub("", output).splitlines()):
+            if (text := self._value_in(line)) is not None:
+                if not _ONE_NUMBER.fullmatch(text.strip()):
+                    raise ValueError(f"{self.name} is {text[:80]!r}, which is not one number")
+                reading = last_number(text)
+                return Reading(reading.value, reading.unit, line.strip()[:_MAX_CONTEXT], text)
+        raise ValueError(f"the command printed no value for {self.name}")
+
+    def _value_in(self, line: str) -> str | None:
+        if not self.pattern and line.lstrip().startswith("{"):
+            with suppress(ValueError, RecursionError):
+                value = json.loads(line, parse_float=str, parse_int=str, parse_constant=str)
+                for key in [self.name] if self.name in value else self.name.split("."):
+                    value = value.get(key) if isinstance(value, dict) else None
+                return None if value is None else str(value)
+        after_name = rf"(?<![\w.]){re.escape(self.name)}\"?(?:\s*[=:]\s*|\s+){_VALUE}"
+        found = re.findall(self.pattern or after_name, line)
+        return str(found[-1]) if found else None
+
+    def masked(self, output: str) -> str:
+        """The output with a mark in place of each value of this metric."""
+        lines = []
+        for line in _ESCAPE.sub("", output).split("\n"):
+            text = self._value_in(line)
+            start = max(line.find(self.name.rpartition(".")[2]), 0) if not self.pattern else 0
+            lines.append(line[:start] + line[start:].replace(text, "<metric>", 1) if text else line)
+        return "\n".join(lines)

@@ -43,12 +43,15 @@ class Estimate:
         return "not-significant"
 
 
-def early(ratios: Sequence[float]) -> Estimate | None:
-    """The estimate, if this is an early look and more pairs would add little."""
+def early(ratios: Sequence[float], threshold: float | None = None) -> Estimate | None:
+    """The estimate, if this is an early look and more pairs would add little.
+
+    They would add much while the interval holds the `threshold` that the speed-up must reach.
+    """
     if len(ratios) not in EARLY_LOOKS:
         return None
     result = _estimate(ratios, _EARLY_ERROR)
-    if result.interval is None:
+    if result.interval is None or result.interval[0] < (threshold or 0) <= result.interval[1]:
         return None
     margin = math.log(result.interval[1] / result.interval[0]) / 2
     clear = result.verdict != "not-significant" and margin <= abs(math.log(result.speedup)) / 3

@@ -5,13 +5,17 @@ import os
 import shutil
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hotforge.core import HotforgeError, progress
+from hotforge.core import CommandError, HotforgeError, progress
 from hotforge.core.cache import key as cache_key
-from hotforge.pgo.builders import SYSTEMS, target
+from hotforge.pgo.artifacts import elf, install_tree
+from hotforge.pgo.artifacts.base import Artifact
+from hotforge.pgo.artifacts.install_tree import InstallTree
+from hotforge.pgo.builders import SYSTEMS, dependencies, links, target
+from hotforge.pgo.builders.dependencies import Dependency
 from hotforge.pgo.builders.system import System, Workspace
 from hotforge.pgo.builders.target import Built
 from hotforge.pgo.monitor import inputs
@@ -24,7 +28,7 @@ from hotforge.pgo.python.interpreter import Interpreter
 from hotforge.pgo.python.venvs import Packages
 from hotforge.pgo.sources import working_copies
 from hotforge.pgo.sources.snapshot import Source
-from hotforge.pgo.toolchains import runtime, wrappers
+from hotforge.pgo.toolchains import instruction_sets, runtime, wrappers
 from hotforge.pgo.toolchains.base import Injection, Toolchain, WrapperSite
 
 
@@ -40,17 +44,29 @@ class Project:
     python: Interpreter | None = None
     tools: Path | None = None
     """For a build for Python, the venv with its build requirements."""
-    builds_in_parallel: bool = True
+    dependencies: tuple[Dependency, ...] = ()
+    keeps_build_folder: bool = False
+    """Whether the commands use $HOTFORGE_BUILD."""
 
     @property
     def system(self) -> System:
         return SYSTEMS[self.system_name]
 
+    @property
+    def source_folders(self) -> list[Path]:
+        return [self.source.tree, *(each.source.tree for each in self.dependencies)]
+
+    @property
+    def digest(self) -> str:
+        """Covers all the source that a profile depends on."""
+        beneath = [each.source.digest for each in self.dependencies]
+        return cache_key(self.source.digest, beneath) if beneath else self.source.digest
+
     def key(self) -> str:
         source, tools = self.source, self.tools and self.tools.name
         return cache_key(
             source.key, source.name, self.system_name, self.options, self.command, tools,
-            self.source_date,
+            self.source_date, [each.key() for each in self.dependencies],
         )  # fmt: skip
 
     def with_tools(
@@ -64,11 +80,13 @@ class Project:
 
         if packages.inherited or pinned:
             return with_requirements(pinned)
-        listed = sorted({*self.system.requirements(self.source.folder)})
+        own = ["patchelf"] if self.dependencies else []
+        listed = sorted({*self.system.requirements(self.source.folder), *own})
         project = with_requirements(listed)
 
         def fill(folder: Path) -> Inputs:
             with project._workspace(toolchain, Injection(), cache) as workspace:
+                workspace = dependencies.build_all(self.dependencies, workspace)
                 asked = self.system.more_requirements(
                     replace(workspace, name="asking the back end")
                 )
@@ -83,20 +101,53 @@ class Project:
         def fill(folder: Path) -> Inputs:
             with self._workspace(toolchain, injection, cache) as workspace:
                 started = time.monotonic()
-                made = self.system.build(workspace)
+                made = self._make(workspace)
                 self._keep(workspace, made, time.monotonic() - started, folder)
+                if injection.stage == "plain" and not self.python:
+                    _keep_symbols(workspace, folder)
                 return _inputs_of(workspace, cache)
 
+        if self.keeps_build_folder:  # An earlier run's is gone.
+            cache = replace(cache, fresh=True)
         with cache.store.heavy_work():
             entry = cache.entry("build", target.build_key(self, toolchain, injection), fill)
-        return target.load(entry, self.system.makes.read(target.artifact_path(entry.folder)))
+        built = target.load(entry, self.system.makes.read(target.artifact_path(entry.folder)))
+        if not isinstance(built.artifact, InstallTree):
+            return built
+        root = Path(built.workspace)
+        in_place = root / "src" / self.source.subdirectory
+        build_folder = root / "build" if (root / "build").is_dir() else in_place
+        tree = replace(
+            built.artifact,
+            uninstalled=entry.folder / "uninstalled",
+            symbols=entry.folder / "symbols",
+            build_folder=build_folder if self.keeps_build_folder else None,
+        )
+        return replace(built, artifact=tree)
+
+    def _make(self, workspace: Workspace) -> Path:
+        """Build the dependencies and then the project. Returns the artifact's path."""
+        if not self.dependencies:
+            return self.system.build(workspace)
+        workspace = dependencies.build_all(self.dependencies, workspace)
+        made = self.system.build(workspace)
+        dependencies.require_used(self.dependencies, workspace)
+        ship = dependencies.ship_in_wheel if self.python else dependencies.ship_in_tree
+        return ship(workspace, made)
 
     def _keep(self, workspace: Workspace, made: Path, seconds: float, folder: Path) -> None:
-        """Move what a build made from its workspace into a cache entry."""
+        """Copy what a build made from its workspace into a cache entry."""
         (folder / "artifact").mkdir()
         kept = folder / "artifact" / (self.source.name if made.is_dir() else made.name)
         shutil.move(made, kept)
-        if not self.system.makes.read(kept).native:
+        artifact = self.system.makes.read(kept)
+        others = [] if self.python else _keep_uninstalled(workspace, artifact, folder)
+        if not artifact.native and not others:
+            if artifact.static_libraries():
+                cause = f"{workspace.name} gave static libraries, and no program to train them with"
+                raise HotforgeError(
+                    cause, "turn on the project's tests or benchmarks with --option"
+                )
             raise HotforgeError(
                 f"{workspace.name} gave {kept.name}, which has no native code",
                 f"see in {workspace.log} why it linked no program, library or extension",
@@ -114,10 +165,13 @@ class Project:
     ) -> Iterator[Workspace]:
         store = cache.store
         jobs = min(self.jobs, len(os.sched_getaffinity(0)))  # A cluster's job may get fewer.
-        spares = store.run_folder("copies")
+        # An optimised program may be linked again. The run's end removes its workspace.
+        stays = self.keeps_build_folder or (injection.stage == "optimised" and not self.python)
         with (
-            store.scratch() as root,
-            working_copies.working_copy(self.source, root / "src", spares) as folder,
+            nullcontext(store.lasting_scratch()) if stays else store.scratch() as root,
+            working_copies.working_copy(
+                self.source, root / "src", store.run_folder("copies"), give_back=not stays
+            ) as folder,
         ):
             (root / "tmp").mkdir()
             linked_in = None
@@ -126,8 +180,14 @@ class Project:
             if injection.profile:
                 profile = shutil.copytree(injection.profile, root / "use")
                 injection = replace(injection, profile=profile)
+            cpu = injection.cpu
             site = WrapperSite(
-                root=root, injection=injection, python=self.python, runtime=linked_in
+                root=root,
+                injection=injection,
+                python=self.python,
+                runtime=linked_in,
+                cpu_check=instruction_sets.compiled_check(store, cpu) if cpu else None,
+                position_independent=bool(self.python and self.dependencies),
             )
             yield Workspace(
                 root=root,
@@ -159,3 +219,28 @@ class Project:
 
 def _inputs_of(workspace: Workspace, cache: RunCache) -> Inputs:
     return inputs.collect(workspace.monitor.usage, [workspace.root, cache.store.root])
+
+
+def _keep_uninstalled(workspace: Workspace, artifact: Artifact, folder: Path) -> list[Path]:
+    """Copy the binaries that the build linked and did not install, such as its benchmarks."""
+    installed = {elf.code_digest(content) for content in artifact.binaries().values()}
+    linked = links.by_code(workspace.root).items()
+    others = [Path(link.output) for code, link in linked if code not in installed]
+    others = [path for path in others if not path.is_relative_to(workspace.root / "src/target")]
+    (folder / "uninstalled").mkdir()
+    install_tree.gather(others, folder / "uninstalled")
+    return others
+
+
+def _keep_symbols(workspace: Workspace, folder: Path) -> None:
+    """Link each stripped binary again with its symbols, which name the time profile's functions."""
+    tree = InstallTree.read(target.artifact_path(folder))
+    stripped = [each for each in tree.binaries().values() if b".symtab\0" not in each]
+    linked = links.by_code(workspace.root) if stripped else {}
+    (folder / "symbols").mkdir()
+    for content in stripped:
+        if link := linked.get(elf.code_digest(content)):
+            with suppress(CommandError):  # The build may have removed its objects.
+                edit = links.Edit(keep_symbols=True)
+                copy = links.again(link, content, edit, workspace.monitor)
+                (folder / "symbols" / str(elf.code_digest(content))).write_bytes(copy)

@@ -52,9 +52,9 @@ class Workspace:
         return self.try_run(argv, **variables).check(self.name, self.fix)
 
     def installed_tree(self, built_in: Path, since: float = 0) -> Path:
-        """What was installed. If that holds no binary, what was linked in `built_in`."""
+        """What was installed. If that holds no native code, what was linked in `built_in`."""
         top = self.destination
-        if install_tree.linked_under(top):
+        if install_tree.linked_under(top) or any(top.rglob("*.a")):
             while len(inside := [*top.iterdir()]) == 1 and inside[0].is_dir():
                 if inside[0].name in ("bin", "sbin", "libexec") or inside[0].name[:3] == "lib":
                     break

@@ -34,8 +34,7 @@ class Built:
 
 class Target(Protocol):
     @property
-    def builds_in_parallel(self) -> bool:
-        """Whether several of its builds may run at once."""
+    def source_folders(self) -> Sequence[Path]: ...
 
     def key(self) -> str:
         """A digest of all that hotforge gives to each of its builds."""

@@ -12,19 +12,20 @@ from pathlib import Path
 from hotforge.core import UsageError, cache, files, locks
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.benchmark.comparison import Comparison
-from hotforge.pgo.benchmark.meter import Method
 from hotforge.pgo.llvm import plan as planning
 from hotforge.pgo.llvm import workload as default_work
 from hotforge.pgo.llvm.target import Llvm
 from hotforge.pgo.monitor.launcher import Monitor
 from hotforge.pgo.monitor.reuse import code_version
 from hotforge.pgo.pipeline import delivery, run, stages
-from hotforge.pgo.pipeline.plan import Plan, tolerances_of
-from hotforge.pgo.pipeline.result import Check
+from hotforge.pgo.pipeline.plan import Plan, method_of, tolerances_of
+from hotforge.pgo.pipeline.result import Check, Remedy
 from hotforge.pgo.pipeline.space import Space
+from hotforge.pgo.pipeline.tuning import remedies
 from hotforge.pgo.profiles import profdata, publishing
 from hotforge.pgo.python import interpreter
 from hotforge.pgo.python.venvs import Packages
+from hotforge.pgo.remedies import relinking
 from hotforge.pgo.settings import LlvmSettings
 from hotforge.pgo.toolchains.base import Injection
 from hotforge.pgo.toolchains.recipe import Recipe
@@ -48,6 +49,7 @@ class Result:
     """None if some of the output varies from run to run, and was left out."""
     checks: tuple[Check, ...]
     store: Path
+    remedies: tuple[Remedy, ...]
 
 
 @dataclass(frozen=True)
@@ -77,12 +79,7 @@ class Setup:
 
 def set_up(settings: LlvmSettings) -> Setup:
     out = Path(settings.out).expanduser().resolve()
-    method = Method(
-        metric=settings.metric,
-        higher_is_better=settings.higher_is_better,
-        budget=settings.budget,
-        timeout=settings.timeout,
-    )
+    method = method_of(settings)
     target, recipe = planning.make_target(settings, out), planning.make_recipe(settings)
     workload = Workload(
         train=settings.train,
@@ -94,7 +91,8 @@ def set_up(settings: LlvmSettings) -> Setup:
         outputs=(out, target.work),
     )
     tolerances = tolerances_of(settings)
-    plan = Plan(space=Space.of(recipe), workload=workload, tolerances=tolerances, method=method)
+    space = replace(Space.of(recipe), remedies=remedies.allocator_knobs(settings))
+    plan = Plan(space=space, workload=workload, tolerances=tolerances, method=method)
     return Setup(
         target, recipe, plan, planning.revision_name(settings.revision, target.source), out
     )
@@ -144,6 +142,7 @@ def optimise(setup: Setup) -> Result:
             same_output=outcome.findings["behaviour"].is_exact or None,
             checks=delivery.checks_of(outcome),
             store=jobs,
+            remedies=delivery.remedies_of(outcome),
         )
 
 

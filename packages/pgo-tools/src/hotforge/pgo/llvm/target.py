@@ -6,18 +6,18 @@ import re
 import shlex
 import shutil
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
 
-from hotforge.core import HotforgeError, files, progress
+from hotforge.core import HotforgeError, files, process, progress
 from hotforge.core.cache import Cache
 from hotforge.core.cache import key as cache_key
 from hotforge.pgo.artifacts import elf
 from hotforge.pgo.artifacts.base import Installation
 from hotforge.pgo.artifacts.install_tree import InstalledTree, InstallTree
-from hotforge.pgo.builders import target
+from hotforge.pgo.builders import links, target
+from hotforge.pgo.builders.links import Link
 from hotforge.pgo.builders.target import Built
 from hotforge.pgo.monitor import inputs
 from hotforge.pgo.monitor.inputs import Inputs
@@ -35,9 +35,6 @@ class LlvmTree(InstallTree):
     plain_folder: Path = Path()
     """Commands see the rest of this build folder too, such as its generated headers."""
 
-    def at(self, path: Path) -> Self:
-        return replace(self.read(path), source=self.source, plain_folder=self.plain_folder)
-
     def install(self, folder: Path, venv: Path | None) -> Installation:
         top = shutil.copytree(self.path, folder / "tree", symlinks=True)
         for part in ("bin", "lib", "."):
@@ -46,13 +43,13 @@ class LlvmTree(InstallTree):
                 if not os.path.lexists(top / part / path.name):
                     (top / part / path.name).symlink_to(path)
         variables = {"LLVM_SOURCE": str(self.source), "LLVM_BUILD": str(top)}
-        return _InstalledLlvm(top, self.native, variables)
+        return _InstalledLlvm(self, top, variables)
 
 
 class _InstalledLlvm(InstalledTree):
-    def __init__(self, top: Path, native: Sequence[str], variables: Mapping[str, str]) -> None:
-        super().__init__(top, native, None)
-        self.variables = variables
+    def __init__(self, tree: InstallTree, top: Path, variables: Mapping[str, str]) -> None:
+        super().__init__(tree, top, None)
+        self.top, self.variables = top, variables
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         """Only PATH leads to it, since a compiler would obey CPATH and LIBRARY_PATH."""
@@ -69,7 +66,10 @@ class Llvm:
     work: Path
     jobs: int
     link_jobs: int
-    builds_in_parallel: bool = False
+
+    @property
+    def source_folders(self) -> list[Path]:
+        return [self.source / project for project in ("llvm", *self.projects)]
 
     def key(self) -> str:
         return cache_key(self.source, self.tool, self.projects, self.targets, self.defines)
@@ -150,6 +150,7 @@ class Llvm:
         ).check(f"the {stage} build", "mend the first error in the log, and run this again")
         seconds = time.monotonic() - started
         self._copy_program(folder, entry / "artifact" / self.tool)
+        self._record_link(folder)
         notes = folder.rglob("*.gcno") if injection.instrument else ()
         gcno.save_names({f"{_unit(path, folder)}.gcda": path for path in notes}, entry)
         target.save_facts(entry, [*self._compilations(folder, log)], seconds, folder)
@@ -170,6 +171,14 @@ class Llvm:
             if elf.is_library(library.name):
                 (top / "lib").mkdir(exist_ok=True)
                 shutil.copy(library, top / "lib", follow_symlinks=False)
+
+    def _record_link(self, folder: Path) -> None:
+        """Ninja knows the command, which it writes as `: && LINK && :`."""
+        program = (folder / "bin" / self.tool).resolve()
+        ask = ["ninja", "-C", str(folder), "-t", "commands", "-s", str(program.relative_to(folder))]
+        steps = map(shlex.split, process.run(ask).stdout.split(" && "))
+        commands = [step for step in steps if "-o" in step]
+        links.save(folder, [Link(str(folder), each, str(program), {}) for each in commands])
 
     def _compilations(self, folder: Path, log: Path) -> Iterator[Compilation]:
         """From CMake's list and from the log, which holds what a killed run compiled too."""

@@ -4,18 +4,20 @@ import os
 import platform
 import shutil
 import tempfile
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from hotforge.core import MissingError, cache, files, process
+from hotforge.core import MissingError, cache, files, process, shutdown
 from hotforge.pgo import assets
 
 SLOWDOWN = 4
 """How many times as long a slowed command takes."""
 
+_SERVER_GRACE_SECONDS = 30
 _CLOCK_REALTIME_COARSE = 5
 """The clock that stamps files. The precise one runs up to a tick ahead of it."""
 
@@ -45,6 +47,10 @@ class Usage:
     used_network: bool = False
     peak_memory: int = 0
     """The resident bytes of the largest process."""
+    wall_seconds: float = 0
+    user_seconds: float = 0
+    system_seconds: float = 0
+    page_faults: int = 0
 
     def add(self, records: Sequence[str]) -> None:
         """Add the monitor's records of one command."""
@@ -64,13 +70,19 @@ class Usage:
                 self.written.setdefault(path, int(size))
             elif letter == "m":
                 self.peak_memory = max(self.peak_memory, int(text) * 1024)
+            elif letter == "c":
+                wall, user, system, faults = map(int, text.split())
+                self.wall_seconds += wall / 1e6
+                self.user_seconds += user / 1e6
+                self.system_seconds += system / 1e6
+                self.page_faults += faults
 
 
 class Monitor:
     """Runs commands, and adds up in `usage` what they used."""
 
-    def __init__(self, store: cache.Cache) -> None:
-        self.store = store
+    def __init__(self, store: cache.Cache, *, traces: bool = True) -> None:
+        self.store, self.traces = store, traces
         self.programs = _compiled(store)
         self.usage = Usage()
 
@@ -84,6 +96,7 @@ class Monitor:
         timeout: float | None = None,
         stdout_copy: Sink | None = None,
         slowed: bool = False,
+        stop: threading.Event | None = None,
     ) -> process.Finished:
         """A command that fails because it cannot be traced, as with gdb or sudo, runs untraced."""
         with self.store.scratch() as scratch:
@@ -91,9 +104,9 @@ class Monitor:
                 clocks = shutil.copy(self.programs / "cpu_clocks.so", scratch)
                 env = {**env, "LD_PRELOAD": f"{env.get('LD_PRELOAD', '')} {clocks}".strip()}
                 timeout = timeout and timeout * SLOWDOWN
-            for mode in ("trace", "no-trace"):
+            for mode in ("trace", "no-trace") if self.traces else ("no-trace",):
                 with tempfile.NamedTemporaryFile(dir=scratch) as output:
-                    launcher = [str(self.programs / "monitor"), output.name, mode]
+                    launcher = [*self.launcher(), output.name, mode]
                     finished = process.run(
                         argv,
                         launcher=[*launcher, "slow" if slowed else "full-speed"],
@@ -102,6 +115,8 @@ class Monitor:
                         log=log,
                         timeout=timeout,
                         on_stdout=stdout_copy.write if stdout_copy else None,
+                        stop=stop,
+                        grace=_SERVER_GRACE_SECONDS if stop else shutdown.GRACE_SECONDS,
                     )
                     records = os.fsdecode(output.read()).split("\0")
                 if finished.ok or finished.timed_out or "!" not in records:
@@ -111,9 +126,13 @@ class Monitor:
         self.usage.add(records)
         return finished
 
+    def launcher(self) -> list[str]:
+        """The words that start the monitor's program."""
+        return [str(self.programs / "monitor")]
+
 
 def _compiled(store: cache.Cache) -> Path:
-    sources = [assets.FOLDER / "monitor.c", assets.FOLDER / "cpu_clocks.c"]
+    sources = [assets.FOLDER / name for name in ("monitor.c", "cpu_clocks.c", "sampler.c")]
 
     def fill(folder: Path) -> None:
         cc = next(filter(None, map(shutil.which, ("cc", "gcc", "clang", *_chosen_cc()))), None)
@@ -122,6 +141,7 @@ def _compiled(store: cache.Cache) -> Path:
         for arguments in (
             [str(sources[0]), "-o", "monitor"],
             [str(sources[1]), "-shared", "-fPIC", "-ldl", "-o", "cpu_clocks.so"],
+            [str(sources[2]), "-shared", "-fPIC", "-pthread", "-lrt", "-o", "sampler.so"],
         ):
             process.run([cc, "-O1", *arguments], cwd=folder).check(
                 "compiling hotforge's monitor",

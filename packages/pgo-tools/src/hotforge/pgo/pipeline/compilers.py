@@ -10,12 +10,14 @@ from pathlib import Path
 from hotforge.core import MissingError, UsageError
 from hotforge.pgo import toolchains
 from hotforge.pgo.builders.system import System
-from hotforge.pgo.pipeline.space import Space
+from hotforge.pgo.pipeline.space import ALLOCATOR, Space
+from hotforge.pgo.pipeline.tuning import remedies
 from hotforge.pgo.profiles.bundle import RETRAIN, Bundle, CompilerName
+from hotforge.pgo.remedies import allocators
 from hotforge.pgo.settings import BuildSettings
 from hotforge.pgo.toolchains import wrappers
 from hotforge.pgo.toolchains.base import Toolchain
-from hotforge.pgo.toolchains.recipe import Recipe
+from hotforge.pgo.toolchains.recipe import Recipe, Remedies
 from hotforge.pgo.transforms import TRANSFORMS
 
 
@@ -39,7 +41,7 @@ def search_space(settings: BuildSettings, system: System | None, folder: Path | 
     compilers = [baseline]
     # A search looks beyond $CC, which only names the plain build's compiler.
     if not settings.compiler and (settings.tune or not os.environ.get("CC")):
-        compilers += toolchains.alternatives(baseline)
+        compilers += toolchains.alternatives(baseline, every_version=settings.tune)
     if settings.lto:
         toolchains.require_lto(baseline)
         fixed["lto"] = "on"
@@ -50,6 +52,8 @@ def search_space(settings: BuildSettings, system: System | None, folder: Path | 
         fixed=fixed,
         extra_flags=tuple(wrappers.split_flags(settings.cflags, "--cflags")),
         transforms=tuple(_usable_optimisations()) if settings.tune else (),
+        remedies=remedies.knobs(settings, bool(system and system.makes.is_for_python)),
+        cpu=remedies.required_cpu(settings),
     )
 
 
@@ -65,6 +69,14 @@ def _usable_optimisations() -> list[str]:
 
 def saved_space(settings: BuildSettings, bundle: Bundle, folder: Path) -> tuple[Space, list[str]]:
     """The bundle's recipe, with the plain compiler of the run that made it, and notes."""
+    recipe = saved_recipe(settings, bundle, folder)
+    if recipe.remedies.allocator != "system":
+        allocators.find(recipe.remedies.allocator, recipe.remedies.huge_pages)
+    baseline, notes = _saved_baseline(bundle, recipe.toolchain.with_default_flags(()), folder)
+    return replace(Space.of(recipe), baseline=baseline), notes
+
+
+def saved_recipe(settings: BuildSettings, bundle: Bundle, folder: Path) -> Recipe:
     toolchain = _find(settings.compiler or _name_of(bundle.compiler), folder)
     if not _matches(toolchain, bundle.compiler):
         raise UsageError(
@@ -74,15 +86,48 @@ def saved_space(settings: BuildSettings, bundle: Bundle, folder: Path) -> tuple[
     if unknown := set(bundle.transforms) - TRANSFORMS.keys():
         raise UsageError(f"the profile needs {', '.join(sorted(unknown))}", "upgrade hotforge")
     _require_nothing_new(settings, toolchain, bundle)
-    baseline, notes = _saved_baseline(bundle, toolchain, folder)
-    recipe = Recipe(
+    return Recipe(
         toolchain.with_default_flags(bundle.default_flags),
         bundle.flags,
         bundle.codegen_flags,
         bundle.context_sensitive,
         bundle.transforms,
+        _saved_remedies(settings, bundle),
     )
-    return replace(Space.of(recipe), baseline=baseline), notes
+
+
+def _remedies_of(bundle: Bundle) -> Remedies:
+    try:
+        return Remedies(
+            **{**bundle.remedies, "binaries": tuple(bundle.remedies.get("binaries", ()))}
+        )
+    except TypeError:
+        raise UsageError("the profile needs an unknown remedy", "upgrade hotforge") from None
+
+
+def _saved_remedies(settings: BuildSettings, bundle: Bundle) -> Remedies:
+    """The bundle's, as far as the flags that turn a remedy off or on leave them."""
+    saved, allowed = _remedies_of(bundle), remedies.knobs(settings, bool(bundle.python_abi))
+    if settings.cpu != "auto" and remedies.required_cpu(settings) != saved.cpu:
+        cause = (
+            f"the profile was made with --cpu {saved.cpu or 'auto'}, which every build must have"
+        )
+        raise UsageError(cause, f"leave out --cpu, {RETRAIN}")
+    allocator = saved.allocator
+    if settings.allocator != "auto" or (settings.huge_pages and allocator == "system"):
+        allocator = allowed[ALLOCATOR][0]
+    huge_pages = saved.huge_pages if allocator == saved.allocator else allocator != "system"
+    if settings.huge_pages is not None:
+        huge_pages = settings.huge_pages
+    return replace(
+        saved,
+        allocator=allocator,
+        huge_pages=huge_pages,
+        own_libraries=saved.own_libraries
+        if settings.link_libraries is None
+        else settings.link_libraries,
+        dispatch=saved.dispatch if settings.cpu == "auto" else "",
+    )
 
 
 def _saved_baseline(bundle: Bundle, own: Toolchain, folder: Path) -> tuple[Toolchain, list[str]]:

@@ -4,18 +4,22 @@ import logging
 import os
 import platform
 from collections.abc import Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from hotforge.core import files
 from hotforge.core.credentials import without_credentials
+from hotforge.pgo.artifacts.symbols import Functions
 from hotforge.pgo.builders.project import Project
 from hotforge.pgo.pipeline.plan import Plan
+from hotforge.pgo.pipeline import hotspots
 from hotforge.pgo.pipeline.reports import rendering
-from hotforge.pgo.pipeline.result import BuildResult, Check
+from hotforge.pgo.pipeline.result import BuildResult, Check, Gain, Remedy
 from hotforge.pgo.pipeline.run import Outcome
-from hotforge.pgo.profiles import bundle, inspection
+from hotforge.pgo.profiles import bundle, functions, inspection
 from hotforge.pgo.profiles.bundle import Bundle, CompilerName
 from hotforge.pgo.python import venvs
+from hotforge.pgo.remedies import relinking
 from hotforge.pgo.sources.location import Location
 from hotforge.pgo.toolchains.base import Toolchain
 
@@ -29,6 +33,7 @@ def deliver(
     out: Path,
     location: Location,
     notes: Sequence[str],
+    plain_out: Path | None,
 ) -> BuildResult:
     """A slower build gets the reports alone."""
     build, recipe, artifact = outcome.build, outcome.recipe, outcome.build.artifact
@@ -65,18 +70,32 @@ def deliver(
         candidates=tuple(outcome.candidates),
         checks=checks_of(outcome),
         notes=tuple(map(without_credentials, notes)),
+        remedies=remedies_of(outcome),
+        gains=tuple(Gain(*each) for each in outcome.gains.items()),
+        plain_hotspots=hotspots.of(outcome.time_before, artifact) if outcome.time_before else None,
+        hotspots=hotspots.of(outcome.time_after, artifact) if outcome.time_after else None,
+        stale_share=build.stale_share,
+        plain_artifact=plain_out and plain_out / outcome.plain.artifact.path.name,
     )
     out.mkdir(parents=True, exist_ok=True)
     profile = build.profile_files()
     if not is_slower:  # Before the reports, which must never describe what is not there.
         artifact.save(artifact_path)
-        bundle.write(plan.bundle or _bundle(plan, project, outcome, profile), bundle_path)
+        saved = plan.bundle or _bundle(plan, project, outcome, profile)
+        bundle.write(replace(saved, units=saved.units or _units(project, outcome)), bundle_path)
+    if result.plain_artifact:
+        result.plain_artifact.parent.mkdir(exist_ok=True)
+        outcome.plain.artifact.save(result.plain_artifact)
     counts = inspection.count(profile, recipe.toolchain.profdata_tool)
     report = rendering.Report(artifact.title, result, _method(plan, project, location), counts)
     for path, text in ((result.report, report.html()), (result.summary, report.markdown())):
         with files.replacing(path) as partial:
             partial.write_text(without_credentials(text), encoding="utf-8", errors="replace")
     return result
+
+
+def remedies_of(outcome: Outcome) -> tuple[Remedy, ...]:
+    return tuple(Remedy(*each) for each in relinking.prices(outcome.recipe.remedies).items())
 
 
 def checks_of(outcome: Outcome) -> tuple[Check, ...]:
@@ -96,6 +115,9 @@ def _method(plan: Plan, project: Project, location: Location) -> list[tuple[str,
         ("Source", str(location)),
         ("Build system", project.command or " ".join([project.system_name, *project.options])),
     ]
+    facts += [("Dependency", each.source.name) for each in project.dependencies]
+    if workload.server:
+        facts.append(("Server", workload.server.command))
     if project.python:
         facts.append(("Python", project.python.version))
     facts += [
@@ -110,7 +132,7 @@ def _bundle(plan: Plan, project: Project, outcome: Outcome, profile: dict[str, b
     recipe = outcome.recipe
     return Bundle(
         package=outcome.build.artifact.title,
-        source_digest=project.source.digest,
+        source_digest=project.digest,
         source_date=project.source_date,
         compiler=_name(recipe.toolchain),
         plain_compiler=_name(plan.space.baseline),
@@ -125,7 +147,36 @@ def _bundle(plan: Plan, project: Project, outcome: Outcome, profile: dict[str, b
         build_tools=tuple(venvs.pins(project.tools)) if project.tools else (),
         functions=outcome.build.functions,
         profile=profile,
+        remedies=asdict(recipe.remedies),
+        binaries=_binaries_by_function(outcome, profile),
     )
+
+
+def _units(project: Project, outcome: Outcome) -> list[tuple[str, str, str]]:
+    """What `pgo.export` needs to lead gcc to its counter files."""
+    own = os.path.normpath(f"src/{project.source.subdirectory}") + "/"
+    return sorted(
+        (
+            each.name,
+            each.path.removeprefix(own if each.path.startswith(own) else "build/"),
+            each.sources[0],
+        )
+        for each in outcome.build.compilations
+        if each.name and each.path.startswith((own, "build/"))
+    )
+
+
+def _binaries_by_function(outcome: Outcome, profile: dict[str, bytes]) -> dict[str, str]:
+    plain, tool = outcome.plain.artifact, outcome.recipe.toolchain.profdata_tool
+    nameless = {f.name for f in functions.read(profile, tool) if f.count and not f.file}
+    if len(plain.native) == 1 or not nameless:
+        return {name: os.path.basename(plain.native[0]) for name in nameless}
+    return {
+        name: os.path.basename(binary)
+        for binary in plain.native
+        for name in Functions(plain.unstripped(binary) or plain.content(binary)).defined()
+        & nameless
+    }
 
 
 def _name(toolchain: Toolchain) -> CompilerName:

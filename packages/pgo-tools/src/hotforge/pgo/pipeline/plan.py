@@ -10,7 +10,8 @@ from hotforge.pgo.benchmark.meter import Method
 from hotforge.pgo.pipeline.checks.base import Tolerances
 from hotforge.pgo.pipeline.space import Space
 from hotforge.pgo.profiles.bundle import Bundle
-from hotforge.pgo.settings import VerifySettings
+from hotforge.pgo.settings import MeasureSettings, VerifySettings
+from hotforge.pgo.workloads.server import Server
 from hotforge.pgo.workloads.shell import Workload
 
 
@@ -27,6 +28,8 @@ class Plan:
     """The transforms that every build gets, the plain one too."""
     bundle: Bundle | None = None
     """The saved profile that takes the place of training."""
+    max_stale: float | None = None
+    """If the bundle was made from other source, the share of its counts that may not fit."""
     wants_verdict: bool = True
     fresh: bool = False
 
@@ -34,6 +37,28 @@ class Plan:
     def compares(self) -> bool:
         """Whether the winner is timed against the plain build."""
         return self.wants_verdict and bool(self.workload.evaluate)
+
+
+def method_of(settings: MeasureSettings) -> Method:
+    first, *others = settings.metric or ["wall"]
+    return Method(
+        metric=first,
+        guards=tuple(others),
+        higher_is_better=settings.higher_is_better,
+        budget=settings.budget,
+        timeout=settings.timeout,
+        min_speedup=settings.min_speedup,
+    )
+
+
+def server_of(serve: str | None, ready: str | None, method: Method) -> Server | None:
+    if bool(serve) != bool(ready):
+        fix = "give both: one starts the server, and the other passes once it answers"
+        raise UsageError("--serve and --ready go together", fix)
+    if serve and "cpu" in (method.metric, *method.guards):
+        cause = "--metric cpu would measure the client, and not the server"
+        raise UsageError(cause, "use wall, or a value that the client prints")
+    return Server(serve, ready) if serve and ready else None
 
 
 def tolerances_of(settings: VerifySettings) -> Tolerances:

@@ -6,7 +6,7 @@ import platform
 import re
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -17,23 +17,27 @@ from hotforge.core.settings import Seconds
 from hotforge.pgo import builders
 from hotforge.pgo.benchmark.comparison import DEFAULT_BUDGET
 from hotforge.pgo.benchmark.meter import Method
+from hotforge.pgo.builders.dependencies import Dependency
 from hotforge.pgo.builders.system import System
 from hotforge.pgo.pipeline import compilers
-from hotforge.pgo.pipeline.plan import Plan, tolerances_of
+from hotforge.pgo.pipeline.plan import Plan, method_of, server_of, tolerances_of
 from hotforge.pgo.profiles import bundle as bundles
 from hotforge.pgo.profiles import publishing
 from hotforge.pgo.profiles.bundle import RETRAIN, Bundle
 from hotforge.pgo.python import interpreter
 from hotforge.pgo.python.interpreter import Interpreter
 from hotforge.pgo.python.venvs import Packages
-from hotforge.pgo.settings import BuildSettings
+from hotforge.pgo.settings import BuildSettings, DependencySettings
 from hotforge.pgo.sources import listing
+from hotforge.pgo.sources import location as locations
 from hotforge.pgo.sources.location import Location
+from hotforge.pgo.sources.snapshot import Source
 from hotforge.pgo.toolchains import c_family
 from hotforge.pgo.transforms import TRANSFORMS
 from hotforge.pgo.workloads.shell import Workload
 from hotforge.probes.internal_api import numbers
 
+PLAIN_FOLDER = "plain"
 DEFAULT_SEARCH_SECONDS = 15 * 60.0
 _COMPARISON_SHARE = 0.15
 """The share of a search's budget that goes to measuring the winner afresh."""
@@ -55,6 +59,7 @@ def make(
     """Check all that can be checked. `folder` is the project's, if its source is at hand."""
     _require_consistent(settings)
     method, search_seconds = _time_allowed(settings)
+    server = server_of(settings.serve, settings.ready, method)
     tolerances, out = tolerances_of(settings), output_folder(settings.out)
     requirements = tuple(each for text in settings.requires for each in _requirements(text))
     system = _system(settings, location, folder)
@@ -92,10 +97,13 @@ def make(
     for python in sorted(pythons.values(), key=lambda each: numbers(each.version)):
         if system:
             _require_fitting(settings, system, python, bundle, out / location.name())
+            if settings.keep_plain:
+                system.makes.require_replaceable(out / PLAIN_FOLDER / location.name())
         workload = Workload(
             train=settings.train,
             held_out=(settings.eval,) if settings.eval else (),
             check=settings.check,
+            server=server,
             cwd=Path.cwd(),
             timeout=settings.timeout,
             packages=Packages(python, requirements, settings.no_isolation, variant),
@@ -142,9 +150,17 @@ def _require_consistent(settings: BuildSettings) -> None:
         raise UsageError(
             "a bundle has its recipe already", "give --no-tune, or leave out --profile"
         )
-    if settings.system not in (None, *builders.SYSTEMS):
-        fix = suggest(str(settings.system), builders.SYSTEMS)
-        raise UsageError(f"there is no build system {settings.system!r}", fix)
+    for name in (settings.system, *(each.system for each in settings.dependency)):
+        if name not in (None, *builders.SYSTEMS):
+            fix = suggest(str(name), builders.SYSTEMS)
+            raise UsageError(f"there is no build system {name!r}", fix)
+    for each in settings.dependency:
+        locations.parse(each.source)
+    if not 0 <= settings.max_stale <= 1:
+        cause = f"--max-stale cannot be {settings.max_stale}"
+        raise UsageError(cause, "give a share from 0 to 1, such as 0.1")
+    if settings.min_speedup and not settings.train and not settings.eval:
+        raise UsageError("--min-speedup needs something to time", "give --eval CMD")
     if settings.system and (settings.system == "command") != bool(settings.build):
         raise UsageError("--build goes with --system command alone", "give just --build CMD")
     if settings.no_isolation and (settings.python or settings.requires):
@@ -188,14 +204,8 @@ def _time_allowed(settings: BuildSettings) -> tuple[Method, float]:
             raise UsageError(f"--budget cannot be {budget}", "give a time above 0, as in 10m")
         budget = min(DEFAULT_BUDGET, total * _COMPARISON_SHARE)
         search_seconds = total - budget
-    method = Method(
-        metric=settings.metric,
-        higher_is_better=settings.higher_is_better,
-        budget=budget,
-        timeout=settings.timeout,
-        require_min_pairs=settings.tune,
-    )
-    return method, search_seconds
+    method = method_of(replace(settings, budget=budget))
+    return replace(method, require_min_pairs=settings.tune), search_seconds
 
 
 def _requirements(text: str) -> list[str]:
@@ -226,3 +236,21 @@ def _system(settings: BuildSettings, location: Location, folder: Path | None) ->
     elif location.folder and settings.source == folder.name:
         fix += f"; for the package of that name, write '{folder.name}>0'"
     raise UsageError(f"the {location} {builders.NO_BUILD_FILES}", fix)
+
+
+def dependency_of(settings: DependencySettings, source: Source) -> Dependency:
+    """A dependency whose source is at hand. Its Python bindings' build files do not count."""
+    native = [each for each in builders.SYSTEMS.values() if not each.makes.is_for_python]
+    named = settings.system or (settings.build and "command")
+    system = next(
+        (s for s in native if (s.name == named if named else s.detect(source.folder))), None
+    )
+    if not system:
+        raise UsageError(
+            f"the dependency {source.name} has no build files for a native library",
+            "give it a `build` command in the settings file",
+        )
+    raise_missing(lacking_programs(system.programs(source.folder)))
+    return Dependency(
+        source=source, system_name=system.name, options=settings.option, command=settings.build
+    )

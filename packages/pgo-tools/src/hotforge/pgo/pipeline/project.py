@@ -2,31 +2,36 @@
 
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
 from hotforge import probes
-from hotforge.core import HotforgeError, UsageError, cache, files, progress
+from hotforge.core import HotforgeError, cache, files, progress
 from hotforge.core.credentials import without_credentials
 from hotforge.core.errors import require_linux
 from hotforge.core.settings import convert, count
 from hotforge.jobtree import JobsFailed
 from hotforge.jobtree.internal_api import Engine
 from hotforge.pgo.artifacts import wheel
+from hotforge.pgo.benchmark import comparison
+from hotforge.pgo.builders.dependencies import Dependency
 from hotforge.pgo.builders.project import Project
-from hotforge.pgo.builders.system import System
 from hotforge.pgo.monitor.reuse import RunCache, code_version
-from hotforge.pgo.pipeline import delivery, planning, run
+from hotforge.pgo.pipeline import delivery, planning, run, stages
 from hotforge.pgo.pipeline.plan import Plan
 from hotforge.pgo.pipeline.planning import Planned
-from hotforge.pgo.pipeline.result import BuildResult, SlowerError
+from hotforge.pgo.pipeline import hotspots
+from hotforge.pgo.pipeline.hotspots import Hotspots
+from hotforge.pgo.pipeline.result import BuildResult, ShortfallError, SlowerError
 from hotforge.pgo.pipeline.run import Outcome
-from hotforge.pgo.profiles.bundle import RETRAIN
 from hotforge.pgo.settings import BuildSettings
 from hotforge.pgo.sources import fetching, snapshot
 from hotforge.pgo.sources import location as locations
 from hotforge.pgo.sources.location import Location
 from hotforge.pgo.sources.snapshot import Source
 from hotforge.pgo.toolchains import runtime
+from hotforge.pgo.workloads import time_profile
 
 _log = logging.getLogger(__name__)
 
@@ -40,44 +45,88 @@ class Description:
     notes: list[str]
 
 
+@dataclass(frozen=True)
+class _Run:
+    """The plans, with a snapshot of all source."""
+
+    settings: BuildSettings
+    location: Location
+    planned: Planned
+    source: Source
+    dependencies: tuple[Dependency, ...]
+    store: cache.Cache
+
+
 def build(
-    settings: BuildSettings, engine: Engine | None = None, *, for_front_end: bool = False
+    settings: BuildSettings,
+    engine: Engine | None = None,
+    *,
+    for_front_end: bool = False,
+    wants_verdict: bool = True,
 ) -> BuildResult:
     """A PEP 517 front end brings the build requirements, and gets a verdict only with `eval`."""
-    location, planned = _plan_early(settings)
-    first = planned.plans[0]
-    with (
-        cache.opened() as shared,
-        shared.for_run(cache.key(repr(settings), os.getcwd())) as store,
-        fetching.fetched(
-            location, first.workload.packages.python, store, fresh=first.fresh
-        ) as root,
-    ):
-        with store.heavy_work(), progress.stage("source"):
-            source = snapshot.take(root, location, store.run_folder("source"), store, planned.out)
-        if not location.folder:
-            planned = planning.make(settings, location, source.folder, first.bundle)
-        plans = planned.plans
-        if for_front_end and not settings.eval and not settings.tune:
-            plans = [replace(plan, wants_verdict=False) for plan in plans]
+    if for_front_end and not settings.eval and not settings.tune and not settings.min_speedup:
+        wants_verdict = False
+    results: list[BuildResult] = []
+    with _opened(settings) as opened:
+        planned, out = opened.planned, opened.planned.out
+        plans = [replace(plan, wants_verdict=wants_verdict) for plan in planned.plans]
         notes = [*planned.notes, *_notes_on_comparison(plans[0])]
         for note in notes:
             _log.warning("%s", note)
-        assert planned.system
-        results: list[BuildResult] = []
         for plan in plans:
             python = plan.workload.packages.python
             made = (each.artifact for each in results if each.artifact)
             if serving := next((path for path in made if wheel.serves(path, python)), None):
                 _log.info("%s serves Python %s too", serving.name, python.version)
                 continue
-            _require_same_source(plan, source, location)
-            project = _project(settings, planned.system, source, plan, store, for_front_end)
-            outcome = _optimise(plan, project, store, engine)
-            results.append(delivery.deliver(plan, project, outcome, planned.out, location, notes))
-            if results[-1].verdict == "slower":
-                raise SlowerError(replace(results[-1], others=tuple(results[:-1])))
+            project = _project(opened, plan, for_front_end)
+            if plan.bundle and plan.bundle.source_digest != project.digest:
+                plan = replace(plan, max_stale=settings.max_stale)
+            outcome = _optimise(plan, project, opened.store, engine)
+            plain_out = out / planning.PLAIN_FOLDER if settings.keep_plain else None
+            last = delivery.deliver(plan, project, outcome, out, opened.location, notes, plain_out)
+            if last.verdict == "slower":
+                raise SlowerError(replace(last, others=tuple(results)))
+            if cause := comparison.shortfall(last.comparison, settings.min_speedup):
+                raise ShortfallError(replace(last, others=tuple(results)), cause)
+            results.append(last)
     return replace(results[0], others=tuple(results[1:]))
+
+
+def find_hotspots(settings: BuildSettings) -> Hotspots:
+    """Build plainly, and see where the training's time goes."""
+    with _opened(replace(settings, profile=None)) as opened:
+        plan = opened.planned.plans[0]
+        run_cache = RunCache(opened.store, os.urandom(8).hex(), plan.fresh)
+        plain = stages.make_plain(plan, _project(opened, plan, False), run_cache).artifact
+        return hotspots.of(time_profile.take(plan.workload, plain, opened.store), plain)
+
+
+@contextmanager
+def _opened(settings: BuildSettings) -> Iterator[_Run]:
+    location, planned = _plan_early(settings)
+    first = planned.plans[0]
+    with (
+        cache.opened() as shared,
+        shared.for_run(cache.key(repr(settings), os.getcwd())) as store,
+        ExitStack() as fetched,
+    ):
+
+        def snapshot_of(where: Location, name: str) -> Source:
+            python = first.workload.packages.python
+            root = fetched.enter_context(fetching.fetched(where, python, store, fresh=first.fresh))
+            with store.heavy_work(), progress.stage("source"):
+                return snapshot.take(root, where, store.run_folder(name), store, planned.out)
+
+        source = snapshot_of(location, "source")
+        dependencies = tuple(
+            planning.dependency_of(each, snapshot_of(locations.parse(each.source), f"source{n}"))
+            for n, each in enumerate(settings.dependency)
+        )
+        if not location.folder:
+            planned = planning.make(settings, location, source.folder, first.bundle)
+        yield _Run(settings, location, planned, source, dependencies, store)
 
 
 def describe(settings: BuildSettings) -> Description:
@@ -115,24 +164,15 @@ def _notes_on_comparison(plan: Plan) -> list[str]:
     return []
 
 
-def _require_same_source(plan: Plan, source: Source, location: Location) -> None:
-    if plan.bundle and plan.bundle.source_digest != source.digest:
-        raise UsageError(
-            f"the profile was made from other source ({plan.bundle.package}): "
-            f"the native code or the build files of the {location} differ",
-            f"give the source that it was made from, {RETRAIN}",
-        )
-
-
-def _project(
-    settings: BuildSettings,
-    system: System,
-    source: Source,
-    plan: Plan,
-    store: cache.Cache,
-    inherit_tools: bool,
-) -> Project:
+def _project(opened: _Run, plan: Plan, inherit_tools: bool) -> Project:
     """The target, with its build requirements installed."""
+    settings, source, store, system = (
+        opened.settings,
+        opened.source,
+        opened.store,
+        opened.planned.system,
+    )
+    assert system
     bundle, baseline = plan.bundle, plan.space.baseline
     if not bundle:  # Wrong --cflags, and a compiler that cannot instrument, show before any build.
         runtime.compiled(store, baseline, plan.space.recipe(plan.space.defaults()[0]).flags)
@@ -144,6 +184,9 @@ def _project(
         command=settings.build,
         source_date=convert(count, date, "SOURCE_DATE_EPOCH"),
         jobs=probes.probe("cpus").value or 1,
+        dependencies=opened.dependencies,
+        keeps_build_folder=not system.makes.is_for_python
+        and plan.workload.mentions("HOTFORGE_BUILD"),
     )
     if not system.makes.is_for_python:
         return project

@@ -1,12 +1,14 @@
 """What `build` hands back."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from hotforge.core import HotforgeError
 from hotforge.pgo.benchmark.comparison import Comparison
 from hotforge.pgo.benchmark.stats import Verdict
+from hotforge.pgo.pipeline.hotspots import Hotspots
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +33,22 @@ class Check:
     name: str
     status: Literal["passed", "unverified"]
     detail: str
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """A change beyond the compiler's flags, such as another allocator."""
+
+    name: str
+    price: str
+
+
+@dataclass(frozen=True)
+class Gain:
+    """What one part of the recipe added."""
+
+    name: str
+    factor: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +86,15 @@ class BuildResult:
     peak_memory: int | None = None
     """The resident bytes of the workload's largest process. None if there is no workload."""
     plain_peak_memory: int | None = None
+    remedies: tuple[Remedy, ...] = ()
+    gains: tuple[Gain, ...] = ()
+    """The speed-up in the races, as a product of factors. It is empty if there was no race."""
+    plain_hotspots: Hotspots | None = None
+    hotspots: Hotspots | None = None
+    stale_share: float | None = None
+    """For a profile of other source, the share of its counts that no longer fit."""
+    plain_artifact: Path | None = None
+    """Where `keep_plain` put the plain build."""
 
     @property
     def verdict(self) -> Verdict | None:
@@ -96,4 +123,14 @@ class SlowerError(HotforgeError):
             "train on work that is more like --eval, or try another --compiler",
         )
         self.args = (result,)
+        self.result = result
+
+
+class ShortfallError(SlowerError):
+    """The build was delivered, but is not shown to reach the speed-up that was asked for."""
+
+    def __init__(self, result: BuildResult, cause: str) -> None:
+        fix = "find what slowed it, train again, or raise --budget for a narrower interval"
+        HotforgeError.__init__(self, f"{cause}\nReport: {result.report}", fix)
+        self.args = (result, cause)
         self.result = result

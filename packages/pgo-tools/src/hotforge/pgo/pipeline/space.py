@@ -5,8 +5,11 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, zip_longest
 
 from hotforge.pgo.toolchains.base import Toolchain
-from hotforge.pgo.toolchains.recipe import Recipe, compose
+from hotforge.pgo.toolchains.recipe import Recipe, Remedies, compose
 from hotforge.pgo.transforms import TRANSFORMS
+
+ALLOCATOR, HUGE_PAGES = "allocator", "huge pages"
+OWN_LIBRARIES, DISPATCH = "own libraries", "dispatch"
 
 _CLOSE = 0.96
 """Another compiler stays in the search while its best has this share of the leader's speed."""
@@ -37,17 +40,38 @@ class Space:
     transforms: Sequence[str] = ()
     """The optional transforms to try. Each is a knob that is off or on."""
     only: Recipe | None = None
-    """The one recipe to build, if there is no choice."""
+    """The one recipe to build, if there is no choice but among the remedies."""
+    remedies: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The knobs that only the time profile turns, each with its options. The default is first."""
+    cpu: str = ""
+    """The instruction set that every candidate is built for, if the user has named one."""
+    binaries: tuple[str, ...] = ()
+    """Those that training runs, once the time profile has shown them."""
 
     @classmethod
     def of(cls, recipe: Recipe) -> "Space":
         return cls(baseline=recipe.toolchain, toolchains=(recipe.toolchain,), only=recipe)
 
     def recipe(self, point: Point) -> Recipe:
-        if self.only:
-            return self.only
+        recipe = self.only or self._compiling(point)
+        if not self.remedies:
+            return recipe
+        chosen = {knob: point.options.get(knob, each[0]) for knob, each in self.remedies.items()}
+        allocator = chosen.get(ALLOCATOR, "system")
+        remedies = Remedies(
+            allocator=allocator,
+            huge_pages=allocator != "system" and chosen.get(HUGE_PAGES) == "on",
+            own_libraries=chosen.get(OWN_LIBRARIES, "off") != "off",
+            dispatch=chosen.get(DISPATCH, ""),
+            cpu=self.cpu,
+        )
+        binaries = self.binaries if remedies.need_new_links else ()
+        return replace(recipe, remedies=replace(remedies, binaries=binaries))
+
+    def _compiling(self, point: Point) -> Recipe:
         chosen, toolchain = {**point.options, **self.fixed}, point.toolchain
-        recipe = compose(toolchain, chosen, self.extra_flags)
+        for_cpu = toolchain.cpu_flags(self.cpu) if self.cpu else ()
+        recipe = compose(toolchain, chosen, [*for_cpu, *self.extra_flags])
         transforms = tuple(name for name in TRANSFORMS if chosen.get(name) == "on")
         if any(TRANSFORMS[name].needs_relocations for name in transforms):
             codegen_flags = (*recipe.codegen_flags, *toolchain.post_link_flags)
@@ -65,7 +89,7 @@ class Space:
         chosen = {**point.options, **changes}
         options = {
             knob: chosen[knob]
-            for knob, choices in self.knobs(point.toolchain).items()
+            for knob, choices in {**self.knobs(point.toolchain), **self.remedies}.items()
             if chosen.get(knob, choices[0]) != choices[0]
         }
         return Point(point.toolchain, options)

@@ -5,8 +5,8 @@ import json
 import re
 import zipfile
 import zlib
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +53,12 @@ class Bundle:
     plain_compiler: CompilerName | None = None
     """None, like `source_date`, in a bundle that does not record it."""
     source_date: int | None = None
+    remedies: Mapping[str, Any] = field(default_factory=dict)
+    """The fields of the recipe's `Remedies`."""
+    units: Sequence[Sequence[str]] = ()
+    """For each of gcc's counter files: its name, its source's path, and how that was spelt."""
+    binaries: Mapping[str, str] = field(default_factory=dict)
+    """The program or library of each trained function whose file the profile does not name."""
 
 
 def write(bundle: Bundle, path: Path) -> None:
@@ -72,6 +78,9 @@ def write(bundle: Bundle, path: Path) -> None:
         "default_flags": bundle.default_flags,
         "context_sensitive": bundle.context_sensitive,
         "transforms": bundle.transforms,
+        "remedies": bundle.remedies,
+        "units": bundle.units,
+        "binaries": bundle.binaries,
         "build_tools": bundle.build_tools,
         "functions": bundle.functions,
         "files": _checksums(bundle),
@@ -123,6 +132,9 @@ def _upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
         "default_flags": [],
         "plain_compiler": None,
         "source_date": None,
+        "remedies": {},
+        "units": [],
+        "binaries": {},
     }
 
 
@@ -153,6 +165,9 @@ def _from_manifest(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Bundle
         context_sensitive=bool(manifest["context_sensitive"]),
         transforms=tuple(map(str, manifest["transforms"])),
         build_tools=tuple(str(Requirement(each)) for each in manifest["build_tools"]),
+        remedies=dict(manifest["remedies"]),
+        units=[(str(name), str(path), str(spelt)) for name, path, spelt in manifest["units"]],
+        binaries={str(name): str(file) for name, file in manifest["binaries"].items()},
         functions=int(manifest["functions"]),
         profile=profile,
     )

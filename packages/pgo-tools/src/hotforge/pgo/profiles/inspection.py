@@ -1,9 +1,6 @@
 """The hottest functions of a profile, and how far two profiles agree."""
 
-import json
 import os
-import re
-import shutil
 import tempfile
 import zipfile
 from collections import Counter
@@ -11,8 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hotforge.core import UsageError, process
-from hotforge.pgo.profiles import bundle, gcda, gcno, profdata, publishing
+from hotforge.core import UsageError
+from hotforge.pgo.profiles import bundle, functions, profdata, publishing
 
 
 @dataclass(frozen=True)
@@ -22,6 +19,8 @@ class Function:
     """The sum of its counters."""
     share: float
     other_share: float | None
+    file: str = ""
+    """Its source file, or else its program or library. It is empty if the profile has neither."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,8 +38,12 @@ class Counts:
 
     by_name: Mapping[str, int]
     """By the function's name alone, since its file's path differs between checkouts."""
+    by_version: Mapping[str, int]
+    """By its name and the checksum of its control flow."""
+    files: Mapping[str, str]
     functions: int
     executed: int
+    is_llvm: bool
 
 
 def inspect(
@@ -52,16 +55,23 @@ def inspect(
     """
     found = _read(os.fspath(profile))
     counts, own = found.by_name, _shares(found.by_name)
-    other = None if against is None else _shares(_read(os.fspath(against)).by_name)
+    second = None if against is None else _read(os.fspath(against))
+    other = None if second is None else _shares(second.by_name)
     hottest = [name for name, total in Counter(counts).most_common(top) if total]
     return Inspection(
         functions=found.functions,
         executed=found.executed,
         hottest=tuple(
-            Function(shown, counts[name], own[name], None if other is None else other.get(name, 0))
-            for name, shown in zip(hottest, demangled(hottest), strict=True)
+            Function(
+                name=shown,
+                count=counts[name],
+                share=own[name],
+                other_share=None if other is None else other.get(name, 0),
+                file=found.files[name],
+            )
+            for name, shown in zip(hottest, functions.demangled(hottest), strict=True)
         ),
-        overlap=None if other is None else sum(min(s, other.get(n, 0)) for n, s in own.items()),
+        overlap=None if second is None else _overlap(found, second),
     )
 
 
@@ -70,11 +80,13 @@ def _shares(counts: Mapping[str, int]) -> dict[str, float]:
     return {name: count / total for name, count in counts.items()}
 
 
-def demangled(names: list[str]) -> list[str]:
-    if not names or not shutil.which("c++filt"):
-        return names
-    lines = process.run(["c++filt", "--no-verbose", "--", *names]).stdout.splitlines()
-    return lines if len(lines) == len(names) else names
+def _overlap(first: Counts, second: Counts) -> float:
+    """Between profiles of one compiler, a function whose code has changed counts as another."""
+    if first.is_llvm != second.is_llvm:
+        own, other = _shares(first.by_name), _shares(second.by_name)
+    else:
+        own, other = _shares(first.by_version), _shares(second.by_version)
+    return sum(min(share, other.get(name, 0)) for name, share in own.items())
 
 
 def _read(name: str) -> Counts:
@@ -88,7 +100,9 @@ def _read(name: str) -> Counts:
             if path.suffix != ".zip" and zipfile.is_zipfile(path):
                 saved = bundle.read(path)
                 counts = count(saved.profile)
-                return replace(counts, functions=max(saved.functions, counts.functions))
+                files = {n: file or saved.binaries.get(n, "") for n, file in counts.files.items()}
+                total = max(saved.functions, counts.functions)
+                return replace(counts, functions=total, files=files)
             return count(_members(path))
         except ValueError:
             fix = "give a .hfprofile bundle, or a profile that llvm-profdata or pgo.llvm wrote"
@@ -97,21 +111,20 @@ def _read(name: str) -> Counts:
 
 def count(members: Mapping[str, bytes], profdata_tool: str | None = None) -> Counts:
     """Add up the files of a profile."""
-    functions: list[tuple[str, int]] = []
-    names = json.loads(members.get(gcno.NAMES, b"{}"))
-    for member, data in members.items():
-        if data.startswith(profdata.MAGIC):
-            with tempfile.NamedTemporaryFile() as copy:
-                Path(copy.name).write_bytes(data)
-                for function, total in profdata.counts(Path(copy.name), profdata_tool).items():
-                    functions.append((re.split(r"[:;]", function)[-1], total))
-        elif member != gcno.NAMES and not member.endswith(".fdata"):
-            for number, total in gcda.counts(data).items():
-                functions.append((names.get(f"{member}:{number}", f"{member}:{number}"), total))
+    found = functions.read(members, profdata_tool)
     by_name: Counter[str] = Counter()
-    for name, total in functions:
-        by_name[name] += total
-    return Counts(by_name, len(functions), sum(total > 0 for _, total in functions))
+    by_version: Counter[str] = Counter()
+    for each in found:
+        by_name[each.name] += each.count
+        by_version[f"{each.name} {each.checksum}"] += each.count
+    return Counts(
+        by_name=by_name,
+        by_version=by_version,
+        files={each.name: each.file for each in sorted(found, key=lambda each: each.count)},
+        functions=len(found),
+        executed=sum(each.count > 0 for each in found),
+        is_llvm=any(data.startswith(profdata.MAGIC) for data in members.values()),
+    )
 
 
 def _members(path: Path) -> dict[str, bytes]:

@@ -11,23 +11,35 @@ from hotforge.probes.internal_api import numbers, search_path
 
 MAGIC = b"\xfflprofi\x81"
 _FUNCTION = re.compile(
-    r"^(.+)\n# Func Hash:\n\d+\n# Num Counters:\n\d+\n# Counter Values:\n((?:\d+\n)*)", re.MULTILINE
+    r"^(.+)\n# Func Hash:\n(\d+)\n# Num Counters:\n\d+\n# Counter Values:\n((?:\d+\n)*)", re.M
 )
 _TOO_NEW = "unsupported instrumentation profile format version"
 
 
 def counts(path: Path, tool: str | None = None) -> dict[str, int]:
-    """The sum of each function's counters. Any llvm-profdata reads those of earlier versions."""
+    """The sum of each function's counters."""
+    result: dict[str, int] = {}
+    for name, _, total in records(path, tool):
+        result[name] = result.get(name, 0) + total
+    return result
+
+
+def records(path: Path, tool: str | None = None) -> list[tuple[str, int, int]]:
+    """Each function's name, the hash of its control flow, and the sum of its counters."""
+    return [
+        (name, int(checksum), sum(map(int, values.split())))
+        for name, checksum, values in _FUNCTION.findall(as_text(path, tool))
+    ]
+
+
+def as_text(path: Path, tool: str | None = None) -> str:
+    """Any llvm-profdata reads the profiles of earlier versions."""
     for candidate in [tool] if tool else _tools():
         with tempfile.NamedTemporaryFile("r", errors="surrogateescape") as dump:
             finished = process.run([candidate, "merge", "--text", "-o", dump.name, path.absolute()])
-            if _TOO_NEW in finished.stderr.lower():
-                continue
-            finished.check("reading the profile", "make the profile again")
-            result: dict[str, int] = {}
-            for name, values in _FUNCTION.findall(dump.read()):
-                result[name] = result.get(name, 0) + sum(map(int, values.split()))
-            return result
+            if _TOO_NEW not in finished.stderr.lower():
+                finished.check("reading the profile", "make the profile again")
+                return dump.read()
     fix = "install LLVM's tools (Debian: apt install llvm), or set LLVM_PROFDATA"
     raise MissingError(f"there is no llvm-profdata that is new enough to read {path}", fix)
 

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from hotforge.core import HotforgeError, cache, files
 
-NATIVE = {".c", ".cc", ".cpp", ".cxx", ".c++", ".cp", ".C", ".pyx", ".i", ".rs"}
+FORTRAN = {".f", ".for", ".ftn", ".fpp", ".f77", ".f90", ".f95", ".f03", ".f08"}
+FORTRAN |= {suffix.upper() for suffix in FORTRAN}
+NATIVE = {".c", ".cc", ".cpp", ".cxx", ".c++", ".cp", ".C", ".pyx", ".i", ".rs", *FORTRAN}
 
 _NOT_SOURCE = re.compile(
     r"\.git|\.hg|\.nox|\.tox|__pycache__|\.mesonpy-\w+|\.\w+\.partial"
@@ -42,7 +44,7 @@ def source_files(
             entries = sorted(scan, key=lambda entry: entry.name)
         if prefix and any(entry.name in _MARKS_OF_OUTPUT for entry in entries):
             return
-        holds_wheels = prefix in _WHEEL_FOLDERS or real == str(out)
+        holds_wheels = prefix in _WHEEL_FOLDERS or real in (str(out), f"{out}/plain")
         for entry in entries:
             name = prefix + entry.name
             if (

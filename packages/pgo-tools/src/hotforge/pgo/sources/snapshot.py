@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hotforge.core import HotforgeError, UsageError, cache, files
-from hotforge.pgo.sources import listing
+from hotforge.pgo.sources import listing, repository
 from hotforge.pgo.sources.location import Location
 
 _GENERATORS = re.compile(rb"ext_modules|Extension\(|cffi|mypyc|[cC]ython|pythran|nuitka")
@@ -48,10 +48,15 @@ def take(root: Path, location: Location, tree: Path, store: cache.Cache, out: Pa
     if not (root / location.subdirectory).is_dir():
         cause = f"the {location} has no {location.subdirectory}"
         raise UsageError(cause, "correct #subdirectory=")
-    names = listing.source_files(root, [store.root], out)
+    names, subdirectory = listing.source_files(root, [store.root], out), location.subdirectory
     has_native_files = any(os.path.splitext(name)[1] in listing.NATIVE for name in names)
-    if not has_native_files:
-        _require_generated_code(root / location.subdirectory, location)
+    own_names, prefix = names, ""
+    if location.folder and (top := repository.enclosing(root)):
+        subdirectory = prefix = os.path.relpath(root.resolve(), top)
+        names = {f"{prefix}/{name}": link for name, link in names.items()}
+        root, names = top, repository.files_outside(top, prefix) | names
+    if not any(os.path.splitext(name)[1] in listing.NATIVE for name in names):
+        _require_generated_code(root / subdirectory, location)
     for folder in {os.path.dirname(name) for name in names}:
         os.makedirs(os.path.join(tree, folder), exist_ok=True)
     key = hashlib.sha256()
@@ -59,16 +64,16 @@ def take(root: Path, location: Location, tree: Path, store: cache.Cache, out: Pa
         if link:
             os.symlink(link, f"{tree}/{name}")
         key.update(os.fsencode(f"{name}\0{link or _copy(f'{root}/{name}', f'{tree}/{name}')}\0"))
-    digest, date = _native_digest(tree, names, has_native_files)
-    whole = cache.key(key.hexdigest(), _copy_history(root, tree), location.subdirectory)
-    return Source(tree, location.subdirectory, location.name(), whole, digest, date)
+    digest, date = _native_digest(tree / prefix, own_names, has_native_files)
+    whole = cache.key(key.hexdigest(), _copy_history(root, tree), subdirectory)
+    return Source(tree, subdirectory, location.name(), whole, digest, date)
 
 
 def _require_generated_code(project: Path, location: Location) -> None:
     scripts = (project / name for name in ("setup.py", "pyproject.toml", "build.py"))
     if not any(path.is_file() and _GENERATORS.search(path.read_bytes()) for path in scripts):
         raise HotforgeError(
-            f"the {location} has no native code in C, C++ or Rust for a profile to speed up",
+            f"the {location} has no native code in C, C++, Fortran or Rust for a profile to speed up",
             "give a project in one of those, or in Cython",
         )
 

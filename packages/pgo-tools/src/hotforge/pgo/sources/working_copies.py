@@ -14,14 +14,17 @@ from hotforge.pgo.sources.snapshot import Source
 
 
 @contextmanager
-def working_copy(source: Source, target: Path, spares: Path) -> Iterator[Path]:
+def working_copy(
+    source: Source, target: Path, spares: Path, *, give_back: bool = True
+) -> Iterator[Path]:
     """Yield the project's folder in a copy at `target`. `spares` keeps used copies."""
     if not _take_spare(source, spares, target):
         process.run(["cp", "-a", source.tree, target]).check("copying the source")
     started = _tick(target.parent)
     yield target / source.subdirectory
-    with suppress(OSError):  # On another file system, it is removed with its workspace.
-        target.rename(spares / f"{started}-{os.urandom(4).hex()}")
+    if give_back:
+        with suppress(OSError):  # On another file system, it is removed with its workspace.
+            target.rename(spares / f"{started}-{os.urandom(4).hex()}")
 
 
 def _take_spare(source: Source, spares: Path, target: Path) -> bool:

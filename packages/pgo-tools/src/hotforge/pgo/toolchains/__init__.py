@@ -1,6 +1,7 @@
 """The compilers that can build with a profile."""
 
 import os
+import platform
 import shlex
 from contextlib import suppress
 from pathlib import Path
@@ -10,8 +11,12 @@ from hotforge.pgo.toolchains.base import Toolchain
 from hotforge.pgo.toolchains.clang import Clang
 from hotforge.pgo.toolchains.gcc import Gcc
 from hotforge.pgo.toolchains.rust import Rust
+from hotforge.probes import Host
+from hotforge.probes.internal_api import numbers, search_path
 
 FAMILIES: dict[str, type[Toolchain]] = {"rustc": Rust, "gcc": Gcc, "clang": Clang}
+
+_C_COMPILER = rf"(gcc|clang)(-\d+)?|{platform.machine()}-conda-linux-gnu-gcc"
 
 
 def find(name: str | None, project: Path = Path(), *, instrumenting: bool = True) -> Toolchain:
@@ -28,16 +33,24 @@ def find(name: str | None, project: Path = Path(), *, instrumenting: bool = True
     )
 
 
-def alternatives(first: Toolchain) -> list[Toolchain]:
-    """A usable compiler of each other family for the same language, with the first's defaults."""
-    found = []
-    for name, family in FAMILIES.items():
-        if family.language == first.language and name != first.compiler.family:
-            with suppress(MissingError):
-                if other := family.find(name, Path(), instrumenting=True):
-                    lacking = first.built_in_defaults() - other.built_in_defaults()
-                    found.append(other.with_default_flags(sorted(lacking)))
-    return found
+def alternatives(first: Toolchain, *, every_version: bool = False) -> list[Toolchain]:
+    """A usable compiler of each other family for the same language, with the first's defaults.
+
+    With `every_version`, all others on PATH follow, such as gcc-14 and conda's.
+    """
+    names = [name for name, family in FAMILIES.items() if family.language == first.language]
+    names = [name for name in names if name != first.compiler.family]
+    if every_version and first.language == "C":
+        host = Host()
+        on_path = (name for folder in search_path(host) for name in host.names(folder, _C_COMPILER))
+        names += sorted({*on_path}, key=numbers, reverse=True)
+    found = {str(first.compiler): first}
+    for name in names:
+        with suppress(MissingError):
+            if str((other := find(name)).compiler) not in found:
+                lacking = first.built_in_defaults() - other.built_in_defaults()
+                found[str(other.compiler)] = other.with_default_flags(sorted(lacking))
+    return list(found.values())[1:]
 
 
 def require_lto(toolchain: Toolchain) -> None:

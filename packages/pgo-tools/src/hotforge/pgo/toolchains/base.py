@@ -1,5 +1,6 @@
 """What the pipeline needs from a compiler."""
 
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ class Compiler:
     version: tuple[int, ...]
     cc: str
     cxx: str | None
+    fc: str | None = None
 
     def __str__(self) -> str:
         return f"{self.family} {'.'.join(map(str, self.version))}"
@@ -35,6 +37,8 @@ class Compilation:
     warnings: Sequence[str]
     is_trained: bool = False
     """Whether its code is known to be part of the program that training ran."""
+    path: str = ""
+    """Where its first source lies in the workspace."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,10 @@ class Injection:
     profile: Path | None = None
     keep_relocations: bool = False
     """Keep relocations and symbols, for a tool that rewrites the linked binaries."""
+    cpu: str = ""
+    """The instruction set that the binaries must check for when they start."""
+    survey: bool = False
+    """Make the compiler list its functions, as `Toolchain.surveyed` reads them."""
 
     @property
     def stage(self) -> str:
@@ -98,6 +106,10 @@ class WrapperSite:
     """The Python that the build is for, if it is for one."""
     runtime: Path | None
     """The object that is linked into instrumented code."""
+    cpu_check: Path | None = None
+    """The object that refuses to run on a processor that lacks `Injection.cpu`."""
+    position_independent: bool = False
+    """Whether static libraries will become part of shared ones."""
 
 
 @dataclass(frozen=True)
@@ -133,7 +145,7 @@ class Toolchain(ABC):
         return {**self.own_knobs(), **padding} if self.pads_jumps else self.own_knobs()
 
     def identity(self) -> object:
-        paths = filter(None, (self.compiler.cc, self.compiler.cxx))
+        paths = filter(None, (self.compiler.cc, self.compiler.cxx, self.compiler.fc))
         return repr(self), [file_identity(path) for path in paths]
 
     @property
@@ -151,6 +163,14 @@ class Toolchain(ABC):
     @abstractmethod
     def profile_flags(self, injection: Injection) -> list[str]:
         """The flags that instrument, that use the profile, or both."""
+
+    @abstractmethod
+    def cpu_flags(self, cpu: str) -> tuple[str, ...]:
+        """The flags for an instruction set, with floating-point results as without them."""
+
+    def for_linker(self, codegen_flags: Sequence[str], flags: Sequence[str]) -> tuple[str, ...]:
+        """More flags that carry `codegen_flags` to a linker that generates code under `flags`."""
+        return ()
 
     def unwrapped_flags(self, injection: Injection, build_folder: Path) -> list[str]:
         """All flags for a build without wrappers, whose stages take turns in one folder."""
@@ -178,6 +198,14 @@ class Toolchain(ABC):
 
     @abstractmethod
     def misses(self, counts: Mapping[str, int], built: Sequence[Compilation]) -> Misses: ...
+
+    @abstractmethod
+    def surveyed(self, entry: Path, built: Sequence[Compilation]) -> set[str]:
+        """The key of each function of a survey build, as `profiles.functions` has it."""
+
+    def survey_profile(self, profile: Path, folder: Path) -> None:
+        """Fill the folder with the profile that a survey build is given."""
+        shutil.copytree(profile, folder, dirs_exist_ok=True)
 
     def write_empty_profile(self, profile: Path) -> None:  # noqa: B027
         """Make the empty folder into a profile that the compiler accepts."""

@@ -1,4 +1,4 @@
-"""What compilers of C and C++ with gcc's command line have in common."""
+"""What compilers of C, C++ and Fortran with gcc's command line have in common."""
 
 import os
 import re
@@ -19,6 +19,7 @@ _DRIVERS = {"c": ("cc", "gcc", "clang"), "c++": ("c++", "g++", "clang++")}
 _FLAG_VARIABLES = {"c": "CFLAGS", "c++": "CXXFLAGS"}
 """setuptools uses these in place of Python's own flags, -O3 included."""
 _UNWANTED = re.compile(r"-O.*|--coverage|-fprofile-(arcs|(instr-)?(generate|use)).*")
+_GNU_FORTRAN = re.compile(r"|.*\b(gfortran|f95|f77)\b.*")
 _LINKER_DEFAULTS = {
     "--as-needed": "-Wl,--as-needed",
     "-z relro": "-Wl,-z,relro",
@@ -38,6 +39,8 @@ class CToolchain(Toolchain):
     names_profile_files: ClassVar[bool] = False
     """Whether the wrapper must give each compilation's profile file a stable name."""
     reproducible_flags: ClassVar[tuple[str, ...]] = ()
+    bare_link_flags: ClassVar[tuple[str, ...]] = ()
+    """What instrumented code needs in a link that takes none of the compiler's libraries."""
     runtime_fix: ClassVar[str]
     """What to install if instrumented code does not link. {major} is the compiler's version."""
 
@@ -82,6 +85,9 @@ class CToolchain(Toolchain):
         macros = process.run([self.compiler.cc, "-dM", "-E", "-x", "c", os.devnull]).stdout
         return found | {"-fstack-protector-strong"} if "__SSP_STRONG__" in macros else found
 
+    def cpu_flags(self, cpu: str) -> tuple[str, ...]:
+        return (f"-march={cpu}", "-ffp-contract=off")
+
     def build_runtime(self, recipe_flags: Sequence[str], folder: Path) -> None:
         (folder / "main.c").write_text("int main(void) { return 0; }\n")
         instrument = self.profile_flags(Injection(instrument=True))
@@ -112,6 +118,12 @@ class CToolchain(Toolchain):
             env[driver] = _with_driver(wrapper, env.get(driver) or pythons.get(driver, ""))
             if site.python:
                 env[linker] = _with_driver(wrapper, env.get(linker) or pythons[linker] or "-shared")
+        own_fortran = _GNU_FORTRAN.fullmatch(env.get("FC", ""))
+        if self.compiler.fc and own_fortran:
+            for name in {"gfortran", "f95", "f77", os.path.basename(self.compiler.fc)}:
+                wrappers.write_wrapper(folder / name, "compiler_wrapper.py", site, "fortran")
+            for driver in ("FC", "F77", "F90"):
+                env[driver] = _with_driver(str(folder / "gfortran"), env.get(driver, ""))
         for variable in env.keys() & {"CPPFLAGS", "LDFLAGS"}:
             env[variable] = shlex.join(_inherited_flags(variable))
         return env
@@ -123,18 +135,27 @@ class CToolchain(Toolchain):
             "root": str(site.root),
             "bin": str(site.root / "wrappers"),
             "notes": str(site.root / "notes"),
-            "compilers": {"c": self.compiler.cc, "c++": self.compiler.cxx},
+            "compilers": {
+                "c": self.compiler.cc,
+                "c++": self.compiler.cxx,
+                "fortran": self.compiler.fc,
+            },
             "no_cxx": f"this build needs a C++ compiler, and this is {self.summary}. "
             f"Fix: install the {self.cxx_name} of {self.compiler}",
-            "default_flags": self.default_flags,
-            "inherited": {key: _inherited_flags(name) for key, name in _FLAG_VARIABLES.items()},
+            "default_flags": [*self.default_flags, *["-fPIC"] * site.position_independent],
+            "bare_link_flags": self.bare_link_flags if site.injection.instrument else [],
+            "inherited": {key: _inherited_flags(name) for key, name in _FLAG_VARIABLES.items()}
+            | {"fortran": []},
             "reproducible_flags": [] if is_plain else without_workspace,
             "name_profile_files": self.names_profile_files and not is_plain,
             "profile": site.injection.profile and str(site.injection.profile),
             # So that a program finds its own libraries wherever the tree is put.
             "run_path": not site.python and "$ORIGIN/../lib",
         }
-        wrappers.save_config(site, config)
+        if site.injection.stage == "optimised" and "-flto=thin" in site.injection.flags:
+            # So a second link of a program does not generate all its code again.
+            config["link_flags"].append(f"-Wl,--thinlto-cache-dir={site.root}/thinlto")
+        wrappers.save_config(site, "compiler_wrapper.py", config)
 
 
 def notes_on_environment() -> list[str]:

@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -31,6 +32,11 @@ from hotforge.probes.internal_api import compilers
 _LLD = "-fuse-ld=lld -Wl,--undefined-version -Qunused-arguments"
 _FULL_LTO_MODULE = "ld-temp.o"
 """Under full LTO, context-sensitive counters are added to one module of this name."""
+_AS_LLVM_OPTIONS = {
+    "-falign-loops=32": "-align-loops=32",
+    "-mbranches-within-32B-boundaries": "-x86-branches-within-32B-boundaries",
+}
+"""Flags that bitcode does not carry, and the option that tells the linker of each."""
 _KNOBS: Knobs = {
     "context-sensitive": {"off": Option(), "on": Option(context_sensitive=True)},
     "block order": {"own": Option(), "ext-tsp": codegen("-mllvm -enable-ext-tsp-block-placement")},
@@ -76,11 +82,19 @@ class Clang(LlvmProfiles, CToolchain):
         if injection.profile:
             found += [f"-fprofile-use={injection.profile / MERGED}", "-fno-color-diagnostics"]
             found += ["-Wbackend-plugin", "-Wno-error=backend-plugin"]
+            found += ["-mllvm", "-pgo-warn-missing-function"] * injection.survey
         if injection.instrument:
             kind = "cs-profile" if injection.profile else "profile"
             # clang 14 accepts -fprofile-update=atomic here, and ignores it.
             found += [f"-f{kind}-generate={NOWHERE}", "-mllvm", ATOMIC]
         return [*found, "-Qunused-arguments"] if found else []
+
+    def for_linker(self, codegen_flags: Sequence[str], flags: Sequence[str]) -> tuple[str, ...]:
+        if not any(flag.startswith("-flto") for flag in flags):
+            return ()
+        options = [value for flag, value in pairwise(codegen_flags) if flag == "-mllvm"]
+        options += [_AS_LLVM_OPTIONS[flag] for flag in codegen_flags if flag in _AS_LLVM_OPTIONS]
+        return tuple(f"-Wl,-mllvm,{option}" for option in options)
 
     def write_wrappers(self, site: WrapperSite, env: Mapping[str, str]) -> dict[str, str]:
         # Objects are bitcode under LTO, which the archiver of another LLVM version cannot read.

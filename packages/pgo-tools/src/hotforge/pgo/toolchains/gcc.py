@@ -1,14 +1,16 @@
 """Profiles with gcc."""
 
+import os
+import re
 import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Self
 
-from hotforge.core import HotforgeError, MissingError
-from hotforge.pgo.profiles import gcda
+from hotforge.core import HotforgeError, MissingError, process
+from hotforge.pgo.profiles import functions, gcda, gcno
 from hotforge.pgo.toolchains.base import (
     NOWHERE,
     Compilation,
@@ -22,11 +24,12 @@ from hotforge.pgo.toolchains.base import (
 )
 from hotforge.pgo.toolchains.c_family import CToolchain
 from hotforge.probes import Result
-from hotforge.probes.internal_api import compilers
+from hotforge.probes.internal_api import compilers, numbers
 
 MIN_VERSION = 11
 """The first with -fprofile-prefix-path and today's -dumpbase, which the stable names need."""
 
+_MISMATCHES = ("does not match its profile data", "profile count data file", "expected version")
 _KNOBS: Knobs = {
     "lto": {
         "off": Option(),
@@ -62,6 +65,7 @@ class Gcc(CToolchain):
     jump_padding_flag = "-Wa,-mbranches-within-32B-boundaries"
     post_link_flags = ("-fno-reorder-blocks-and-partition",)
     reproducible_flags = ("-gno-record-gcc-switches",)
+    bare_link_flags = ("-lgcov", "-lc")
     runtime_fix: ClassVar[str] = "install gcc's libgcov.a (Debian: apt install libgcc-{major}-dev)"
 
     @classmethod
@@ -71,7 +75,7 @@ class Gcc(CToolchain):
                 f"{compiler.cc} is {compiler}, and hotforge needs gcc {MIN_VERSION} or later",
                 "name a newer one, or clang, with --compiler",
             )
-        return cls(compiler)
+        return cls(replace(compiler, fc=_fortran_beside(compiler)))
 
     def own_knobs(self) -> Knobs:
         return _KNOBS
@@ -86,6 +90,7 @@ class Gcc(CToolchain):
         found = [f"-fprofile-use={injection.profile}", "-fprofile-correction"]
         for warning in ("missing-profile", "coverage-mismatch"):
             found += [f"-W{warning}", f"-Wno-error={warning}"]
+        found += ["-ftest-coverage"] * injection.survey
         return [*found, "-fdiagnostics-color=never", "-fmessage-length=0"]
 
     def unwrapped_flags(self, injection: Injection, build_folder: Path) -> list[str]:
@@ -119,14 +124,24 @@ class Gcc(CToolchain):
             result |= {f"{path.name}:{function}": count for function, count in found.items()}
         return result
 
+    def surveyed(self, entry: Path, built: Sequence[Compilation]) -> set[str]:
+        return {functions.gcc_key(*each) for each in gcno.saved_checksums(entry)}
+
     def misses(self, counts: Mapping[str, int], built: Sequence[Compilation]) -> Misses:
         warnings = [line for each in built for line in each.warnings]
         names = tuple(each.name for each in built if each.name)
         trained = Counter(name.rpartition(":")[0] for name, count in counts.items() if count)
         unread = sum(total for file, total in trained.items() if not file.startswith(names))
-        mismatches = [
-            line
-            for line in warnings
-            if "does not match its profile data" in line or "profile count data file" in line
-        ]
+        mismatches = [line for line in warnings if any(words in line for words in _MISMATCHES)]
         return Misses(mismatches, unread + sum("not found in profile" in w for w in warnings))
+
+
+def _fortran_beside(compiler: Compiler) -> str | None:
+    """The gfortran of the same version. One of another could not share the profile."""
+    folder, name = os.path.split(compiler.cc)
+    own_name = re.sub(r"g?cc(?=[-\d.]*$)", "gfortran", name)
+    names = [f"{folder}/{own_name}", "gfortran", f"gfortran-{compiler.version[0]}"]
+    for path in filter(None, map(shutil.which, names[own_name == name :])):
+        if numbers(process.run([path, "-dumpfullversion"]).stdout) == compiler.version:
+            return path
+    return None

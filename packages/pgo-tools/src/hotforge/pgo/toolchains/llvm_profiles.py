@@ -1,11 +1,12 @@
 """What toolchains that write LLVM's profiles have in common."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from hotforge.core import process
-from hotforge.pgo.profiles import profdata
-from hotforge.pgo.toolchains.base import Toolchain
+from hotforge.pgo.profiles import functions, profdata
+from hotforge.pgo.toolchains.base import Compilation, Toolchain
 
 ATOMIC = "-instrprof-atomic-counter-update-all"
 MERGED = "merged.profdata"
@@ -36,6 +37,19 @@ class LlvmProfiles(Toolchain):
     def write_empty_profile(self, profile: Path) -> None:
         (text := profile / "empty.proftext").write_text(":ir\n")
         process.run([self.llvm_profdata, "merge", "-o", profile / MERGED, text]).check()
+
+    def survey_profile(self, profile: Path, folder: Path) -> None:
+        """Given an empty profile, LLVM warns of every function, with its name and its hash."""
+        super().survey_profile(profile, folder)
+        self.write_empty_profile(folder)
+
+    def surveyed(self, entry: Path, built: Sequence[Compilation]) -> set[str]:
+        return {
+            functions.llvm_key(name, int(checksum), owner)
+            for each in built
+            for name, checksum in functions.WARNED_OF.findall("\n".join(each.warnings))
+            for owner in ("", *each.sources[:1])
+        }
 
     def counts(self, profile: Path) -> dict[str, int]:
         merged = profile / MERGED

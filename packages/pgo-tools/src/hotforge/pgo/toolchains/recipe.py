@@ -7,6 +7,36 @@ from dataclasses import dataclass
 from hotforge.pgo.toolchains.base import Toolchain
 
 
+@dataclass(frozen=True, kw_only=True)
+class Remedies:
+    """What is done about time that a compiler's profile cannot reach."""
+
+    allocator: str = "system"
+    huge_pages: bool = False
+    own_libraries: bool = False
+    """Whether the project's shared libraries are linked into its programs."""
+    dispatch: str = ""
+    """An instruction set for a second copy of the binaries, which newer processors run."""
+    cpu: str = ""
+    """An instruction set that all binaries need."""
+    binaries: tuple[str, ...] = ()
+    """The programs and libraries that training ran. No other is changed."""
+
+    @property
+    def need_new_links(self) -> bool:
+        return self.allocator != "system" or self.own_libraries or bool(self.dispatch)
+
+    def names(self) -> list[str]:
+        allocator = "glibc's allocator, tuned" if self.allocator == "glibc" else self.allocator
+        wanted = {
+            allocator: self.allocator != "system",
+            "huge pages": self.huge_pages,
+            "own libraries linked in": self.own_libraries,
+            f"{self.dispatch} behind a dispatch": bool(self.dispatch),
+        }
+        return [name for name, is_on in wanted.items() if is_on]
+
+
 @dataclass(frozen=True)
 class Recipe:
     toolchain: Toolchain
@@ -18,12 +48,15 @@ class Recipe:
     """Whether a second training counts again, after the inlining that the first led to."""
     transforms: tuple[str, ...] = ()
     """The names of the transforms that follow the build."""
+    remedies: Remedies = Remedies()
 
     def __str__(self) -> str:
         parts = [f"{self.toolchain.compiler} {shlex.join(self.all_flags)}".strip()]
         if self.context_sensitive:
             parts.append("context-sensitive")
-        return ", ".join([*parts, *(name.upper() for name in self.transforms)])
+        return ", ".join(
+            [*parts, *self.remedies.names(), *(name.upper() for name in self.transforms)]
+        )
 
     @property
     def all_flags(self) -> tuple[str, ...]:
@@ -33,9 +66,11 @@ class Recipe:
 def compose(toolchain: Toolchain, chosen: Mapping[str, str], extra: Sequence[str] = ()) -> Recipe:
     """The recipe with these options and extra flags. Other knobs stand at their defaults."""
     options = [knob[chosen.get(name) or next(iter(knob))] for name, knob in toolchain.knobs.items()]
+    flags = (*dict.fromkeys(flag for each in options for flag in each.flags), *extra)
+    codegen_flags = tuple(flag for each in options for flag in each.codegen_flags)
     return Recipe(
         toolchain,
-        (*dict.fromkeys(flag for each in options for flag in each.flags), *extra),
-        tuple(flag for each in options for flag in each.codegen_flags),
+        flags,
+        codegen_flags + toolchain.for_linker(codegen_flags, flags),
         any(each.context_sensitive for each in options),
     )

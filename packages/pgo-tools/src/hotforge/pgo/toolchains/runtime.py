@@ -1,9 +1,11 @@
-"""The object that is linked into instrumented code, and the trial that the compiler can link it."""
+"""The objects that hotforge links into a build, above all the runtime of instrumented code."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from hotforge.core import MissingError, UsageError, cache, files, process
+from hotforge.core.identity import file_identity
 from hotforge.pgo import assets
 from hotforge.pgo.toolchains.base import Compiler, Toolchain
 
@@ -39,3 +41,22 @@ def build(
         cause = f"{compiler} cannot link instrumented code:\n{linked.stderr.strip()}"
         raise MissingError(cause, fix)
     (folder / "trial").unlink()
+
+
+def plain_cc() -> str:
+    return shutil.which("cc") or shutil.which("gcc") or shutil.which("clang") or "cc"
+
+
+def small_object(store: cache.Cache, asset: str, *options: str, **macros: str) -> Path:
+    """One of the C files among the assets, as an object that any of the compilers can link."""
+    source, cc = assets.FOLDER / asset, plain_cc()
+    flags = ["-O2", "-fPIC", *options, *(f"-D{name}={value}" for name, value in macros.items())]
+
+    def fill(folder: Path) -> None:
+        shutil.copy(source, folder)
+        process.run([cc, *flags, "-c", asset, "-o", "hotforge.o"], cwd=folder).check(
+            f"compiling hotforge's {asset}", "install the headers that it names"
+        )
+
+    key = cache.key(file_identity(cc), flags, files.file_digest(source))
+    return store.entry("object", key, fill) / "hotforge.o"

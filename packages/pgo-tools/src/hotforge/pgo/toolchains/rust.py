@@ -4,7 +4,8 @@ import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -23,6 +24,7 @@ from hotforge.pgo.toolchains.base import (
     codegen,
     flags,
 )
+from hotforge.pgo.toolchains.gcc import Gcc
 from hotforge.pgo.toolchains.llvm_profiles import ATOMIC, MERGED, LlvmProfiles
 from hotforge.probes.internal_api import numbers
 
@@ -41,6 +43,9 @@ _CRATE = r"(\w+)\.([0-9a-f]{8,})-cgu"
 
 @dataclass(frozen=True)
 class Rust(LlvmProfiles):
+    gcc: Gcc | None = None
+    """Compiles and profiles the build's C. clang's counts would have to fit rustc's own LLVM."""
+
     language: ClassVar[str] = "Rust"
     version_parts: ClassVar[int] = 3
     fallback_options = ({"lto": "own", "units": "own", "jump padding": "off"},)
@@ -67,7 +72,31 @@ class Rust(LlvmProfiles):
                 f"rustc {found.version} needs the llvm-profdata of LLVM {major}",
                 f"rustup component add llvm-tools, or put conda-forge's llvm-tools={major} on PATH",
             )
-        return cls(Compiler("rustc", numbers(found.version), found.path, None), found.profdata)
+        gcc = None
+        with suppress(MissingError):
+            gcc = Gcc.find(os.environ.get("CC") or "gcc", project, instrumenting=True)
+        return cls(Compiler("rustc", numbers(found.version), found.path, None), found.profdata, gcc)
+
+    def identity(self) -> object:
+        return super().identity(), self.gcc and self.gcc.identity()
+
+    def cpu_flags(self, cpu: str) -> tuple[str, ...]:
+        return (f"-Ctarget-cpu={cpu}",)
+
+    def counting_into(self, raw: Path) -> dict[str, str]:
+        return super().counting_into(raw) | (self.gcc.counting_into(raw) if self.gcc else {})
+
+    def merge(self, raw: Path, profile: Path) -> None:
+        super().merge(raw, profile)
+        if self.gcc:
+            self.gcc.merge(raw, profile)
+
+    def counts(self, profile: Path) -> dict[str, int]:
+        return super().counts(profile) | (self.gcc.counts(profile) if self.gcc else {})
+
+    def surveyed(self, entry: Path, built: Sequence[Compilation]) -> set[str]:
+        in_c = self.gcc.surveyed(entry, built) if self.gcc else set()
+        return super().surveyed(entry, built) | in_c
 
     def own_knobs(self) -> Knobs:
         return _KNOBS
@@ -98,9 +127,13 @@ class Rust(LlvmProfiles):
         lto = [flag for flag in site.injection.flags if flag.startswith("-Clto")]
         config["flags"] = [flag for flag in site.injection.flags if flag not in lto]
         config["flags"].append(f"--remap-path-prefix={site.root}=.")
-        wrappers.save_config(site, config)
+        config["keep_link_inputs"] = not site.injection.instrument and not site.python
+        wrappers.save_config(site, "rustc_wrapper.py", config)
         wrappers.write_wrapper(wrapper, "rustc_wrapper.py", site)
         env = dict(env)
+        if self.gcc:
+            for_c = replace(site.injection, flags=(), codegen_flags=())
+            env = self.gcc.write_wrappers(replace(site, injection=for_c), env)
         if lto:  # cargo must know of it, since the libraries are then compiled differently.
             env["CARGO_PROFILE_RELEASE_LTO"] = lto[-1].partition("=")[2] or "fat"
         return env | {
@@ -138,4 +171,6 @@ class Rust(LlvmProfiles):
         }
         renamed = sum(1 for name, _ in owners if name in names - known)
         mismatches = [w for w in warnings if "mismatch)" in w and "mismatch) main " not in w]
-        return Misses(mismatches, renamed)
+        in_c = {name: count for name, count in counts.items() if ".gcda:" in name}
+        of_gcc = self.gcc.misses(in_c, built) if self.gcc else Misses([], 0)
+        return Misses([*mismatches, *of_gcc.mismatches], renamed + of_gcc.functions)

@@ -14,8 +14,9 @@ from hotforge.pgo.toolchains.base import Compilation, Toolchain, WrapperSite
 STRIP_DEFERRED = "strip-deferred"
 """A file that shows that the project would have stripped its binaries."""
 
+LINKS = "links.jsonl"
+
 _RECORDS = "compilations.jsonl"
-_CONFIG = "wrapper.json"
 
 
 def install(toolchain: Toolchain, site: WrapperSite, env: Mapping[str, str]) -> dict[str, str]:
@@ -57,7 +58,7 @@ def write_script(path: Path, line: str) -> None:
 
 def write_wrapper(path: Path, asset: str, site: WrapperSite, *args: str) -> None:
     """Write a script that hands its arguments to one of the wrappers among the assets."""
-    call = [sys.executable, "-IS", str(assets.FOLDER / asset), str(site.root / _CONFIG), *args]
+    call = [sys.executable, "-IS", str(assets.FOLDER / asset), str(_config(site, asset)), *args]
     write_script(path, f'exec {shlex.join(call)} "$@"')
 
 
@@ -70,7 +71,10 @@ def common_config(toolchain: Toolchain, site: WrapperSite) -> dict[str, Any]:
         # -Xlinker: gcc would name a lone source's profile differently beside a second input.
         # nodelete: the runtime's signal handlers must outlive a dlclose.
         link_flags += ["-Xlinker", str(site.runtime), "-pthread", "-Wl,-z,nodelete"]
+    if site.cpu_check:
+        link_flags += ["-Xlinker", str(site.cpu_check)]
     return {
+        "links": str(site.root / LINKS),
         "records": str(site.root / _RECORDS),
         "flags": injection.flags,
         "profile_flags": toolchain.profile_flags(injection),
@@ -80,5 +84,9 @@ def common_config(toolchain: Toolchain, site: WrapperSite) -> dict[str, Any]:
     }
 
 
-def save_config(site: WrapperSite, config: Mapping[str, Any]) -> None:
-    (site.root / _CONFIG).write_text(json.dumps(config))
+def save_config(site: WrapperSite, asset: str, config: Mapping[str, Any]) -> None:
+    _config(site, asset).write_text(json.dumps(config))
+
+
+def _config(site: WrapperSite, asset: str) -> Path:
+    return (site.root / asset).with_suffix(".json")

@@ -34,7 +34,10 @@ class Observation:
     saw_files: bool
     """False where the monitor cannot trace, so that files may have been written unseen."""
     peak_memory: int
+    """That of the server, if there is one."""
     seconds: float
+    times_delivered: bool
+    """False if the timed commands ran only binaries that the build does not install."""
 
 
 class _Recorder:
@@ -75,16 +78,17 @@ def observe(
 
     `name` is the build's, such as "plain". The metric must be readable from the timed ones.
     """
-    folder = store.run_folder("outputs")
+    folder, server = store.run_folder("outputs"), Monitor(store, traces=False)
     commands: dict[str, dict[str, Output]] = {}
     usages: list[Usage] = []
     with (
         store.heavy_work(),
         workload.installed(artifact, store) as build,
         workload.exclusive_use(store),
+        build.serving(server),
     ):
         started = time.monotonic()
-        timed_build = False
+        timed_build, times_delivered = False, bool(workload.server)
         for command in dict.fromkeys([*workload.train, *workload.evaluate]):
             monitor, printed = Monitor(store), _Recorder(folder)
             finished = monitor.run(
@@ -99,17 +103,21 @@ def observe(
             commands[command] = {STDOUT: printed.close()}
             kind = "training" if command in workload.train else "the evaluation"
             build.require_success(f"{kind} on the {name} build", finished)
+            used = build.installation.used_binaries()
             was_used = build.installation.was_used()
+            timed_build |= was_used and bool(workload.server)  # It was loaded before any client.
             if command in workload.evaluate:
                 Meter(method).read(name, finished)
                 timed_build |= was_used
+                times_delivered |= not used or any(name in artifact.files for name in used)
             commands[command] |= _written_files(monitor.usage, build, store, folder)
             usages.append(monitor.usage)
         if not timed_build:
             raise build.evaluation_misses(f"the evaluation of the {name} build")
         seconds = time.monotonic() - started
     saw_files = all(usage.is_traced for usage in usages)
-    return Observation(commands, saw_files, max(usage.peak_memory for usage in usages), seconds)
+    peak = max(usage.peak_memory for usage in ([server.usage] if workload.server else usages))
+    return Observation(commands, saw_files, peak, seconds, times_delivered)
 
 
 def _written_files(
@@ -127,7 +135,9 @@ def _written_files(
     for path in filter(os.path.isfile, sorted(inputs.outside(offsets, ()))):
         if path.startswith(f"{build.folder}/tree/"):
             name = path.replace(f"{build.folder}/tree", "$HOTFORGE_TREE", 1)
-        elif path.startswith((f"{build.folder}/", f"{store.root}/")):
+        elif (
+            path.startswith((f"{build.folder}/", f"{store.root}/")) or store.scratch_prefix in path
+        ):
             continue
         else:
             name = path.removeprefix(cwd)

@@ -1,7 +1,9 @@
 """Runs the user's shell commands on a build."""
 
+import os
+import re
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,8 +11,11 @@ from hotforge.core import HotforgeError, cache, locks, process
 from hotforge.pgo.artifacts.base import Artifact, Installation
 from hotforge.pgo.benchmark.meter import Meter, fix_for
 from hotforge.pgo.monitor import inputs
+from hotforge.pgo.monitor.launcher import Monitor
 from hotforge.pgo.python.venvs import Packages
+from hotforge.pgo.workloads.server import Server
 
+_MAX_SCRIPT_BYTES = 1 << 18
 _NOT_FOUND = 127
 """The shell's exit status when there is no such program."""
 
@@ -21,6 +26,7 @@ class Workload:
     held_out: tuple[str, ...] = ()
     """The commands that are timed, where they are not the training's."""
     check: str | None = None
+    server: Server | None = None
     cwd: Path
     timeout: float
     packages: Packages
@@ -43,8 +49,22 @@ class Workload:
     @contextmanager
     def installed(self, artifact: Artifact, store: cache.Cache) -> Iterator["Installed"]:
         venv = artifact.venv(self.packages, store)
-        with store.scratch() as folder:
-            yield Installed(self, artifact, folder, artifact.install(folder, venv))
+        with (
+            store.scratch_for_any_user()
+            if self.server and _is_root()
+            else store.scratch() as folder
+        ):
+            yield Installed(self, artifact, folder, artifact.install(folder, venv), store)
+
+    def mentions(self, word: str) -> bool:
+        """Whether a command has this word, or a script that a command names."""
+        lines = [*self.train, *self.held_out, self.check or ""]
+        lines += [self.server.command, self.server.ready] if self.server else []
+        named = (self.cwd / name for line in lines for name in re.split(r"[\s;&|<>()'\"]+", line))
+        scripts = (p for p in named if os.path.isfile(p) and p.stat().st_size < _MAX_SCRIPT_BYTES)
+        return any(word in line for line in lines) or any(
+            os.access(path, os.R_OK) and word.encode() in path.read_bytes() for path in scripts
+        )
 
     def exclusive_use(self, store: cache.Cache) -> AbstractContextManager[None]:
         """Held while commands run, since they may write to the folder that they share."""
@@ -59,9 +79,21 @@ class Installed:
     artifact: Artifact
     folder: Path
     installation: Installation
+    store: cache.Cache
 
     def environment(self, variables: Mapping[str, str] | None = None) -> dict[str, str]:
         return self.installation.environment(inputs.environment()) | dict(variables or {})
+
+    def serving(
+        self, monitor: Monitor | None = None, variables: Mapping[str, str] | None = None
+    ) -> AbstractContextManager[None]:
+        """Run the workload's server, if it has one."""
+        workload = self.workload
+        if not workload.server:
+            return nullcontext()
+        monitor = monitor or Monitor(self.store, traces=False)
+        env = self.environment(variables)
+        return workload.server.running(workload.cwd, env, monitor, workload.timeout)
 
     def require_success(self, what: str, finished: process.Finished) -> process.Finished:
         lacks_program = finished.status == _NOT_FOUND and not self.artifact.is_for_python
@@ -79,10 +111,21 @@ class Installed:
             f"in {flag}, {self.artifact.how_to_run}",
         )
 
-    def measure(self, meter: Meter, name: str, timeout: float | None = None) -> float:
+    def measure(self, meter: Meter, name: str, timeout: float | None = None) -> list[float]:
         """Time the evaluation once. `name` is the build's, such as "plain"."""
         what, workload = f"the timed run of the {name} build", self.workload
-        value = meter.measure(what, workload.evaluate, workload.cwd, self.environment(), timeout)
+        with self.serving():
+            env = self.environment()
+            values = meter.measure(what, workload.evaluate, workload.cwd, env, timeout)
         if not self.installation.was_used():
             raise self.evaluation_misses(what)
-        return value
+        return values
+
+
+def counting_folder(store: cache.Cache) -> AbstractContextManager[Path]:
+    """A folder for counts or samples. A program that root starts may become another user."""
+    return store.scratch_for_any_user() if _is_root() else store.scratch()
+
+
+def _is_root() -> bool:
+    return os.geteuid() == 0

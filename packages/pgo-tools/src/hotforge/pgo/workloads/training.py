@@ -18,10 +18,10 @@ from hotforge.pgo.monitor.launcher import Monitor
 from hotforge.pgo.monitor.reuse import RunCache
 from hotforge.pgo.profiles import gcno
 from hotforge.pgo.toolchains.base import Toolchain
-from hotforge.pgo.workloads.shell import Installed, Workload
+from hotforge.pgo.workloads.shell import Installed, Workload, counting_folder
 
 _RUNTIME_ERROR = re.compile(r"^(libgcov profiling error|profiling:/|LLVM Profile Error).*", re.M)
-_WAYS_TO_LOSE_COUNTS = "_exit in the main process, exec or SIGKILL"
+_WAYS_TO_LOSE_COUNTS = "exec, SIGKILL, or os._exit in Python's main process"
 
 
 class ProfileError(HotforgeError):
@@ -39,7 +39,7 @@ class Profile:
 def key(workload: Workload, artifact: Artifact, store: Cache) -> str:
     """A digest of all that hotforge gives to a training run. The artifact must be in the cache."""
     venv = artifact.venv(workload.packages, store)
-    return cache_key(artifact.path, venv, workload.train, workload.cwd)
+    return cache_key(artifact.path, venv, workload.train, repr(workload.server), workload.cwd)
 
 
 def run(
@@ -48,20 +48,21 @@ def run(
     """Run the training commands, and tell what they read. `scratch` is where they count into."""
     workload, monitor, log = build.workload, Monitor(store), store.new_log("training")
     with workload.exclusive_use(store):
-        for command in workload.train:
-            finished = monitor.run(
-                process.shell(command),
-                cwd=workload.cwd,
-                env=build.environment(variables),
-                log=log,
-                timeout=workload.timeout,
-            )
-            if complaint := _RUNTIME_ERROR.search(build.require_success(what, finished).stderr):
-                raise ProfileError(
-                    f"training could not save its profile: {complaint[0]}",
-                    "keep GCOV_PREFIX and LLVM_PROFILE_FILE as hotforge sets them, "
-                    "and check that the disk has room",
+        with build.serving(monitor, variables):
+            for command in workload.train:
+                finished = monitor.run(
+                    process.shell(command),
+                    cwd=workload.cwd,
+                    env=build.environment(variables),
+                    log=log,
+                    timeout=workload.timeout,
                 )
+                if complaint := _RUNTIME_ERROR.search(build.require_success(what, finished).stderr):
+                    raise ProfileError(
+                        f"training could not save its profile: {complaint[0]}",
+                        "keep GCOV_PREFIX and LLVM_PROFILE_FILE as hotforge sets them, "
+                        "and check that the disk has room",
+                    )
         return inputs.collect(monitor.usage, [store.root, build.folder, scratch], workload.outputs)
 
 
@@ -80,7 +81,11 @@ def train(
     def fill(folder: Path) -> Inputs:
         if first:
             shutil.copytree(first.folder, folder / "profile")
-        with workload.installed(artifact, store) as build, store.scratch() as scratch:
+        with workload.installed(artifact, store) as build, counting_folder(store) as scratch:
+            (scratch / "raw").mkdir()
+            (scratch / "raw").chmod(0o777)
+            (scratch / "events").touch()
+            (scratch / "events").chmod(0o666)
             variables = toolchain.counting_into(scratch / "raw")
             variables["HOTFORGE_TRAINING_EVENTS"] = str(scratch / "events")
             read = run(build, "training on the instrumented build", variables, scratch, store)

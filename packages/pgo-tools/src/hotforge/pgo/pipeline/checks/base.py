@@ -1,6 +1,6 @@
 """What a check is given, and what it must give back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -47,7 +47,8 @@ class Reference:
     """The plain build, and its runs so far. More are made only to explain a difference."""
 
     artifact: Artifact
-    toolchain: Toolchain
+    toolchain: Toolchain | None
+    """None for what hotforge did not build."""
     inputs: Sequence[Inputs]
     workload: Workload
     method: Method
@@ -82,14 +83,18 @@ class Subject:
     artifact: Artifact
     inputs: Sequence[Inputs]
     tolerances: Tolerances
+    added: Mapping[str, str | None] = field(default_factory=dict)
+    """The files that remedies added, each with the binary that it is a twin of, if it is one."""
 
     @cached_property
     def interfaces(self) -> dict[str, tuple[elf.Interface, elf.Interface]]:
         """Each binary's interface in the plain build and in the candidate."""
         before, after = self.plain.artifact, self.artifact
+        originals = {name: name for name in before.native} | dict(self.added)
         return {
-            name: (elf.interface(before.content(name)), elf.interface(after.content(name)))
-            for name in before.native
+            name: (elf.interface(before.content(original)), elf.interface(after.content(name)))
+            for name, original in originals.items()
+            if original
         }
 
     @cached_property

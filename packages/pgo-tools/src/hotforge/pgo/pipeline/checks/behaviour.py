@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from hotforge.core import HotforgeError
-from hotforge.pgo.benchmark import metrics
 from hotforge.pgo.pipeline.checks import variation
 from hotforge.pgo.pipeline.checks.base import Finding, Subject, counted, listed
 from hotforge.pgo.workloads.observation import MAX_KEPT_BYTES, STDOUT, Observation, Output
 
-_SCRATCH_FOLDER = re.compile(r"hotforge-[0-9a-f]{10}-\w{8}")
+_SCRATCH_FOLDER = re.compile(r"hotforge-[0-9a-f]{10}-\w{8}(/[0-9a-f]{32})?")
 """Each build is made, and installed, in a folder of its own."""
 _FIX = (
     "if that line may differ, give --ignore-output a pattern that matches it; if not, the "
@@ -105,7 +104,7 @@ def _difference(
     digests, patterns = {each.digest for each in expected}, subject.tolerances.ignored_lines
     if output.digest in digests:
         return None
-    has_metric &= subject.plain.method.metric == "stdout"
+    has_metric &= subject.plain.method.reads_output
     copies = [each.copy for each in (output, *expected) if each.copy]
     if len(copies) <= len(expected):
         size = f"over {MAX_KEPT_BYTES >> 20} MiB"
@@ -116,7 +115,7 @@ def _difference(
     texts = []
     for path in copies:
         text = _SCRATCH_FOLDER.sub("hotforge", os.fsdecode(path.read_bytes()))
-        lines = (metrics.without_last_number(text) if has_metric else text).split("\n")
+        lines = (subject.plain.method.masked(text) if has_metric else text).split("\n")
         kept = [line for line in lines if not any(re.search(each, line) for each in patterns)]
         tally.ignored_lines += len(lines) - len(kept) if path == output.copy else 0
         texts.append(kept)

@@ -34,6 +34,7 @@ def _run(command: str, artifact: Artifact, reference: Reference) -> bool:
         store.heavy_work(),
         workload.installed(artifact, store) as build,
         workload.exclusive_use(store),
+        build.serving(),
     ):
         finished = process.run(
             process.shell(command),

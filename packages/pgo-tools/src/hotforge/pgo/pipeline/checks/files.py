@@ -15,10 +15,11 @@ def check(subject: Subject) -> Finding:
     if lacking := before.files.keys() - after.files.keys():
         cause = f"the optimised build left out {listed(lacking)}, which the plain build has"
         raise HotforgeError(cause, TRY_ANOTHER)
-    if extra := after.files.keys() - before.files.keys():
+    if extra := after.files.keys() - before.files.keys() - subject.added.keys():
         raise HotforgeError(f"the optimised build adds {listed(extra)}", TRY_ANOTHER)
     for name, kind in before.files.items():
         if after.files[name] != kind or (name in before.native) != (name in after.native):
             cause = f"{name} is not the kind of file that it is in the plain build ({kind})"
             raise HotforgeError(cause, TRY_ANOTHER)
-    return Finding(", ".join([f"the same {counted(len(after.files), 'file')}", *after.metadata()]))
+    same = ", ".join([f"the same {counted(len(before.files), 'file')}", *after.metadata()])
+    return Finding(f"{same}; remedies add {listed(subject.added)}" if subject.added else same)

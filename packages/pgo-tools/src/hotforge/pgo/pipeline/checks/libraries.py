@@ -5,12 +5,15 @@ from collections.abc import Collection, Iterable
 from pathlib import PurePosixPath
 
 from hotforge.core import HotforgeError
+from hotforge.pgo.artifacts import elf
 from hotforge.pgo.artifacts.elf import Interface
 from hotforge.pgo.pipeline.checks.base import TRY_ANOTHER, Finding, Subject, listed
 from hotforge.probes.internal_api import numbers
 
 _LOADER = re.compile(r"ld(64|-linux[\w-]*)\.so.*")
 """Every dynamic program has it, whether it names it or not."""
+_OF_GLIBC = {"libm.so.6", "libdl.so.2", "libpthread.so.0"}
+"""These come with libc.so.6."""
 _ON_EVERY_SYSTEM: dict[str, tuple[int, ...]] = {
     "GLIBC": (2, 17),
     "GLIBCXX": (3, 4, 19),
@@ -22,9 +25,11 @@ _ON_EVERY_SYSTEM: dict[str, tuple[int, ...]] = {
 
 def check(subject: Subject) -> Finding:
     shipped = {PurePosixPath(name).name for name in subject.artifact.files}
-    before, after = zip(*subject.interfaces.values(), strict=True)
+    before = [each for each, _ in subject.interfaces.values()]
+    after = [elf.interface(content) for content in subject.artifact.binaries().values()]
     needed = {name for each in after for name in each.needed if not _LOADER.fullmatch(name)}
-    if new := needed - shipped - {name for each in before for name in each.needed}:
+    had_before = {name for each in before for name in each.needed}
+    if new := needed - shipped - had_before - (_OF_GLIBC if "libc.so.6" in had_before else set()):
         raise HotforgeError(
             f"the build would need {listed(new)}, unlike the plain one", TRY_ANOTHER
         )

@@ -13,6 +13,7 @@ _OF_A_COMPILERS_RUNTIME = re.compile(r"(__kmpc|__llvm|__gcov|__atomic|__mulo|GOM
 
 def check(subject: Subject) -> Finding | None:
     before, after = subject.plain.artifact.static_libraries(), subject.artifact.static_libraries()
+    assert subject.plain.toolchain
     compiler = subject.plain.toolchain.compiler
     cc = compiler.cc if subject.plain.toolchain.language == "C" else shutil.which("cc") or "cc"
     unverified = []

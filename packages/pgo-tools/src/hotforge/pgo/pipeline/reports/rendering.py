@@ -5,8 +5,8 @@ import random
 import re
 import statistics
 import time
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,8 +15,11 @@ import jinja2
 
 from hotforge.pgo.benchmark.comparison import Comparison, advice
 from hotforge.pgo.pipeline.result import BuildResult, Candidate
-from hotforge.pgo.profiles import inspection
+from hotforge.pgo.profiles import functions
 from hotforge.pgo.profiles.inspection import Counts
+from hotforge.pgo.remedies import allocators
+from hotforge.pgo.workloads import time_profile
+from hotforge.pgo.workloads.time_profile import Share
 
 _HOTTEST_SHOWN = 15
 _MAX_UNREACHED_SHOWN = 1000
@@ -63,7 +66,7 @@ class Report:
             return ""
         unit = f", in {found.unit}" if found.unit else ""
         direction = "higher" if found.higher_is_better else "lower"
-        return f"{_METRICS[found.metric]}{unit}; {direction} is better"
+        return f"{_METRICS.get(found.metric, found.metric)}{unit}; {direction} is better"
 
     @cached_property
     def facts(self) -> list[tuple[str, str]]:
@@ -73,7 +76,9 @@ class Report:
         if result.comparison:
             facts.append(("Metric", self.metric))
             facts += [("Read from the line", each) for each in result.comparison.lines_read]
+            facts += [("Further metric", str(each)) for each in result.comparison.other_metrics]
         facts += [
+            ("Huge pages", f"the kernel's mode is {allocators.huge_page_mode()}"),
             ("Processor", f"{_processor()}, {len(os.sched_getaffinity(0))} available"),
             ("Load average", "{:.2f}, {:.2f}, {:.2f}".format(*os.getloadavg())),
             ("Date", time.strftime("%Y-%m-%d %H:%M %Z")),
@@ -110,17 +115,31 @@ class Report:
         )
 
     @property
-    def hottest(self) -> list[tuple[str, float]]:
-        """Each of the hottest functions with its share of the counts."""
-        counts = self.counts.by_name
-        names = [name for name, count in Counter(counts).most_common(_HOTTEST_SHOWN) if count]
-        shares = (counts[name] / sum(counts.values()) for name in names)
-        return list(zip(inspection.demangled(names), shares, strict=True))
+    def parts(self) -> list[tuple[str, float, float]]:
+        """Each binary, library and so on, with its milliseconds before and after."""
+        return self._before_and_after(time_profile.by_part)
+
+    @property
+    def hottest(self) -> list[tuple[str, float, float]]:
+        """The build's own functions that took most time, with the milliseconds before and after."""
+        return self._before_and_after(lambda shares: [s for s in shares if s.kind == "own"])
+
+    def _before_and_after(
+        self, select: Callable[[Sequence[Share]], Sequence[Share]]
+    ) -> list[tuple[str, float, float]]:
+        sides: list[dict[str, float]] = [defaultdict(float), defaultdict(float)]
+        profiles = self.result.plain_hotspots, self.result.hotspots
+        for side, profile in zip(sides, profiles, strict=True):
+            for each in select(profile.shares) if profile else ():
+                assert profile
+                side[each.name] += each.share * profile.seconds * 1000
+        rows = [(name, sides[0][name], sides[1][name]) for name in {*sides[0], *sides[1]}]
+        return sorted(rows, key=lambda row: -max(row[1:]))[:_HOTTEST_SHOWN]
 
     @property
     def unreached(self) -> list[str]:
         names = sorted(name for name, count in self.counts.by_name.items() if not count)
-        return sorted({*inspection.demangled(names[:_MAX_UNREACHED_SHOWN])})
+        return sorted({*functions.demangled(names[:_MAX_UNREACHED_SHOWN])})
 
     @staticmethod
     def plot(found: Comparison) -> dict[str, list[tuple[float, float]]]:

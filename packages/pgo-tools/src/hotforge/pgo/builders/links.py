@@ -1,0 +1,94 @@
+"""The link commands of a build, which can be run again for as long as its workspace is there."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from hotforge.pgo.artifacts import elf
+from hotforge.pgo.monitor import inputs
+from hotforge.pgo.monitor.launcher import Monitor
+from hotforge.pgo.toolchains.wrappers import LINKS
+
+_STRIPS = re.compile(r"-s|-S|--?strip-(all|debug)")
+_RUN_PATH = re.compile(r"--?rpath|-R")
+_LIBRARY = re.compile(r"-l(c|stdc\+\+|c\+\+)")
+"""The libraries that have an allocator, if a command names them."""
+_OUTPUTS = re.compile(r"(--?dependency-file|-Map)=.*")
+
+
+@dataclass(frozen=True)
+class Link:
+    cwd: str
+    argv: Sequence[str]
+    output: str
+    env: Mapping[str, str]
+
+
+@dataclass
+class Edit:
+    """How a second link differs from the first."""
+
+    first: list[str] = field(default_factory=list)
+    """Libraries that go before the command's own, so that their symbols win."""
+    added: list[str] = field(default_factory=list)
+    dropped: set[str] = field(default_factory=set)
+    run_path: list[str] = field(default_factory=list)
+    """Folders to search before the binary's own."""
+    keep_symbols: bool = False
+
+
+def save(workspace: Path, links: Sequence[Link]) -> None:
+    (workspace / LINKS).write_text("".join(f"{json.dumps(asdict(each))}\n" for each in links))
+
+
+def by_code(workspace: Path) -> dict[str | None, Link]:
+    """The link of each binary that is still in the workspace, by `elf.code_digest`."""
+    lines = (workspace / LINKS).read_text().splitlines() if (workspace / LINKS).exists() else []
+    links = {link.output: link for link in (Link(**json.loads(line)) for line in lines)}
+    return {
+        digest: link
+        for output, link in links.items()
+        if elf.is_linked(Path(output)) and (digest := elf.code_digest(Path(output).read_bytes()))
+    }
+
+
+def again(link: Link, installed: bytes, edit: Edit, monitor: Monitor) -> bytes:
+    """Link a binary anew, with the run path and the stripping that installing it gave it."""
+    interface, sections = elf.interface(installed), elf.section_names(installed)
+    argv = [arg for arg in _without_finish(link.argv) if arg not in edit.dropped]
+    place = next((n for n, arg in enumerate(argv) if _LIBRARY.fullmatch(arg)), len(argv))
+    argv[place:place] = edit.first
+    if run_path := dict.fromkeys([*edit.run_path, *interface.run_path]):
+        kind = "disable" if interface.has_old_run_path else "enable"
+        argv += [f"-Wl,--{kind}-new-dtags", "-Xlinker", f"-rpath={':'.join(run_path)}"]
+    if not edit.keep_symbols and ".debug_info" not in sections:
+        argv.append("-Wl,--strip-debug" if ".symtab" in sections else "-Wl,--strip-all")
+    with monitor.store.scratch() as scratch:
+        output = scratch / os.path.basename(link.output)
+        monitor.run(
+            [*argv, *(["-x", "none"] if edit.added else []), *edit.added, "-o", output],
+            cwd=Path(link.cwd),
+            env={**inputs.environment(), **link.env, "TMPDIR": str(scratch)},
+            log=monitor.store.new_log("link"),
+        ).check(f"linking {output.name} again", "turn that remedy off")
+        return output.read_bytes()
+
+
+def _without_finish(argv: Sequence[str]) -> Iterator[str]:
+    """The command without its output and its stripping. Its run paths serve the link alone."""
+    remaining = iter(argv)
+    for arg in remaining:
+        if arg == "-o":
+            next(remaining)
+        elif arg.startswith("-Wl,") or arg == "-Xlinker":
+            for word in [next(remaining)] if arg == "-Xlinker" else arg.split(",")[1:]:
+                option, equals, value = word.partition("=")
+                if _RUN_PATH.fullmatch(option):
+                    yield from ("-Xlinker", f"-rpath-link{equals}{value}")
+                elif not _STRIPS.fullmatch(word) and not _OUTPUTS.fullmatch(word):
+                    yield from ("-Xlinker", word)
+        elif arg != "-s":
+            yield arg

@@ -1,0 +1,100 @@
+"""Builds a project with the exported files, and sees what the profile reached."""
+
+import os
+import shutil
+from pathlib import Path
+
+from hotforge import probes
+from hotforge.core import HotforgeError, cache, process, progress
+from hotforge.pgo import builders
+from hotforge.pgo.builders.system import Workspace
+from hotforge.pgo.exporting import writing
+from hotforge.pgo.monitor import inputs
+from hotforge.pgo.monitor.launcher import Monitor
+from hotforge.pgo.profiles import functions, gcno
+from hotforge.pgo.profiles.bundle import Bundle
+from hotforge.pgo.profiles.functions import Staleness
+from hotforge.pgo.python import interpreter, venvs
+from hotforge.pgo.python.venvs import Packages
+from hotforge.pgo.settings import ExportSettings
+from hotforge.pgo.sources import fetching, location, snapshot
+from hotforge.pgo.toolchains.recipe import Recipe
+
+
+def build_once(settings: ExportSettings, bundle: Bundle, recipe: Recipe, export: Path) -> Staleness:
+    """The build runs in another layout than the training's, and without hotforge's wrappers."""
+    assert settings.source
+    where, python = location.parse(settings.source), interpreter.find(None)
+    system = builders.SYSTEMS["command" if settings.build else bundle.system]
+    if system.name == "command" and not settings.build:
+        raise HotforgeError("the profile is of a build by a command", "give that as --build")
+    with (
+        cache.opened() as store,
+        store.scratch() as root,
+        fetching.fetched(where, python, store, fresh=False) as top,
+        progress.stage("build with the exported files"),
+        store.heavy_work(),
+    ):
+        (log := root / "log").mkdir()
+        source = snapshot.take(top, where, root / "elsewhere/project", store, export).folder
+        copy = shutil.copytree(export, root / "export")
+        env, options = inputs.environment() | {"PGO_LOG": str(log)}, list(settings.option)
+        if system.makes.is_for_python:
+            tools = Packages(python, bundle.build_tools).venv(store)
+            env = venvs.activated(venvs.clone(tools, root / "env"), env)
+        if system.name == "cmake":
+            options.append(f"-DCMAKE_PROJECT_INCLUDE={copy}/hotforge.cmake")
+            compiler = recipe.toolchain.compiler
+            env |= {"CC": compiler.cc, "CXX": compiler.cxx or "c++"}
+        elif system.name == "meson":
+            options.append(f"--native-file={copy}/hotforge.ini")
+        else:
+            env = _after_sourcing(copy, env)
+        system.build(
+            Workspace(
+                root=root,
+                source=source,
+                env=env,
+                jobs=probes.probe("cpus").value or 1,
+                options=options,
+                command=settings.build,
+                monitor=Monitor(store, traces=False),
+                log=store.new_log("export"),
+                name="the build with the exported files",
+                fix="give the --option and --build that pgo.build had",
+            )
+        )
+        return _staleness(bundle, recipe, log)
+
+
+def _after_sourcing(export: Path, env: dict[str, str]) -> dict[str, str]:
+    chunks: list[bytes] = []
+    line = '. "$PGO_DIR/env.sh" && env -0'
+    process.run(
+        process.shell(line), env=env | {"PGO_DIR": str(export)}, on_stdout=chunks.append
+    ).check()
+    pairs = (each.partition("=") for each in os.fsdecode(b"".join(chunks)).split("\0") if each)
+    return {name: value for name, _, value in pairs}
+
+
+def _staleness(bundle: Bundle, recipe: Recipe, log: Path) -> Staleness:
+    tool = recipe.toolchain.profdata_tool
+    if not tool:  # gcc's notes list the functions as this build identifies them.
+        keys = {
+            functions.gcc_key(f"{path.stem}.gcda", number, checksum)
+            for path in log.glob("*.gcno")
+            for number, checksum, _ in gcno.functions(path.read_bytes())
+        }
+        return functions.staleness(functions.read(bundle.profile), keys)
+    profile = functions.read(writing.profile(bundle, recipe), tool)
+    said = [os.fsdecode(path.read_bytes()) for path in log.glob("*.log")]
+    lines = (line for text in said for line in text.splitlines())
+    warned = {
+        (found[1], int(found[2])): "mismatch" in line
+        for line in lines
+        if (found := functions.WARNED_OF.search(line))
+    }
+    # Programs that training never ran have functions of the same names, such as main.
+    changed = {name for (name, _), is_mismatch in warned.items() if is_mismatch} - {"main"}
+    keys = {f.key for f in profile if (f.name, f.checksum) not in warned and f.name not in changed}
+    return functions.staleness(profile, keys if said else ())

@@ -1,0 +1,112 @@
+"""The exported files, from a bundle."""
+
+import os
+import re
+import shlex
+import tempfile
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+import jinja2
+
+from hotforge.core import UsageError, process
+from hotforge.pgo import assets
+from hotforge.pgo.profiles import functions, profdata
+from hotforge.pgo.profiles.bundle import Bundle
+from hotforge.pgo.toolchains.llvm_profiles import MERGED
+from hotforge.pgo.toolchains.recipe import Recipe
+
+_ALLOCATOR_FILES = {"jemalloc": "libjemalloc_pic.a", "mimalloc": "libmimalloc.so"}
+_OWNER_FOLDER = re.compile(r"(?m)^[^#\n]*/(?=[^/\n]+[:;][^/\n]+$)")
+_DRIVERS = {"CC": ("cc", "gcc", "clang"), "CXX": ("c++", "g++", "clang++"), "FC": ("gfortran",)}
+
+
+def contents(bundle: Bundle, recipe: Recipe, folder: str) -> dict[str, bytes]:
+    """Each file by its path in the export. `folder` is where that lies in the project."""
+    family, remedies = bundle.compiler.family, recipe.remedies
+    version = ".".join(map(str, bundle.compiler.version[: recipe.toolchain.version_parts]))
+    has_allocator = remedies.allocator != "system"
+    lto = [flag for flag in recipe.flags if flag.startswith("-Clto")]
+    facts: dict[str, object] = {
+        "family": family,
+        "version": version,
+        "folder": folder,
+        "flags": [flag for flag in recipe.all_flags if flag not in lto],
+        "lto": lto[-1].partition("=")[2] or "fat" if lto else "",
+        "default_flags": bundle.default_flags,
+        "units": _trained_units(bundle) if family == "gcc" else [],
+        "allocator": remedies.allocator,
+        "allocator_file": _ALLOCATOR_FILES.get(remedies.allocator),
+        "heap_flags": [f"-D{remedies.allocator.upper()}", f"-DHUGE_PAGES={remedies.huge_pages:d}"]
+        * has_allocator,
+        "programs": [os.path.basename(each) for each in remedies.binaries],
+        **compiler_names(bundle),
+    }
+    names = ["rustc"] if family == "rustc" else ["compile", "hotforge.cmake", "hotforge.ini"]
+    found = {name: _render(name, facts) for name in ("env.sh", *names)}
+    for variable, drivers in _DRIVERS.items() if family != "rustc" else ():
+        preferred = facts[variable.lower()]
+        script = _render(
+            "driver", {"variable": variable, "preferred": preferred, "usual": drivers[0]}
+        )
+        found |= {f"bin/{name}": script for name in drivers}
+    if has_allocator:
+        found["heap.c"] = (assets.FOLDER / "heap.c").read_bytes()
+    return found | {f"profile/{name}": data for name, data in profile(bundle, recipe).items()}
+
+
+def compiler_names(bundle: Bundle) -> dict[str, str]:
+    """What distributions call the bundle's compilers."""
+    family, major = bundle.compiler.family, bundle.compiler.version[0]
+    cxx = "clang++" if family == "clang" else "g++"
+    return {"cc": f"{family}-{major}", "cxx": f"{cxx}-{major}", "fc": f"gfortran-{major}"}
+
+
+def profile(bundle: Bundle, recipe: Recipe) -> dict[str, bytes]:
+    """The profile's files. In clang's, a static function loses the folder of its source."""
+    if bundle.compiler.family == "gcc":
+        return {name: data for name, data in bundle.profile.items() if name.endswith(".gcda")}
+    if bundle.compiler.family == "rustc":
+        return {MERGED: bundle.profile[MERGED]}
+    tool = recipe.toolchain.profdata_tool
+    with tempfile.TemporaryDirectory() as name:
+        merged, text = Path(name, MERGED), Path(name, "profile.proftext")
+        merged.write_bytes(bundle.profile[MERGED])
+        text.write_bytes(os.fsencode(_OWNER_FOLDER.sub("", profdata.as_text(merged, tool))))
+        process.run([str(tool), "merge", "-o", merged, text]).check("rewriting the profile")
+        return {MERGED: merged.read_bytes()}
+
+
+def _trained_units(bundle: Bundle) -> list[tuple[str, ...]]:
+    """The longest path first, since the first that fits wins. Of one source, the hottest unit."""
+    if not bundle.units:
+        raise UsageError(
+            "this bundle does not record how its sources were named, which gcc needs",
+            "run pgo.build --profile with it once, and export the bundle which that writes",
+        )
+    counts: Counter[str] = Counter()
+    for each in functions.read(bundle.profile):
+        counts[each.key.partition(".gcda")[0]] += each.count
+    trained = (tuple(unit) for unit in bundle.units if unit[0] in counts)
+    return sorted(trained, key=lambda unit: (-len(unit[1]), -counts[unit[0]]))
+
+
+def _render(name: str, facts: dict[str, object]) -> bytes:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        undefined=jinja2.StrictUndefined,
+        comment_start_string="{##",
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {
+        "word": shlex.quote,
+        "words": _words,
+        "link_arg": "-Clink-arg={}".format,
+    }
+    return os.fsencode(environment.get_template(f"{name}.jinja").render(facts))
+
+
+def _words(words: Iterable[str]) -> str:
+    return shlex.join(words)

@@ -1,0 +1,86 @@
+"""Samples where commands spend their time in user mode: with perf, or else with `sampler.c`."""
+
+import os
+import re
+import shutil
+from collections import Counter, defaultdict
+from pathlib import Path
+
+from hotforge.core import cache, process
+from hotforge.pgo.monitor.launcher import Monitor
+
+_HERTZ = 2000
+_RECORD = ["perf", "record", "--quiet", "--no-buildid", "--no-buildid-cache", "--no-bpf-event"]
+_MAPPING = re.compile(r"PERF_RECORD_MMAP.*?\[(\w+)\((\w+)\) @ (\w+).*?\]: \S+ (.*)")
+_SAMPLE = re.compile(r"\s*(\d+) +([0-9a-f]+) \((.*)\)")
+
+Samples = dict[str, Counter[int]]
+"""For each file, the microseconds spent at each offset in it."""
+
+
+class Sampler(Monitor):
+    """A monitor that samples, and does not trace. It keeps its files in `folder`."""
+
+    name = "timer"
+
+    def __init__(self, store: cache.Cache, folder: Path) -> None:
+        super().__init__(store, traces=False)
+        self.folder = folder
+
+    def launcher(self) -> list[str]:
+        library, log = self.folder / "sampler.so", self.folder / "samples"
+        if not log.exists():
+            shutil.copy(self.programs / library.name, library)
+            log.touch()
+            log.chmod(0o666)
+        preloaded = f"{os.environ.get('LD_PRELOAD', '')} {library}".strip()
+        return ["env", f"LD_PRELOAD={preloaded}", f"HOTFORGE_SAMPLES={log}", *super().launcher()]
+
+    def samples(self) -> Samples:
+        found: Samples = defaultdict(Counter)
+        for line in os.fsdecode((self.folder / "samples").read_bytes()).split("\n")[:-1]:
+            microseconds, offset, file = line.split(" ", 2)
+            found[file][int(offset, 16)] += int(microseconds)
+        return found
+
+
+class Perf(Sampler):
+    name = "perf"
+
+    def launcher(self) -> list[str]:
+        data = self.folder / f"{os.urandom(4).hex()}.data"
+        options = ["--event=cpu-clock:u", f"--freq={_HERTZ}", f"--output={data}", "--synth=no"]
+        # perf puts its own folders in front of PATH, where they would hide the build's programs.
+        keep = ["/bin/sh", "-c", 'HOTFORGE_PATH=$PATH exec "$@"', "sh"]
+        restore = ["/bin/sh", "-c", 'PATH=$HOTFORGE_PATH; unset HOTFORGE_PATH; exec "$@"', "sh"]
+        return [*keep, *_RECORD, *options, "--", *restore, *Monitor.launcher(self)]
+
+    def samples(self) -> Samples:
+        found: Samples = defaultdict(Counter)
+        for data in self.folder.glob("*.data"):
+            script = ["perf", "script", "--show-mmap-events", "--fields=period,ip,dso", "-i", str(data)]
+            listing = process.run(script, kept_bytes=1 << 31).check("reading perf's samples")
+            add_perf_samples(listing.stdout, found)
+        return found
+
+
+def add_perf_samples(listing: str, found: Samples) -> None:
+    """Read the output of `perf script`."""
+    mappings: dict[str, list[tuple[int, ...]]] = defaultdict(list)
+    for line in listing.split("\n"):
+        if mapping := _MAPPING.match(line):
+            mappings[mapping[4]].append(tuple(int(each, 16) for each in mapping.groups()[:3]))
+        elif sample := _SAMPLE.fullmatch(line):
+            address, file = int(sample[2], 16), sample[3]
+            offsets = (
+                address - start + offset
+                for start, size, offset in reversed(mappings[file])
+                if start <= address < start + size
+            )
+            found[file][next(offsets, 0)] += int(sample[1]) // 1000
+
+
+def available(store: cache.Cache, folder: Path) -> list[Sampler]:
+    """The samplers to try, the better one first. Whether perf is allowed shows when it runs."""
+    kinds = [Perf, Sampler] if shutil.which("perf") else [Sampler]
+    return [kind(store, folder) for kind in kinds]

@@ -1,0 +1,74 @@
+"""What a time profile means: how much can be gained, and what to do next."""
+
+from dataclasses import dataclass
+
+from hotforge.pgo.artifacts.base import Artifact
+from hotforge.pgo.workloads.time_profile import Share, TimeProfile, by_part
+
+_NOTABLE_SHARE = 0.15
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hotspots:
+    """What `pgo.hotspots` hands back."""
+
+    shares: tuple[Share, ...]
+    seconds: float
+    sampler: str
+    max_speedup: float | None
+    """If all the time that a build can reach were gone. None if that is all of it."""
+    advice: tuple[str, ...]
+
+
+def of(profile: TimeProfile, artifact: Artifact) -> Hotspots:
+    return Hotspots(
+        shares=profile.shares,
+        seconds=profile.seconds,
+        sampler=profile.sampler,
+        max_speedup=_max_speedup(profile, artifact),
+        advice=tuple(advice(profile, artifact)),
+    )
+
+
+def _within_reach(profile: TimeProfile, artifact: Artifact) -> float:
+    return profile.of_kind("own") + (0 if artifact.is_for_python else profile.memory_share)
+
+
+def _max_speedup(profile: TimeProfile, artifact: Artifact) -> float | None:
+    rest = 1 - _within_reach(profile, artifact)
+    return 1 / rest if rest >= 0.01 else None
+
+
+def advice(profile: TimeProfile, artifact: Artifact) -> list[str]:
+    """The largest possible gain, and then a next step for each large part that is out of reach."""
+    where = "code that this build compiles" + (
+        "" if artifact.is_for_python else " or in allocation"
+    )
+    limit = _max_speedup(profile, artifact)
+    bound = f", so no build can be more than {limit:.2f} times as fast" if limit else ""
+    sentences = [f"{_within_reach(profile, artifact):.0%} of the time is in {where}{bound}."]
+    for part in by_part(profile.shares):
+        if part.share >= _NOTABLE_SHARE and (step := _next_step(part, artifact)):
+            sentences.append(f"{part.share:.0%} of the time is {step}.")
+    return sentences
+
+
+def _next_step(part: Share, artifact: Artifact) -> str | None:
+    name = part.name.partition(".so")[0]
+    if part.kind == "library" and name not in ("libc", "libm", "libstdc++") and name[:3] != "ld-":
+        how = "give its source as --dependency" if name[:3] == "lib" else "try pgo.app"
+        return f"in {name}, which this build does not compile: {how}"
+    if part.kind == "library":
+        return f"in the system's {name}, which only fewer calls would shorten"
+    if part.kind in ("interpreter", "program"):
+        return f"in {name}, which this build does not compile: give the build more of the work"
+    if part.kind == "waiting":
+        return "spent waiting, which no build shortens"
+    if part.name == "kernel":
+        return "in system calls, which no build shortens"
+    if part.kind in ("allocator", "kernel"):
+        where = "the allocator" if part.kind == "allocator" else part.name
+        if artifact.is_for_python:
+            return f"in {where}, which only the program that loads a wheel may change"
+        return f"in {where}: pgo.build races other allocators, with huge pages"
+    return None

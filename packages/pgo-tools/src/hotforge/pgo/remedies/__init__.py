@@ -1,0 +1,1 @@
+"""Remedies for time that a profile cannot reach. Each needs only a new link."""

@@ -1,0 +1,136 @@
+"""Gives a program another allocator, or tunes glibc's, with or without huge pages."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from hotforge import probes
+from hotforge.core import HotforgeError, MissingError, cache, process
+from hotforge.pgo.artifacts import elf
+from hotforge.pgo.artifacts.symbols import Functions
+from hotforge.pgo.builders.links import Edit
+from hotforge.pgo.monitor import inputs
+from hotforge.pgo.remedies.base import Programs
+from hotforge.pgo.toolchains import runtime
+from hotforge.probes.internal_api import Allocator as Installed
+
+NAMES = ("glibc", "jemalloc", "mimalloc")
+"""Those that leave less to ship come first."""
+
+_HOME = "lib/hotforge"
+_SANITIZER = re.compile(rb"__(a|hwa|t|m|l|ub)san_(init|handle_|report_)|lib[atl]san\.so")
+
+
+@dataclass(frozen=True)
+class Allocator:
+    name: str
+    huge_pages: bool
+    installed: Installed | None
+    """None for glibc's."""
+
+    @property
+    def shared_library(self) -> str | None:
+        """Its place in the tree, unless it is linked statically."""
+        if not self.installed or self.installed.library.endswith(".a"):
+            return None
+        return f"{_HOME}/{elf.interface(Path(self.installed.library).read_bytes()).soname}"
+
+    def files(self) -> dict[str, bytes]:
+        """What is shipped with it."""
+        if not self.installed:
+            return {}
+        found = {f"share/licenses/{self.name}/LICENSE": Path(self.installed.licence).read_bytes()}
+        if self.shared_library:
+            found[self.shared_library] = Path(self.installed.library).read_bytes()
+        return found
+
+    def edit(self, edit: Edit, program: str, interface: elf.Interface, store: cache.Cache) -> None:
+        options = [f"-D{self.name.upper()}", f"-DHUGE_PAGES={self.huge_pages:d}"]
+        options += [f"-I{self.installed.include}"] if self.installed else []
+        edit.added.append(str(runtime.small_object(store, "heap.c", *options)))
+        if not self.installed:
+            return
+        library = self.installed.library
+        if self.shared_library:
+            edit.first += ["-Wl,--push-state,--no-as-needed", library, "-Wl,--pop-state"]
+            edit.run_path.append(f"$ORIGIN/{os.path.relpath(_HOME, os.path.dirname(program))}")
+            return
+        edit.first += ["-Wl,--undefined=malloc", library]
+        edit.added += ["-pthread", "-Wl,--push-state,--as-needed", "-lm", "-ldl", "-Wl,--pop-state"]
+        if "libgcc_s.so.1" not in interface.needed:
+            edit.added.append("-static-libgcc")
+
+    def confirm(self, tree: Path, program: str) -> None:
+        """Have the loader bind the program's symbols, and see whose `malloc` the C library gets."""
+        if not self.installed:
+            return
+        variables = {"LD_TRACE_LOADED_OBJECTS": "1", "LD_BIND_NOW": "1", "LD_WARN": "1"}
+        env = inputs.environment() | variables | {"LD_DEBUG": "bindings", "LD_PRELOAD": ""}
+        said = process.run([tree / program], env=env, timeout=60).stderr
+        bound = re.search(r"/libc\.so\.6 \[0\] to (.*) \[0\]: normal symbol `malloc'", said)
+        if not bound or not Path(bound[1]).samefile(tree / (self.shared_library or program)):
+            raise HotforgeError(
+                f"{self.installed.library} does not take the place of malloc in {program}",
+                f"install one that does (Debian: apt install lib{self.name}-dev)",
+            )
+
+    def price(self) -> str:
+        parts = ["freed memory goes back to the system later"]
+        if self.name == "glibc" and self.huge_pages:
+            parts = ["the first 2 GB of the heap never go back to the system"]
+        if self.installed:
+            parts.append(f"{' and '.join(self.files())} must be shipped too")
+        if self.name == "mimalloc":
+            parts.append("C++'s `new` may abort, and not throw, when memory runs out")
+        if self.huge_pages:
+            parts.append(
+                f"the gain depends on the kernel's huge-page mode, here {huge_page_mode()}"
+            )
+        return "; ".join(parts)
+
+
+def find(name: str, huge_pages: bool) -> Allocator:
+    if name == "glibc":
+        return Allocator(name, huge_pages, None)
+    if not (installed := getattr(probes.probe("allocators").value, name, None)):
+        fix = f"install it with its headers and its licence (Debian: apt install lib{name}-dev)"
+        raise MissingError(f"there is no {name}", fix)
+    return Allocator(name, huge_pages, installed)
+
+
+def installed() -> list[str]:
+    found = probes.probe("allocators").value
+    return [name for name in NAMES if name == "glibc" or getattr(found, name, None)]
+
+
+def huge_page_mode() -> str:
+    return str(getattr(probes.probe("allocators").value, "huge_pages", None) or "never")
+
+
+def obstacle(programs: Programs, name: str, allocator: str) -> str | None:
+    """Why that program must keep its allocator, or None."""
+    interface, imports = programs.interfaces[name], programs.imports(name)
+    content, own = programs.artifact.content(name), programs.own_libraries(name)
+    exports = {
+        each.partition("@")[0] for n in (name, *own) for each in programs.interfaces[n].exports
+    }
+    if _SANITIZER.search(content):
+        return "it has a sanitizer"
+    if (
+        "malloc" in exports
+        or any("malloc" in library for library in interface.needed)
+        or (interface.loader and "malloc" in Functions(content).defined())
+    ):
+        return "it has a malloc of its own"
+    if programs.is_privileged(name):
+        return "it is setuid or setgid"
+    if "dlmopen" in imports or ("dlopen" in imports and programs.may_bind_deeply):
+        return "it may load plug-ins with dlmopen or RTLD_DEEPBIND"
+    if "mlockall" in imports:
+        return "it may lock all its memory, which would take in what an allocator only reserves"
+    if not interface.loader and allocator != "glibc":
+        return "it is linked statically"
+    if interface.loader and "libc.so.6" not in interface.needed:
+        return "it does not use glibc"
+    return None

@@ -1,0 +1,80 @@
+"""Tells whose code a sample fell in: the build's own, an allocator's, a library's, and so on."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from hotforge.pgo.artifacts import elf
+from hotforge.pgo.artifacts.symbols import Functions
+
+_ALLOCATOR_FILE = re.compile(r"lib(mi|je|tc|sn)malloc.*")
+_ALLOCATOR_FUNCTION = re.compile(
+    r"(__libc_|_int_|posix_)?(malloc|c?free|calloc|realloc|memalign|aligned_alloc)"
+    r"|malloc_consolidate|unlink_chunk.*|sysmalloc|_Z(n[wa]m|d[la]Pv).*|(_?mi|je|_rjem)_\w+"
+)
+_WITH_AN_ALLOCATOR = re.compile(r"lib(c|stdc\+\+|c\+\+)[.-].*")
+_INTERPRETER = re.compile(r"(lib)?(python|pypy|perl|ruby|php|node|lua|jvm|[bd]ash)[-\d.t]*(so.*)?")
+_WIDER_IN_V3 = re.compile(
+    rb"[\x66\xf2\xf3]*[\x40-\x4f]?"  # Prefixes, and then the opcodes of SSE's arithmetic,
+    rb"(\x0f[\x12-\x17\x2a-\x2f\x38\x3a\x50-\x6e\x70-\x7e\xc2-\xc6\xd0-\xd5\xd7-\xfe"
+    rb"\xbc\xbd]|\xd3)"  # of bit scans, and of shifts by a variable.
+)
+
+
+class Place(NamedTuple):
+    kind: str
+    name: str
+    file: str
+
+
+def of_own_binary(name: str, content: bytes, samples: Mapping[int, int]) -> Counter[Place]:
+    """Time in a binary that the build made, by function."""
+    functions, found = Functions(content), Counter[Place]()
+    for offset, time in samples.items():
+        function = functions.at(offset) or f"unnamed code in {os.path.basename(name)}"
+        if _ALLOCATOR_FILE.fullmatch(os.path.basename(name)) or _ALLOCATOR_FUNCTION.fullmatch(
+            function
+        ):
+            found[Place("allocator", "allocator", name)] += time
+        else:  # gcc adds .cold, .isra.0 and so on to the parts and copies of a function.
+            found[Place("own", re.sub(r"(\.[a-z_]+[.\d]*)+$", "", function), name)] += time
+    return found
+
+
+def of_other_file(path: str, samples: Mapping[int, int]) -> Counter[Place]:
+    name, total = os.path.basename(path), sum(samples.values())
+    if _ALLOCATOR_FILE.fullmatch(name):
+        return Counter({Place("allocator", "allocator", path): total})
+    if _INTERPRETER.fullmatch(name):
+        return Counter({Place("interpreter", name, path): total})
+    if not os.path.isfile(path):
+        return Counter({Place("other", path or "generated code", ""): total})
+    allocating = 0
+    if _WITH_AN_ALLOCATOR.fullmatch(name):
+        functions = Functions(Path(path).read_bytes())
+        # In a stripped glibc, malloc's static functions lie just before the ones that it exports.
+        allocating = sum(
+            time
+            for offset, time in samples.items()
+            if _ALLOCATOR_FUNCTION.fullmatch(functions.at(offset) or functions.after(offset) or "")
+        )
+    kind = "library" if elf.is_library(name) else "program"
+    return +Counter(
+        {
+            Place(kind, name, path): total - allocating,
+            Place("allocator", "allocator", path): allocating,
+        }
+    )
+
+
+def time_that_v3_could_shorten(content: bytes, samples: Mapping[int, int]) -> int:
+    """The time at instructions of x86-64 that AVX2, BMI or POPCNT would replace."""
+    functions = Functions(content)
+    return sum(
+        time
+        for offset, time in samples.items()
+        if _WIDER_IN_V3.match(content, offset) or functions.at(offset) == "__popcountdi2"
+    )

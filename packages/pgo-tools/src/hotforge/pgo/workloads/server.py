@@ -1,0 +1,60 @@
+"""A server that runs for as long as the user's commands are its clients."""
+
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from hotforge.core import HotforgeError, process
+from hotforge.pgo.monitor.launcher import Monitor
+
+_MAX_START_SECONDS = 120
+_STAY = "make --serve run the server in the foreground, until it gets SIGTERM"
+
+
+@dataclass(frozen=True)
+class Server:
+    command: str
+    ready: str
+    """A command that passes once the server answers."""
+
+    @contextmanager
+    def running(
+        self, cwd: Path, env: Mapping[str, str], monitor: Monitor, timeout: float
+    ) -> Iterator[None]:
+        """Start it under the monitor, wait until it is ready, and at the end stop it."""
+        patience = min(timeout, _MAX_START_SECONDS)
+
+        def poll() -> process.Finished:
+            return process.run(process.shell(self.ready), cwd=cwd, env=env, timeout=patience)
+
+        if poll().ok:
+            raise HotforgeError(
+                f"--ready passes before the server has started:\n  {self.ready}",
+                "stop the other server that answers there, or make --ready ask the server itself",
+            )
+        stop, log = threading.Event(), monitor.store.new_log("server")
+        # With a trap the shell outlives SIGTERM, and so collects what the server has cost.
+        argv = process.shell(f"trap : TERM; {self.command}")
+        with ThreadPoolExecutor(1) as thread:
+            run = thread.submit(monitor.run, argv, cwd=cwd, env=env, log=log, stop=stop)
+            try:
+                deadline = time.monotonic() + patience
+                while not (polled := poll()).ok:
+                    if run.done():
+                        run.result().check("the server", _STAY)
+                        raise HotforgeError(
+                            f"the server ended before it was ready\nLog: {log}", _STAY
+                        )
+                    if time.monotonic() > deadline:
+                        what = f"after {patience:.0f} s of the server (log: {log}), --ready"
+                        polled.check(what, "make it pass once the server answers")
+                    time.sleep(0.02)
+                yield
+            finally:
+                stop.set()
+            if not (ended := run.result()).timed_out:  # A client may have told it to shut down.
+                ended.check("the server", _STAY)

@@ -1,0 +1,165 @@
+"""Where a workload's time goes on one build."""
+
+import mmap
+import os
+import time
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from hotforge.core import HotforgeError, cache, process, progress
+from hotforge.pgo.artifacts.base import Artifact
+from hotforge.pgo.monitor import sampling
+from hotforge.pgo.monitor.launcher import Usage
+from hotforge.pgo.monitor.sampling import Sampler
+from hotforge.pgo.profiles.functions import demangled
+from hotforge.pgo.workloads import attribution
+from hotforge.pgo.workloads.attribution import Place
+from hotforge.pgo.workloads.shell import Installed, Workload, counting_folder
+
+PAGE_FAULTS = "page faults"
+
+_MAX_FUNCTIONS = 200
+_UNSAMPLED_SHARE = 0.3
+"""If the timer's samples miss more than this of the time in user mode, the gap is shown."""
+
+
+@dataclass(frozen=True)
+class Share:
+    name: str
+    kind: str
+    """own, library, allocator, interpreter, program, kernel, waiting or other."""
+    share: float
+    file: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimeProfile:
+    """The shares add up to 1, and the largest comes first."""
+
+    shares: tuple[Share, ...]
+    seconds: float
+    """The processor time of all processes, and the time in which none of them ran."""
+    sampler: str
+    binaries: tuple[str, ...]
+    """The build's programs and libraries that ran."""
+    vector_share: float
+    """The share at instructions of the build's own code that x86-64-v3 has better ones for."""
+
+    def of_kind(self, *kinds: str) -> float:
+        return sum(each.share for each in self.shares if each.kind in kinds)
+
+    def in_own_files(self, names: Collection[str]) -> float:
+        return sum(each.share for each in self.shares if each.kind == "own" and each.file in names)
+
+    @property
+    def memory_share(self) -> float:
+        """The share of the allocator and of page faults."""
+        faults = (each.share for each in self.shares if each.name == PAGE_FAULTS)
+        return self.of_kind("allocator") + sum(faults)
+
+
+def by_part(shares: Sequence[Share]) -> list[Share]:
+    """The shares, with the functions of each of the build's binaries as one."""
+    totals: dict[tuple[str, str], float] = defaultdict(float)
+    for each in shares:
+        totals[each.file if each.kind == "own" else each.name, each.kind] += each.share
+    return sorted((Share(*key, share) for key, share in totals.items()), key=lambda e: -e.share)
+
+
+def take(workload: Workload, artifact: Artifact, store: cache.Cache) -> TimeProfile:
+    """Run the training, or else the evaluation. With a server, that alone is profiled."""
+    with (
+        progress.stage("time profile"),
+        store.heavy_work(),
+        workload.installed(artifact, store) as build,
+        workload.exclusive_use(store),
+        counting_folder(store) as folder,
+    ):
+        *better, last = sampling.available(store, folder)
+        for sampler in better:
+            try:
+                return _sample(build, sampler)
+            except HotforgeError:  # If the cause is a command's, it shows again below.
+                continue
+        return _sample(build, last)
+
+
+def _sample(build: Installed, sampler: Sampler) -> TimeProfile:
+    workload = build.workload
+    with build.serving(sampler):
+        for command in workload.train or workload.evaluate:
+            finished = (process.run if workload.server else sampler.run)(
+                process.shell(command),
+                cwd=workload.cwd,
+                env=build.environment(),
+                log=None,
+                timeout=workload.timeout,
+            )
+            build.require_success("training for the time profile", finished)
+    used = build.installation.used_binaries()
+    own = {os.path.realpath(path): name for name, path in build.installation.binaries().items()}
+    places, vector_time = Counter[Place](), 0
+    for path, samples in sampler.samples().items():
+        if path in own:
+            with open(path, "rb") as stream:
+                content = build.artifact.unstripped(own[path]) or stream.read()
+            places += attribution.of_own_binary(own[path], content, samples)
+            vector_time += attribution.time_that_v3_could_shorten(content, samples)
+        else:
+            places += attribution.of_other_file(path, samples)
+    seconds = {place: microseconds / 1e6 for place, microseconds in _merged(places).items()}
+    seconds |= _outside_the_samples(sampler.usage, sum(seconds.values()), sampler.name)
+    total = sum(seconds.values()) or 1e-9
+    ranked = sorted(filter(seconds.__getitem__, seconds), key=lambda place: -seconds[place])
+    names = demangled([place.name for place in ranked])
+    return TimeProfile(
+        shares=tuple(
+            Share(
+                name,
+                place.kind,
+                seconds[place] / total,
+                place.file.removeprefix(f"{build.folder}/"),
+            )
+            for name, place in zip(names, ranked, strict=True)
+        ),
+        seconds=total,
+        sampler=sampler.name,
+        binaries=tuple(name for name in used if name in build.artifact.files),
+        vector_share=vector_time / 1e6 / total,
+    )
+
+
+def _merged(places: Counter[Place]) -> Counter[Place]:
+    """One place for the allocator, and one for the coldest functions of each binary."""
+    found = Counter[Place]()
+    for rank, (place, microseconds) in enumerate(places.most_common()):
+        if place.kind == "allocator":
+            place = place._replace(file="")
+        elif place.kind == "own" and rank >= _MAX_FUNCTIONS:
+            place = place._replace(name="other functions")
+        found[place] += microseconds
+    return found
+
+
+def _outside_the_samples(usage: Usage, sampled: float, sampler: str) -> dict[Place, float]:
+    """The kernel's time and the waiting. Page faults are counted, and charged what one costs."""
+    processor, unsampled = usage.user_seconds + usage.system_seconds, 0.0
+    if sampler == "timer" and sampled < usage.user_seconds * (1 - _UNSAMPLED_SHARE):
+        unsampled = usage.user_seconds - sampled
+    kernel = max(processor - sampled - unsampled, 0)
+    faults = min(kernel, usage.page_faults * _seconds_per_page_fault())
+    return {
+        Place("other", "not sampled, such as static programs", ""): unsampled,
+        Place("kernel", PAGE_FAULTS, ""): faults,
+        Place("kernel", "kernel", ""): kernel - faults,
+        Place("waiting", "waiting", ""): max(usage.wall_seconds - processor, 0),
+    }
+
+
+def _seconds_per_page_fault(pages: int = 2048) -> float:
+    started = time.thread_time()
+    for _ in range(pages // 128):  # Each is too small for a huge page.
+        with mmap.mmap(-1, 128 * mmap.PAGESIZE, flags=mmap.MAP_PRIVATE) as memory:
+            memory[:: mmap.PAGESIZE] = b"x" * 128
+    return (time.thread_time() - started) / pages
