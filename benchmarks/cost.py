@@ -55,9 +55,9 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=tuning.WORK.with_name("cost"))
     args = parser.parse_args()
     work = args.work.resolve()
-    archives = sources.download(args.projects, tuning.SOURCES)
+    archives = sources.of_projects(args.projects)
     tuning.prepare(work, ["pip", "setuptools", "cython"])
-    tuning.show({name: measure(Trial(name, archives, work)) for name in args.projects})
+    tuning.show({name: measure(Trial(name, archives[name], work)) for name in args.projects})
 
 
 if __name__ == "__main__":

@@ -23,6 +23,6 @@ def measure(trial: Trial) -> dict[str, float]:
 if __name__ == "__main__":
     names, work = sys.argv[1:] or PROJECTS, tuning.WORK.with_name("padding")
     os.environ["HOTFORGE_CACHE_DIR"] = str(work / "cache")
-    archives = sources.download(names, tuning.SOURCES)
+    archives = sources.of_projects(names)
     tuning.prepare(work, [])
-    tuning.show({name: measure(Trial(name, archives, work)) for name in names})
+    tuning.show({name: measure(Trial(name, archives[name], work)) for name in names})

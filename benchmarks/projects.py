@@ -1,126 +1,169 @@
-"""The projects of the tuning benchmark: at least one for each build system."""
+"""The benchmarks' projects: fourteen programs and six wheels."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
+class Archive:
+    registry: str
+    name: str
+    pattern: str
+    """Its file's name."""
+
+
+def debian(name: str) -> Archive:
+    return Archive("debian", name, f"{name}_*.orig.tar.*")
+
+
+def pypi(name: str, version: str) -> Archive:
+    return Archive("pypi", f"{name}=={version}", f"{name.replace('-', '?')}-{version}.tar.gz")
+
+
+@dataclass(frozen=True)
 class Project:
-    source: str
-    """The name of a file in the sources' folder, as a pattern."""
+    archive: Archive
     system: str
     work: str
     """A shell line. {} stands for the phase."""
     hot: str = ""
     """A file whose profile the build by hand must find."""
     by_hand: str = ""
-    """Builds with $CC and $CXX, or with $RUSTFLAGS, and leaves bin/ or a wheel in $OUT."""
+    """Builds with $CC and $CXX, and leaves bin/ or a wheel in $OUT."""
     flags: tuple[str, ...] = ()
     """For hotforge."""
     needs: tuple[str, ...] = ()
-    debian: str = ""
-    """The source package that has its archive, unless `pypi` names a release."""
-    pypi: str = ""
 
 
 _COPY = 'mkdir "$OUT/bin" && cp {} "$OUT/bin"'
 _PIP = 'python -m pip wheel -v --no-deps --no-build-isolation --no-cache-dir -w "$OUT" .'
 _PYTHON = "python packages.py {} {{}}"
-_BZIP2 = 'make -j"$JOBS" CC="$CC" bzip2'
 
-PROJECTS = {
+
+def _with_cmake(name: str, work: str, hot: str, products: str, *defines: str) -> Project:
+    options = [f"-D{each}" for each in defines]
+    build = f"cmake -B b -G Ninja -DCMAKE_BUILD_TYPE=Release {' '.join(options)} && ninja -C b"
+    flags = tuple(f"--option={each}" for each in options)
+    return Project(debian(name), "CMake", work, hot, f"{build} && {_COPY.format(products)}", flags)
+
+
+def _with_autotools(name: str, work: str, hot: str, product: str, *options: str) -> Project:
+    build = f'CC=gcc LDFLAGS= ./configure {" ".join(options)} && make -j"$JOBS" CC="$CC"'
+    flags = tuple(f"--option={each}" for each in options)
+    by_hand = f"{build} && {_COPY.format(product)}"
+    return Project(debian(name), "autotools", work, hot, by_hand, flags)
+
+
+def _with_command(name: str, work: str, hot: str, product: str, command: str) -> Project:
+    by_hand = f"{command} && {_COPY.format(product)}"
+    return Project(debian(name), "--build", work, hot, by_hand, ("--build", command))
+
+
+_XML_OFF = ("PYTHON", "TESTS", "LZMA", "ZLIB", "ICONV", "MODULES", "SCHEMAS", "SCHEMATRON", "HTTP")
+PROGRAMS = {
     "lua": Project(
-        "lua5.4_*.orig.tar.gz",
+        debian("lua5.4"),
         "Make",
         "lua {}.lua",
         "lvm.c",
         f'make -j"$JOBS" CC="$CC -std=gnu99" && {_COPY.format("src/lua")}',
-        debian="lua5.4",
     ),
-    "cmark": Project(
-        "cmark_*.orig.tar.gz",
-        "CMake",
-        "cmark {}.md",
-        "inlines.c",
-        "cmake -B b -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMARK_SHARED=OFF -DCMARK_TESTS=OFF"
-        f" && ninja -C b && {_COPY.format('b/src/cmark')}",
-        ("--option=-DCMARK_SHARED=OFF", "--option=-DCMARK_TESTS=OFF"),
-        debian="cmark",
+    "cmark": _with_cmake(
+        "cmark", "cmark {}.md", "inlines.c", "b/src/cmark", "CMARK_SHARED=OFF", "CMARK_TESTS=OFF"
     ),
     "serd": Project(
-        "serd_*.orig.tar.xz",
+        debian("serd"),
         "Meson",
         "serdi -b {}.ttl",
         "n3.c",
         "meson setup b --buildtype=release -Ddocs=disabled -Dtests=disabled && ninja -C b"
         f" && {_COPY.format('b/serdi b/libserd-0.so.0')}",
         ("--option=-Ddocs=disabled", "--option=-Dtests=disabled"),
-        debian="serd",
     ),
-    "mawk": Project(
-        "mawk_*.orig.tar.gz",
-        "autotools",
-        "mawk -f {0}.awk {0}.txt",
-        "execute.c",
-        f'CC=gcc LDFLAGS= ./configure && make -j"$JOBS" CC="$CC" && {_COPY.format("mawk")}',
-        debian="mawk",
-    ),
-    "bzip2": Project(
-        "bzip2_*.orig.tar.gz",
-        "--build",
+    "mawk": _with_autotools("mawk", "mawk -f {0}.awk {0}.txt", "execute.c", "mawk"),
+    "bzip2": _with_command(
+        "bzip2",
         "bzip2 <{0}.small | bzip2 -d | cmp - {0}.small",
         "blocksort.c",
-        f"{_BZIP2} && {_COPY.format('bzip2')}",
-        ("--build", _BZIP2),
-        debian="bzip2",
+        "bzip2",
+        'make -j"$JOBS" CC="$CC" bzip2',
     ),
+    "mujs": _with_command(
+        "mujs",
+        "mujs {}.js",
+        "one.c",
+        "build/release/mujs",
+        'make CC="$CC" HAVE_READLINE=no build/release/mujs',
+    ),
+    "tidy": _with_cmake(
+        "tidy-html5", "tidy -q -utf8 {}.html", "lexer.c", "b/tidy", "BUILD_SHARED_LIB=OFF"
+    ),
+    "xmllint": _with_cmake(
+        "libxml2",
+        "xmllint --format {}.xml",
+        "/parser.c",
+        "b/xmllint b/libxml2.so.2",
+        *(f"LIBXML2_WITH_{each}=OFF" for each in _XML_OFF),
+    ),
+    "picosat": _with_command(
+        "picosat",
+        "picosat -n {}.cnf; test $? -ge 10",
+        "picosat.c",
+        "picosat",
+        'CC=gcc ./configure.sh && make CC="$CC" picosat',
+    ),
+    "bc": _with_autotools("bc", "bc -lq {}.bc", "number.c", "bc/bc"),
+    "nasm": _with_command(
+        "nasm",
+        "nasm -f elf64 {0}.asm -o {0}.object",
+        "assemble.c",
+        "nasm",
+        'CC=gcc LDFLAGS= sh configure && make -j"$JOBS" CC="$CC" nasm',
+    ),
+    "lz4": _with_command(
+        "lz4",
+        "lz4 -9 <{0}.txt | lz4 -d | cmp - {0}.txt",
+        "lz4hc.c",
+        "programs/lz4",
+        'make -j"$JOBS" -C programs CC="$CC" lz4-release',
+    ),
+    "ninja": _with_cmake(
+        "ninja-build", "ninja -f {}.ninja -t commands", "lexer.cc", "b/ninja", "BUILD_TESTING=OFF"
+    ),
+    "flex": _with_autotools("flex", "flex -t {}.l", "dfa.c", "src/flex", "--disable-nls"),
+}
+WHEELS = {
     "regex": Project(
-        "regex-*.tar.gz",
-        "setuptools",
-        _PYTHON.format("regex"),
-        "_regex.c",
-        _PIP,
-        pypi="regex==2026.12.23",
+        pypi("regex", "2026.12.23"), "setuptools", _PYTHON.format("regex"), "_regex.c", _PIP
     ),
     "msgpack": Project(
-        "msgpack-*.tar.gz",
-        "Cython",
-        _PYTHON.format("msgpack"),
-        "_cmsgpack",
-        _PIP,
-        pypi="msgpack==1.2.4",
+        pypi("msgpack", "1.2.4"), "Cython", _PYTHON.format("msgpack"), "_cmsgpack", _PIP
+    ),
+    "simplejson": Project(
+        pypi("simplejson", "3.20.1"), "setuptools", _PYTHON.format("simplejson"), "_speedups", _PIP
     ),
     "mapbox-earcut": Project(
-        "mapbox_earcut-*.tar.gz",
+        pypi("mapbox-earcut", "1.0.3"),
         "scikit-build-core",
         _PYTHON.format("mapbox_earcut"),
         "main.cpp",
         f"{_PIP} -Cbuild-dir=b",
-        pypi="mapbox-earcut==1.0.3",
         needs=("numpy",),
     ),
     "scikit-fmm": Project(
-        "scikit_fmm-*.tar.gz",
+        pypi("scikit-fmm", "2025.6.23"),
         "meson-python",
         _PYTHON.format("skfmm"),
         "heap.cpp",
         f"{_PIP} -Cbuild-dir=b",
-        pypi="scikit-fmm==2025.6.23",
         needs=("numpy",),
     ),
-    "pulldown-cmark": Project(
-        "*pulldown-cmark[-_]*.tar.gz",
-        "cargo",
-        "pulldown-cmark <{0}.md && pulldown-cmark <{0}.md",
-        by_hand=f"cargo build --release && {_COPY.format('target/release/pulldown-cmark')}",
-        debian="rust-pulldown-cmark",
-    ),
     "orjson": Project(
-        "orjson-*.tar.gz",
+        pypi("orjson", "3.11.3"),
         "maturin",
         _PYTHON.format("orjson"),
         by_hand='maturin build --release --compatibility linux -o "$OUT" $PGO',
-        pypi="orjson==3.11.3",
     ),
 }
+PROJECTS = PROGRAMS | WHEELS
 BUILD_TOOLS: tuple[str, ...] = ("pip", "setuptools", "cython", "numpy", "pybind11", "maturin")
 BUILD_TOOLS += ("scikit-build-core", "meson-python")

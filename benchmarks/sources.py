@@ -1,5 +1,6 @@
-"""Downloads the benchmark projects' archives, from Debian's source packages and from PyPI."""
+"""Downloads source archives: from Debian's source packages and from PyPI."""
 
+import shlex
 import shutil
 import subprocess
 import sys
@@ -7,25 +8,32 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from projects import PROJECTS
+from projects import PROJECTS, Archive
+
+FOLDER = Path(__file__).resolve().parents[1] / "build/benchmarks/sources"
 
 
-def download(names: Iterable[str], folder: Path) -> Path:
-    """Add the archives that the folder lacks, and return it."""
-    folder.mkdir(parents=True, exist_ok=True)
-    lacking = [PROJECTS[name] for name in names if not any(folder.glob(PROJECTS[name].source))]
-    if debian := [each.debian for each in lacking if each.debian]:
-        _from_debian(debian, folder)
-    for project in lacking:
-        if project.pypi:
-            only_source = ["--no-binary", project.pypi.partition("==")[0]]
+def of_projects(names: Iterable[str]) -> dict[str, Path]:
+    archives = {name: PROJECTS[name].archive for name in names}
+    return dict(zip(archives, download(*archives.values()), strict=True))
+
+
+def download(*archives: Archive) -> list[Path]:
+    """Each archive's path. Those that an earlier run fetched are used again."""
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    lacking = [each for each in archives if not any(FOLDER.glob(each.pattern))]
+    if debian := [each.name for each in lacking if each.registry == "debian"]:
+        _from_debian(debian)
+    for each in lacking:
+        if each.registry == "pypi":
+            only_source = ["--no-binary", each.name.partition("==")[0]]
             pip = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", *only_source]
-            subprocess.run([*pip, "--dest", folder, project.pypi], check=True)
-    return folder
+            subprocess.run([*pip, "--dest", FOLDER, each.name], check=True)
+    return [max(FOLDER.glob(each.pattern)) for each in archives]
 
 
-def _from_debian(packages: list[str], folder: Path) -> None:
-    """With the system's mirrors and a private index, so that it needs no root."""
+def _from_debian(packages: list[str]) -> None:
+    """The upstream archives, with the system's mirrors and a private index, so without root."""
     with tempfile.TemporaryDirectory() as name:
         state = Path(name)
         (state / "lists/partial").mkdir(parents=True)
@@ -36,9 +44,12 @@ def _from_debian(packages: list[str], folder: Path) -> None:
             "Etc::SourceList": "-",
             "State::Lists": state / "lists",
         }
-        apt = ["apt-get", "-qq", *(f"-oDir::{key}={value}" for key, value in places.items())]
-        apt += [f"-oDir::Cache={state}", "-oAPT::Sandbox::User=root"]
-        subprocess.run([*apt, "update"], check=True)
-        subprocess.run([*apt, "source", "--download-only", *packages], cwd=state, check=True)
-        for archive in state.glob("*.orig.tar.*z"):
-            shutil.move(archive, folder)
+        options = [f"-oDir::{key}={value}" for key, value in places.items()]
+        options += [f"-oDir::Cache={state}", "-oAPT::Sandbox::User=root", "-qq"]
+        subprocess.run(["apt-get", *options, "update"], check=True)
+        listed = subprocess.check_output(["apt-get", *options, "source", "--print-uris", *packages])
+        for url, file, _, checksum in map(shlex.split, listed.decode().splitlines()):
+            if ".orig.tar." in file and not file.endswith(".asc"):
+                fetch = ["/usr/lib/apt/apt-helper", *options, "download-file"]
+                subprocess.run([*fetch, url, state / file, checksum], check=True)
+                shutil.move(state / file, FOLDER)

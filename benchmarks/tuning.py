@@ -1,4 +1,4 @@
-"""`--tune` and the fixed recipes beside PGO by hand, on work that neither training nor search saw.
+"""The default build, and `--tune`, beside PGO by hand, on work that neither of them saw.
 
 Finished builds stay in --work, so a second run repeats only what is missing, and the timing.
 """
@@ -21,34 +21,53 @@ from workloads import corpus
 from hotforge.core import cache, files, process
 from hotforge.pgo import toolchains
 from hotforge.pgo.benchmark import metrics, race
+from hotforge.pgo.monitor.launcher import Monitor
 from hotforge.pgo.sources import archives
-from projects import BUILD_TOOLS, PROJECTS
+from projects import BUILD_TOOLS, PROGRAMS, PROJECTS
 
 HERE = Path(__file__).resolve().parent
 WORK = HERE.parent / "build/benchmarks/tuning"
-SOURCES = WORK.with_name("sources")
 GCC_BY_HAND = {"by hand": "", "by hand, LTO": "-flto=auto -fno-semantic-interposition -fno-plt"}
 
 
 class Trial:
     """Every build of one project, each installed in a folder of its own."""
 
-    def __init__(self, name: str, folder: Path, work: Path) -> None:
+    def __init__(self, name: str, archive: Path, work: Path) -> None:
         self.name, self.project, self.work = name, PROJECTS[name], work
-        self.archive, self.folder = max(folder.glob(self.project.source)), work / name
-        self.is_rust = self.project.system in ("cargo", "maturin")
+        self.archive, self.folder = archive, work / name
         self.metric = "stdout" if self.project.work.startswith("python") else "cpu"
         self.labels: list[str] = []
 
-    def shell(self, line: str, cwd: Path, label: str, **variables: str) -> process.Finished:
+    def environment(self, label: str) -> dict[str, str]:
         top = self.folder / label
-        env = os.environ | {
+        return os.environ | {
             "PATH": f"{top}/bin:{self.work}/tools/bin:{os.environ['PATH']}",
             "LD_LIBRARY_PATH": f"{top}/bin:{top}/lib",
             "PYTHONPATH": f"{top}/site",
             "OPENBLAS_NUM_THREADS": "1",
         }
-        return process.run(process.shell(line), cwd=cwd, env=env | variables).check(line)
+
+    def shell(self, line: str, cwd: Path, label: str, **variables: str) -> process.Finished:
+        env = self.environment(label) | variables
+        return process.run(process.shell(line), cwd=cwd, env=env).check(line)
+
+    def peak_memory(self, label: str) -> int:
+        command = process.shell(self.project.work.format("held-out"))
+        with cache.opened() as store:
+            monitor = Monitor(store, traces=False)
+            monitor.run(
+                command, cwd=self.work / "data", env=self.environment(label), log=None
+            ).check()
+        return monitor.usage.peak_memory
+
+    def choice(self, label: str) -> str:
+        """The compiler and the remedies that hotforge chose."""
+        result = json.loads((self.folder / label / "done").read_text())
+        chosen = (
+            each["name"] for each in result.get("candidates", ()) if each["status"] == "chosen"
+        )
+        return str(next(chosen, result.get("compiler", "nothing"))).removesuffix(", default")
 
     def run(self, label: str, phase: str) -> process.Finished:
         line = self.project.work.format(phase)
@@ -92,22 +111,11 @@ class Trial:
         if re.search(rf"{self.project.hot}.*-Wmissing-profile", said) or not profile.exists():
             sys.exit(f"{self.name}: gcc missed the profile of {self.project.hot}")
 
-    def with_rustc(self, label: str) -> None:
-        """The steps of the rustc book, which are those of cargo-pgo."""
-        files.remove_tree(profile := self.folder / "profile")
-        self.build(label, RUSTFLAGS=f"-Cprofile-generate={profile}")
-        self.run(label, "train")
-        self.shell("llvm-profdata merge -o merged *.profraw", profile, "none")
-        self.build(label, RUSTFLAGS=f"-Cprofile-use={profile}/merged")
-
     def peers(self) -> list[str]:
-        for_rust = ["maturin --pgo" if self.project.system == "maturin" else "by hand"]
-        labels = for_rust if self.is_rust else list(GCC_BY_HAND)
+        labels = ["maturin --pgo"] if self.project.system == "maturin" else list(GCC_BY_HAND)
         for label in filter(self.is_new, ["plain", *labels]):
             if label in ("plain", "maturin --pgo"):
                 self.build(label, PGO="" if label == "plain" else "--pgo")
-            elif self.is_rust:
-                self.with_rustc(label)
             else:
                 self.with_gcc(label, GCC_BY_HAND[label])
             (self.folder / label / "done").touch()
@@ -145,20 +153,20 @@ class Trial:
         return lambda slow, fast: race.gain(times[slow], times[fast])
 
 
-def measure(trial: Trial, clang: str, minutes: float, rounds: int) -> dict[str, float]:
+def measure(trial: Trial, minutes: float, rounds: int) -> dict[str, float]:
     peers = trial.peers()
-    others = {"gcc": "--compiler gcc", "gcc, LTO": "--compiler gcc --lto"}
-    others["clang, no LTO"] = f"--compiler {clang} --cflags=-fno-lto"
-    recipes = ({"no LTO": "--cflags=-Clto=false"} if trial.is_rust else others) | {"default": ""}
-    for label, flags in recipes.items():
-        trial.hotforge(label, *flags.split(), "--budget", "0.01")
-    trial.hotforge("tuned", "--tune", "--budget", str(minutes))
+    trial.hotforge("default", "--budget", "30s")
+    if minutes:
+        trial.hotforge("tuned", "--tune", "--budget", str(minutes))
     gain = trial.race(rounds)
-    speeds = {"peer": max(gain("plain", label) for label in peers)}
-    speeds |= {label: gain("plain", label) for label in (*recipes, "tuned")}
-    for own in ("default", "tuned"):
-        speeds[f"{own} over peer"] = min(gain(label, own) for label in peers)
-    return speeds
+    row = {
+        "By hand": gain("plain", peers[0]),
+        "Default": gain("plain", "default"),
+        "Over by hand": gain(peers[0], "default"),
+        "Over the better by hand": min(gain(label, "default") for label in peers),
+        "Memory over plain": trial.peak_memory("default") / trial.peak_memory("plain"),
+    }
+    return row | {"`--tune` over default": gain("default", "tuned")} if minutes else row
 
 
 def show(results: dict[str, dict[str, float]]) -> None:
@@ -182,22 +190,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("projects", nargs="*", default=list(PROJECTS))
     parser.add_argument("--work", type=Path, default=WORK)
-    parser.add_argument("--clang", default="clang-19")
-    parser.add_argument("--minutes", type=float, default=2.5)
-    parser.add_argument("--rounds", type=int, default=31)
+    parser.add_argument("--minutes", type=float, default=0, help="also run --tune for so long")
+    parser.add_argument("--rounds", type=int, default=21)
     args = parser.parse_args()
     work = args.work.resolve()
     os.environ["HOTFORGE_CACHE_DIR"] = str(work / "cache")
-    folder = sources.download(args.projects, SOURCES)
+    archives = sources.of_projects(args.projects)
     prepare(work, BUILD_TOOLS)
     if not (link := work / "tools/bin/llvm-profdata").exists():  # The peers use its plain name.
         link.symlink_to(os.path.realpath(str(toolchains.find("rustc", work).profdata_tool)))
     tables: dict[bool, dict[str, dict[str, float]]] = {}
     for name in args.projects:
-        trial = Trial(name, folder, work)
-        row = measure(trial, args.clang, args.minutes, args.rounds)
-        tables.setdefault(trial.is_rust, {})[f"{name} ({trial.project.system})"] = row
-        print(name, {label: round(value, 3) for label, value in row.items()}, file=sys.stderr)
+        trial = Trial(name, archives[name], work)
+        row = measure(trial, args.minutes, args.rounds)
+        title = f"{name} ({trial.project.system}): {trial.choice(trial.labels[-1])}"
+        tables.setdefault(name in PROGRAMS, {})[title] = row
+        print(title, {label: round(value, 3) for label, value in row.items()}, file=sys.stderr)
     for table in tables.values():
         show(table)
 

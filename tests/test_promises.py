@@ -63,7 +63,7 @@ def test_every_task_with_json_has_promised_fields():
 @pytest.fixture
 def stored():
     """Copies, since opening may write. The originals must never be made anew."""
-    return Path(shutil.copytree(PROMISES / "stored", "stored")).resolve()
+    return Path(shutil.copytree(PROMISES / "stored", "stored", symlinks=True)).resolve()
 
 
 def test_a_bundle_and_its_published_copy(stored):

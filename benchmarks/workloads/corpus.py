@@ -44,17 +44,71 @@ class Writer:
         facts = (f"ex:p{self.dice.randrange(40)} {value()}" for _ in range(2 + self.style))
         return f"ex:s{self.dice.randrange(10**6)} " + " ;\n  ".join(facts) + " .\n"
 
+    def html(self) -> str:
+        spans = ["{}", "<em>{}</em>", '<a href="/docs">{}</a>', "<code>{}</code>", "{} &amp;"]
+        text = " ".join(s.format(self.phrase(1, 6)) for s in self.dice.choices(spans, k=4))
+        blocks = ["<p>{}</p>", "<h2>{}</h2>", "<ul><li>{0}</li><li>{0}</li></ul>"]
+        blocks += ['<div class="note"><p>{}</p></div>', "<table><tr><td>{}</td></tr></table>"]
+        mix = [[6, 1, 2, 1, 1], [3, 2, 4, 1, 2], [8, 1, 1, 3, 2]][self.style]
+        return self.dice.choices(blocks, mix)[0].format(text) + "\n"
+
+    def xml(self) -> str:
+        tags = self.dice.sample(["name", "note", "price", "place", "tag", "day"], 3 + self.style)
+        inner = "".join(f"<{tag}>{self.phrase(1, 5)}</{tag}>" for tag in tags)
+        return f'<item id="{self.dice.getrandbits(24)}" kind="{self.phrase(1, 1)}">{inner}</item>\n'
+
+    def assembly(self) -> str:
+        first, second = self.dice.sample(["rax", "rbx", "rcx", "rdx", "rsi", "r8", "r12"], 2)
+        number, label = self.dice.randrange(4000), f"f{self.dice.getrandbits(60):x}"
+        steps = [f"mov {first}, [{second}+{number}]", f"add {first}, {second}", f"push {first}"]
+        steps += [f"lea {first}, [{second}*4+{number}]", f"cmp {first}, {number}", f"jne {label}"]
+        steps += [f"addps xmm{number % 16}, [{second}]", f"imul {first}, {second}, {number}"]
+        body = self.dice.choices(steps, [1 + n * self.style % 3 for n in range(8)], k=12)
+        return "\n  ".join([f"{label}:", *body, "ret\n"])
+
+    def build_edge(self) -> str:
+        stem = f"{self.phrase(2, 3).replace(' ', '/')}{self.dice.getrandbits(40):x}"
+        headers = " ".join(f"include/{each}.h" for each in self.phrase(2, 6 + self.style).split())
+        return f"build {stem}.o: cc src/{stem}.c | {headers}\n  flags = -D{self.phrase(1, 1)}\n"
+
+    def token(self) -> str:
+        first, second = (f"{self.dice.getrandbits(20 + 4 * self.style):x}" for _ in range(2))
+        shapes = ['"{0}{1}"', "{0}[g-z]+{1}", "({0}|{1})[0-9]*", "{0}_[A-Z]?{1}"]
+        return f"{self.dice.choice(shapes).format(first, second)} return {len(first)};\n"
+
+    def formula(self, variables: int) -> str:
+        """Random 3-SAT with too many clauses to be satisfiable, so the search has to finish."""
+        clauses = [self.dice.sample(range(1, variables + 1), 3) for _ in range(variables * 9 // 2)]
+        lines = (" ".join(str(n * self.dice.choice((1, -1))) for n in each) for each in clauses)
+        return f"p cnf {variables} {len(clauses)}\n" + "".join(f"{line} 0\n" for line in lines)
+
+
+_PAGE = "<!DOCTYPE html><html><head><title>Page</title></head><body>\n"
+_SUMS = {
+    "train": "scale=700\n4*a(1)\ne(2)\nx=1\nfor(i=1;i<1500;i++) x*=i\nx\n",
+    "select": "scale=500\nl(3)\ns(1)\nx=0\nfor(i=1;i<1500;i++) x+=1/i\nx\n",
+    "held-out": "scale=650\nc(2)\nsqrt(7)\nl(2)\na=0;b=1\nfor(i=0;i<9000;i++){t=a+b;a=b;b=t}\nb\n",
+}
+
 
 def write(folder: Path) -> None:
     for phase in PHASES:
         writer = Writer(phase)
-        for suffix, piece, size, head in (
-            ("txt", writer.line, 4_000_000, ""),
-            ("small", writer.line, 1_200_000, ""),
-            ("md", writer.markdown, 5_000_000, ""),
-            ("ttl", writer.turtle, 7_000_000, "@prefix ex: <urn:example:> .\n"),
+        for suffix, piece, size, head, tail in (
+            ("txt", writer.line, 4_000_000, "", ""),
+            ("small", writer.line, 1_200_000, "", ""),
+            ("md", writer.markdown, 5_000_000, "", ""),
+            ("ttl", writer.turtle, 7_000_000, "@prefix ex: <urn:example:> .\n", ""),
+            ("html", writer.html, 2_500_000, _PAGE, "</body></html>\n"),
+            ("xml", writer.xml, 7_000_000, "<items>\n", "</items>\n"),
+            ("l", writer.token, 36_000, "%%\n", ""),
+            ("asm", writer.assembly, 700_000, "bits 64\n", ""),
+            ("ninja", writer.build_edge, 4_000_000, "rule cc\n  command = cc $flags $in\n", ""),
         ):
             with (folder / f"{phase}.{suffix}").open("w", encoding="utf-8") as stream:
                 written = stream.write(head)
                 while written < size:
                     written += stream.write(piece())
+                stream.write(tail)
+        (folder / f"{phase}.cnf").write_text(writer.formula(200))
+        (folder / f"{phase}.bc").write_text(f"{_SUMS[phase]}quit\n")

@@ -28,6 +28,24 @@ def program(system, folder="counter"):
     return Path(folder).resolve()
 
 
+def churn(folder="churn"):
+    """A program whose time is in malloc and in a shared library of its own."""
+    return Path(shutil.copytree(PROJECTS / "churn", folder)).resolve()
+
+
+def write(folder, **files):
+    """A project from its files' texts. In a name, __ stands for / and _ for the last dot."""
+    for name, text in files.items():
+        path = Path(folder, ".".join(name.replace("__", "/").rsplit("_", 1)))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    return Path(folder).resolve()
+
+
+def output(*argv, **options):
+    return subprocess.check_output(argv, text=True, **options).strip()
+
+
 def python(code):
     return "python -c " + shlex.quote(f"import os, tiny\n{code}")
 

@@ -1,3 +1,4 @@
+import json
 import random
 
 import pytest
@@ -68,3 +69,37 @@ def test_any_text_gives_a_positive_number_or_a_value_error():
         else:
             assert reading.value > 0
             assert reading.text in text
+
+
+@pytest.mark.parametrize(
+    ("metric", "text", "value"),
+    [
+        ("rate:higher", '{"rate": 1}\r\n{"p99": 7, "rate": 2.5e3}\r\ndone 9\r\n', 2500),
+        ("a.b:lower", '{"a": {"b": 4}}', 4),
+        ("p99:lower", "p999=3 p99=1.5ms p50=1", 1.5),
+        ("p99:lower", "p99: 12, rate: 5", 12),
+        (r"rate:higher:([\d.]+) requests", "GET: 81.5 requests per second, p50=0.3", 81.5),
+    ],
+)
+def test_a_named_value(metric, text, value):
+    named = metrics.Named.parse(metric)
+    assert named.read(text).value == value
+    assert "<metric>" in named.masked(text)
+
+
+@pytest.mark.parametrize(
+    "text", ["rate=1,234", "rate=1.2.3", "rate=5\nrate=nan", '{"rate": null}', "rate=-4", "x=4"]
+)
+def test_a_named_value_that_is_unclear_is_refused(text):
+    with pytest.raises(ValueError, match=r"number|no value"):
+        metrics.Named.parse("rate:higher").read(text)
+
+
+def test_a_named_value_is_found_among_any_others():
+    dice = random.Random(0)
+    for _ in range(300):
+        values = {name: dice.uniform(1e-7, 1e7) for name in dice.sample(["a", "aa", "a_b", "b"], 4)}
+        joint = dice.choice(["=", ": ", " = ", " "])
+        pairs = dice.choice([" ", ", ", "\n"]).join(f"{k}{joint}{v}" for k, v in values.items())
+        for text in (pairs, json.dumps(values)):
+            assert metrics.Named.parse("a:lower").read(text).value == values["a"]

@@ -11,5 +11,5 @@ from hotforge.pgo.llvm import optimisation as optimisation
 from hotforge.pgo.pipeline import project as project
 from hotforge.pgo.pipeline import starter as starter
 from hotforge.pgo.pipeline import workflow as workflow
-from hotforge.pgo.workloads.time_profile import by_part as by_part
 from hotforge.pgo.pipeline.result import Remedy as Remedy
+from hotforge.pgo.workloads.time_profile import by_part as by_part

@@ -8,8 +8,6 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
-
 from hotforge.core import HotforgeError, cache, files, wheelfile
 from hotforge.pgo.artifacts.wheel import Wheel
 from hotforge.pgo.python import venvs

@@ -25,7 +25,6 @@ from hotforge.pgo.pipeline.tuning import remedies
 from hotforge.pgo.profiles import profdata, publishing
 from hotforge.pgo.python import interpreter
 from hotforge.pgo.python.venvs import Packages
-from hotforge.pgo.remedies import relinking
 from hotforge.pgo.settings import LlvmSettings
 from hotforge.pgo.toolchains.base import Injection
 from hotforge.pgo.toolchains.recipe import Recipe

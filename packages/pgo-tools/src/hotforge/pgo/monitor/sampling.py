@@ -58,7 +58,14 @@ class Perf(Sampler):
     def samples(self) -> Samples:
         found: Samples = defaultdict(Counter)
         for data in self.folder.glob("*.data"):
-            script = ["perf", "script", "--show-mmap-events", "--fields=period,ip,dso", "-i", str(data)]
+            script = [
+                "perf",
+                "script",
+                "--show-mmap-events",
+                "--fields=period,ip,dso",
+                "-i",
+                str(data),
+            ]
             listing = process.run(script, kept_bytes=1 << 31).check("reading perf's samples")
             add_perf_samples(listing.stdout, found)
         return found

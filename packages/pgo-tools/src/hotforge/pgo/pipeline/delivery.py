@@ -11,8 +11,8 @@ from hotforge.core import files
 from hotforge.core.credentials import without_credentials
 from hotforge.pgo.artifacts.symbols import Functions
 from hotforge.pgo.builders.project import Project
-from hotforge.pgo.pipeline.plan import Plan
 from hotforge.pgo.pipeline import hotspots
+from hotforge.pgo.pipeline.plan import Plan
 from hotforge.pgo.pipeline.reports import rendering
 from hotforge.pgo.pipeline.result import BuildResult, Check, Gain, Remedy
 from hotforge.pgo.pipeline.run import Outcome

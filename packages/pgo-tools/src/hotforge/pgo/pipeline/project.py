@@ -18,11 +18,10 @@ from hotforge.pgo.benchmark import comparison
 from hotforge.pgo.builders.dependencies import Dependency
 from hotforge.pgo.builders.project import Project
 from hotforge.pgo.monitor.reuse import RunCache, code_version
-from hotforge.pgo.pipeline import delivery, planning, run, stages
+from hotforge.pgo.pipeline import delivery, hotspots, planning, run, stages
+from hotforge.pgo.pipeline.hotspots import Hotspots
 from hotforge.pgo.pipeline.plan import Plan
 from hotforge.pgo.pipeline.planning import Planned
-from hotforge.pgo.pipeline import hotspots
-from hotforge.pgo.pipeline.hotspots import Hotspots
 from hotforge.pgo.pipeline.result import BuildResult, ShortfallError, SlowerError
 from hotforge.pgo.pipeline.run import Outcome
 from hotforge.pgo.settings import BuildSettings

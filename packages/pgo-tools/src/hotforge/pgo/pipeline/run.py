@@ -25,10 +25,9 @@ from hotforge.pgo.benchmark import comparison, race
 from hotforge.pgo.benchmark.comparison import DEFAULT_BUDGET, Comparison
 from hotforge.pgo.builders.target import Target
 from hotforge.pgo.monitor.reuse import RunCache
-from hotforge.pgo.pipeline import checks, stages
+from hotforge.pgo.pipeline import checks, hotspots, stages
 from hotforge.pgo.pipeline.checks.base import Finding, Reference, Subject
 from hotforge.pgo.pipeline.plan import Plan
-from hotforge.pgo.pipeline import hotspots
 from hotforge.pgo.pipeline.result import Candidate
 from hotforge.pgo.pipeline.space import Point
 from hotforge.pgo.pipeline.stages import Build

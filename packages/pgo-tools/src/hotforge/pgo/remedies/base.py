@@ -56,5 +56,13 @@ class Programs:
     def may_bind_deeply(self) -> bool:
         """Whether the source may load a plug-in that looks past the program for `malloc`."""
         included = [f"--include=*.{suffix}" for suffix in _SOURCE_SUFFIXES]
-        search = ["grep", "-rqiE", *included, "-e", _PRIVATE_SCOPE, "--", *map(str, self.source_folders)]
+        search = [
+            "grep",
+            "-rqiE",
+            *included,
+            "-e",
+            _PRIVATE_SCOPE,
+            "--",
+            *map(str, self.source_folders),
+        ]
         return process.run(search).status != 1

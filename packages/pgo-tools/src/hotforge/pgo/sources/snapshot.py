@@ -73,7 +73,7 @@ def _require_generated_code(project: Path, location: Location) -> None:
     scripts = (project / name for name in ("setup.py", "pyproject.toml", "build.py"))
     if not any(path.is_file() and _GENERATORS.search(path.read_bytes()) for path in scripts):
         raise HotforgeError(
-            f"the {location} has no native code in C, C++, Fortran or Rust for a profile to speed up",
+            f"the {location} has no native code in C, C++, Fortran or Rust to speed up",
             "give a project in one of those, or in Cython",
         )
 

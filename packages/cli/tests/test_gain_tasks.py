@@ -1,0 +1,85 @@
+"""The tasks and flags that find a gain and keep it."""
+
+import json
+import shutil
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+
+import helpers
+
+pytestmark = [pytest.mark.requires("gcc"), pytest.mark.one_python]
+
+
+def test_hotspots(hotforge):
+    args = ["pgo.hotspots", "--source", helpers.churn(), "--train", "churn churn; churn mix"]
+    kinds = {each["kind"] for each in json.loads(hotforge(*args, "--json").stdout)["shares"]}
+    assert {"own", "allocator"} <= kinds
+    assert "lib/libmix.so.1" in hotforge(*args).stdout
+
+
+def test_min_speedup_guards_a_build_and_its_bundle_exports(hotforge):
+    args = ["pgo.build", "--source", helpers.program("make"), "--train", "counter left 9"]
+    args += ["--eval", "counter", "--metric", "stdout", "--cflags", "-DCOST=0.5", "--json"]
+    hotforge(*args, "--min-speedup", "1.9", "--allocator", "glibc")
+    failed = hotforge(*args, "--min-speedup", "2.1", status=1)
+    assert "lower end is 2.000" in failed.stderr
+    exported = hotforge("pgo.export", "--profile", json.loads(failed.stdout)["profile"], "--json")
+    assert {"env.sh", "hotforge.cmake"} <= {*json.loads(exported.stdout)["files"]}
+
+
+def test_compare_with_several_metrics_and_a_minimum(hotforge):
+    args = ["pgo.compare", "--baseline", "echo rate=2 tail=5", "--metric", "rate:higher"]
+    args += ["--metric", "tail:lower", "--candidate"]
+    hotforge(*args, "echo rate=3 tail=5", "--min-speedup", "1.4", "--json")
+    hotforge(*args, "echo rate=3 tail=5", "--min-speedup", "1.6", status=1)
+    assert "tail got worse" in hotforge(*args, "echo rate=3 tail=6", status=1).stderr
+
+
+def test_init_writes_a_workflow_that_guards_the_gain(hotforge):
+    source = helpers.program("make")
+    hotforge("init", "--project", source, "--train", "counter left 9", "--workflow")
+    workflow = source / ".github/workflows/hotforge.yml"
+    assert "--min-speedup" in workflow.read_text()
+    helpers.output(shutil.which("actionlint") or helpers.lacking("actionlint"), workflow)
+
+
+@pytest.fixture
+def index(monkeypatch):
+    """`tiny`'s sdist, and a published wheel of it whose cost is twice that of a new build."""
+    source = helpers.project("tiny-1.0")
+    with tarfile.open("tiny-1.0.tar.gz", "w:gz") as archive:
+        archive.add(source.name)
+    Path("index").mkdir()
+    shutil.move("tiny-1.0.tar.gz", "index")
+    helpers.edit(source / "core.c", "#define MARK 1", "#define MARK 2")
+    helpers.output(sys.executable, "-m", "pip", "wheel", "-q", "--no-index", "-w", "index", source)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(Path("index").resolve()))
+    return Path("index")
+
+
+def test_an_application_gets_a_wheelhouse_that_pip_prefers(hotforge, index):
+    Path("requirements.txt").write_bytes(b"\xef\xbb\xbftiny==1.0\r\n")
+    args = ["pgo.app", "--train", helpers.python("tiny.left(10**8)"), "--metric", "stdout"]
+    args += ["--eval", helpers.python("print(tiny.mark())"), "--json"]
+    result = json.loads(hotforge(*args, "--requirements", "requirements.txt").stdout)
+    (package,) = result["packages"]
+    assert (package["name"], package["optimised"], result["speedup"]) == ("tiny", True, 2)
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--find-links", "dist", "--target", "site"]
+    helpers.output(*pip, "-r", "requirements.txt")
+    assert (
+        helpers.output(sys.executable, "-c", "import tiny; print(tiny.mark())", cwd="site") == "1"
+    )
+
+    (index / "tiny-1.0.tar.gz").unlink()
+    Path("pylock.toml").write_text(
+        'lock-version = "1.0"\n[[packages]]\nname = "tiny"\nversion = "1.0"\n'
+        '[[packages]]\nname = "absent"\nversion = "1"\nmarker = "sys_platform == \'win32\'"\n'
+    )
+    (package,) = json.loads(hotforge(*args, "--fresh").stdout)["packages"]
+    assert not package["optimised"]
+    assert "downloading the source" in package["detail"]
+    assert not [*Path("dist").glob("*.whl")]

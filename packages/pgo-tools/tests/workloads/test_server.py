@@ -1,0 +1,59 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+import helpers
+from hotforge import pgo
+from hotforge.core import HotforgeError, UsageError
+
+pytestmark = [pytest.mark.requires("gcc"), pytest.mark.one_python]
+
+
+@pytest.fixture
+def build():
+    source = shutil.copytree(helpers.PROJECTS / "server", "source")
+
+    def call(**changes):
+        arguments = {"serve": "server serve", "ready": "server ping", "train": "server train"}
+        metrics = ["ops_per_s:higher", "latency.p99_us:lower"]
+        return pgo.build(source, **arguments | {"eval": "server ask", "metric": metrics} | changes)
+
+    return call
+
+
+def test_a_workers_counts_arrive_and_the_first_metric_decides(build, compiler, shared_cache):
+    result = build(compiler=compiler, cflags="-DRATE=150")
+    hottest = pgo.inspect(result.profile).hottest[0]
+    assert (hottest.name, hottest.file) == ("answer", "server.c")
+    assert (result.verdict, result.speedup) == ("faster", pytest.approx(1.5))
+    assert [each.metric for each in result.comparison.other_metrics] == ["latency.p99_us"]
+    assert not helpers.processes_in(Path.cwd())
+    assert all(os.stat(each).st_mode & 0o077 == 0 for each in shared_cache.iterdir())
+
+
+def test_a_further_metric_that_gets_worse_fails_the_candidate(build):
+    with pytest.raises(HotforgeError, match=r"latency\.p99_us got worse"):
+        build(cflags="-DRATE=150 -DTAIL=60")
+    assert not Path("dist").exists()
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"ready": "true"}, "passes before the server has started"),
+        ({"serve": "echo no port >&2; exit 3"}, "no port"),
+        ({"serve": "true"}, "ended before it was ready"),
+        ({"ready": "false", "timeout": 1}, "--ready failed"),
+    ],
+)
+def test_a_server_that_does_not_start(build, changes, words):
+    with pytest.raises(HotforgeError, match=words):
+        build(**changes)
+    assert not helpers.processes_in(Path.cwd())
+
+
+def test_a_server_needs_ready(build):
+    with pytest.raises(UsageError, match="go together"):
+        build(ready=None)

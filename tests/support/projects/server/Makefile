@@ -1,0 +1,2 @@
+server: server.c
+	$(CC) -O2 server.c -o $@
