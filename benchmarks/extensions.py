@@ -55,6 +55,7 @@ def measure(python: str, tool: str, sdist: Path, folder: Path) -> dict[str, timi
     """Time the builds, and leave the unpacked wheel in `folder / "site"`."""
     shutil.unpack_archive(sdist, folder)
     (project,) = folder.iterdir()
+    sources = sorted(project.rglob("*.cpp"), key=lambda path: (path.stat().st_size, path))
     setup = (project / "setup.py").read_text().replace("use_ninja=False", "use_ninja=True")
     if tool == "hotforge":
         setup = setup.replace("torch.utils.cpp_extension", "hotforge.npu_build.cpp_extension")
@@ -65,7 +66,6 @@ def measure(python: str, tool: str, sdist: Path, folder: Path) -> dict[str, timi
     timing.once(["env", "-C", str(project), python, "setup.py", "bdist_wheel"], env)
     with zipfile.ZipFile(next(project.glob("dist/*.whl"))) as archive:
         archive.extractall(folder / "site")
-    sources = sorted(project.rglob("*.cpp"), key=lambda path: (path.stat().st_size, path))
     # torch's builder does the same work for every edit of a file.
     for label in ["first edit", "next edit"] if tool == "hotforge" else ["first edit"]:
         with sources[len(sources) // 2].open("a") as stream:

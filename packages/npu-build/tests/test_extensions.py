@@ -155,6 +155,14 @@ def test_a_wheel_from_an_unchanged_setup_py_has_no_file_that_was_removed(root):
     assert not Path("site/demo/old.py").exists()
 
 
+def test_the_compilers_warnings_are_shown_and_those_about_the_manifest_are_not(root, caplog):
+    (root / "MANIFEST.in").write_text("recursive-exclude gone *\ninclude absent\nprune old\n")
+    helpers.edit(root / "src/plain.c", "int plain", "#warning look here\nint plain")
+    npu_build.wheel(root)
+    assert "look here" in caplog.text
+    assert "matching" not in caplog.text
+
+
 def test_a_wheel_with_an_undefined_symbol_is_not_delivered(root):
     helpers.edit(root / "setup.py", ', "src/plain.c"', "")
     with pytest.raises(CommandError, match="undefined symbol: plain"):

@@ -89,6 +89,22 @@ def test_a_wrong_setting_is_explained(sample, setting, message):
         sample.build()
 
 
+def test_a_submodule_that_the_generator_removes_is_not_missed_next_time(sample):
+    files = {
+        ".gitmodules": '[submodule "headers"]\npath = headers\n',
+        ".git/modules/headers/HEAD": "",
+        "headers/a.h": "",
+        "generate_code.sh": "rm -rf headers; echo ran >> runs",
+    }
+    npu_samples.write(sample.root, files)
+    npu_build.codegen(sample.root)
+    npu_build.codegen(sample.root)
+    assert (sample.root / "runs").read_text() == "ran\nran\n"
+    (sample.root / "headers").mkdir()  # As `git submodule deinit` leaves it.
+    with pytest.raises(MissingError, match="out:\n  headers"):
+        npu_build.codegen(sample.root)
+
+
 def test_a_submodule_that_is_not_checked_out_is_named_before_any_work(sample):
     entries = {"here": "", "gone": "", "skipped": "\tupdate = none\r\n", "a b": ""}
     text = "".join(
@@ -150,6 +166,15 @@ def test_metadata_comes_from_setup_py_and_what_is_lacking_is_named(sample, caplo
     )
     assert "states no version" in caplog.text
     assert "states them: dependencies" in caplog.text
+
+
+def test_a_computed_value_is_named_by_the_key_that_would_state_it(sample, caplog):
+    (sample.root / "setup.py").write_text("setup(version='1', long_description=read(), url=u())")
+    (sample.root / "pyproject.toml").write_text("[project]\nurls = { Home = 'page' }")
+    assert (
+        b"Project-URL: Home, page" in metadata.describe(Project.at(sample.root)).files["METADATA"]
+    )
+    assert caplog.text.endswith("states them: readme\n")
 
 
 def test_a_wheel_for_another_interpreter(sample, torch, monkeypatch):

@@ -18,7 +18,14 @@ _RENAMED = {
     "extras_require": "optional-dependencies",
     "python_requires": "requires-python",
 }
-_CONVERTED = ("long_description", "license", "url", "author", "author_email", "entry_points")
+_CONVERTED = {
+    "long_description": "readme",
+    "license": "license",
+    "url": "urls",
+    "author": "authors",
+    "author_email": "authors",
+    "entry_points": "entry-points",
+}
 
 
 def read(root: Path) -> dict[str, Any]:
@@ -26,7 +33,7 @@ def read(root: Path) -> dict[str, Any]:
     given = _setup_cfg(root / "setup.cfg") | _setup_arguments(root / "setup.py")
     table = {name: given[name] for name in _SAME_NAME if name in given}
     table |= {key: given[name] for name, key in _RENAMED.items() if name in given}
-    table |= {name: COMPUTED for name in _CONVERTED if given.get(name) is COMPUTED}
+    table |= {key: COMPUTED for name, key in _CONVERTED.items() if given.get(name) is COMPUTED}
     known = {name: value for name, value in given.items() if value and value is not COMPUTED}
     if "long_description" in known:
         kind = known.get("long_description_content_type", "text/plain")

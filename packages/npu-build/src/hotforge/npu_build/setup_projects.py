@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import sys
 import zipfile
 from collections.abc import Mapping
@@ -15,6 +16,8 @@ from hotforge.npu_build.state import BuildResult
 from hotforge.npu_build.target import Target
 
 _DEFAULT_BACKEND = "setuptools.build_meta:__legacy__"
+_MANIFEST_WARNING = re.compile(r"warning: no (previously-included )?(files|directories) ")
+"""setuptools prints this for each line of MANIFEST.in that matches nothing, as in most sdists."""
 
 _log = logging.getLogger(__name__)
 
@@ -69,7 +72,7 @@ def _run_setup(
         finished = process.run(argv, cwd=root, env=env, log=store.new_log("npu-setup"))
     finished.check("the project's setup.py", "correct the first error, and build again")
     for line in finished.stderr.splitlines() + finished.stdout.splitlines():
-        if line.startswith("warning: ") and "found matching" not in line:  # Not MANIFEST.in's.
+        if line.startswith("warning: ") and not _MANIFEST_WARNING.match(line):
             _log.warning("%s", line.removeprefix("warning: "))
 
 

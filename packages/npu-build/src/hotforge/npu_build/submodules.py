@@ -16,9 +16,16 @@ def not_checked_out(root: Path) -> list[str]:
     for section in re.split(r"(?m)^\s*\[", text):
         values = dict(re.findall(r'(?m)^[ \t]*(path|update)[ \t]*=[ \t]*"?(.*?)"?[ \t]*$', section))
         is_wanted = "path" in values and values.get("update") != "none"
-        if is_wanted and not any((root / values["path"]).glob("*")):
+        if is_wanted and not _was_checked_out(root, values["path"]):
             empty.append(values["path"])
     return empty
+
+
+def _was_checked_out(root: Path, path: str) -> bool:
+    if (root / path).exists():
+        return any((root / path).glob("*"))
+    # git leaves an empty folder. A code generator may take what it needs and remove the rest.
+    return (root / ".git/modules" / path).is_dir()
 
 
 def require_checked_out(project: Project) -> None:
