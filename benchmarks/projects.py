@@ -16,7 +16,9 @@ def debian(name: str) -> Archive:
 
 
 def pypi(name: str, version: str) -> Archive:
-    return Archive("pypi", f"{name}=={version}", f"{name.replace('-', '?')}-{version}.tar.gz")
+    return Archive(
+        "pypi", f"{name}=={version}", f"{name.lower().replace('-', '?')}-{version}.tar.gz"
+    )
 
 
 @dataclass(frozen=True)

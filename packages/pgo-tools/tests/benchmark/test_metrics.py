@@ -84,7 +84,7 @@ def test_any_text_gives_a_positive_number_or_a_value_error():
 def test_a_named_value(metric, text, value):
     named = metrics.Named.parse(metric)
     assert named.read(text).value == value
-    assert "<metric>" in named.masked(text)
+    assert "<metric>" in metrics.without_values(text, [named])
 
 
 @pytest.mark.parametrize(

@@ -159,7 +159,7 @@ def _build(
         raise HotforgeError(f"its source builds {built.title}", "")
     if lacking := _modules(wheel) - _modules(built):
         raise HotforgeError(f"its source does not build {listed(lacking)} here", "")
-    return wheelhouse.preferred_copy(built, python, folder)
+    return wheelhouse.preferred_copy(built, wheel, python, folder)
 
 
 def _wheel_from(settings: BuildSettings) -> Wheel:

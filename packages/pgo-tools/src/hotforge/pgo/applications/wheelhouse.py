@@ -18,20 +18,25 @@ BUILD_TAG = "9999hotforge"
 CONSTRAINTS = "hotforge-constraints.txt"
 
 
-def preferred_copy(wheel: Wheel, python: Interpreter, folder: Path) -> Wheel:
+def preferred_copy(wheel: Wheel, published: Wheel, python: Interpreter, folder: Path) -> Wheel:
     """Among wheels of one version pip ranks by tag and then by build number, so both are highest.
 
     The tag claims no more than is true: this Python, and this machine's glibc or a later one.
     """
     library, version = platform.libc_ver()
-    system = f"manylinux_{version.replace('.', '_')}" if library == "glibc" else "linux"
+    systems = [f"manylinux_{version.replace('.', '_')}"] if library == "glibc" else []
+    if not systems or re.search(r"[-.]linux_\w+\.whl", published.path.name):
+        systems.append("linux")  # Some versions of pip rank this tag first.
+    platforms = [f"{system}_{platform.machine()}" for system in systems]
     abi = f"cp{python.abi.split('-')[1]}"
-    tag = f"{abi.rstrip('td')}-{abi}-{system}_{platform.machine()}"
+    prefix = f"{abi.rstrip('td')}-{abi}"
     with zipfile.ZipFile(wheel.path) as archive:
         members = {name: archive.read(name) for name in archive.namelist() if name[-1] != "/"}
     (about,) = (name for name in members if re.fullmatch(r"[^/]+\.dist-info/WHEEL", name))
     kept = re.sub(rb"(?m)^(Tag|Build): .*\n?", b"", members[about]).strip()
-    members[about] = kept + f"\nBuild: {BUILD_TAG}\nTag: {tag}\n".encode()
+    tags = "".join(f"Tag: {prefix}-{each}\n" for each in platforms)
+    members[about] = kept + f"\nBuild: {BUILD_TAG}\n{tags}".encode()
+    tag = f"{prefix}-{'.'.join(platforms)}"
     path = folder / "-".join([*wheel.path.name.split("-")[:2], BUILD_TAG, f"{tag}.whl"])
     wheelfile.write(path, members, os.path.dirname(about))
     return Wheel.read(path)

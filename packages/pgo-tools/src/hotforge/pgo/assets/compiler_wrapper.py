@@ -72,7 +72,9 @@ class Call:
     def unit(self) -> tuple[str, str]:
         """Two parts of a stable name: one for the files, one for the flags that select code."""
         paths = [os.path.relpath(path, self.root) for path in (*self.sources, self.output or ".")]
-        places = [TEMPORARY.sub("*", path.replace(self.root, "")) for path in paths]
+        for root in (self.root, self.root.replace("/", "_")):  # Meson names objects in that way.
+            paths = [path.replace(root, "") for path in paths]
+        places = [TEMPORARY.sub("*", path) for path in paths]
         flags = [arg for arg in self.args if arg.startswith(("-D", "-U", "-m", "-O", "-std"))]
         stem = re.sub(r"[^A-Za-z0-9_]", "_", os.path.basename(places[0]))[:40]
         return f"{stem}-{digest(places)}-", digest([f.replace(self.root, "") for f in flags])
@@ -187,7 +189,7 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
         record = {
             "name": name,
             "sources": call.sources,
-            "path": os.path.relpath(os.path.realpath(call.sources[0]), config["root"]),
+            "paths": [os.path.relpath(os.path.realpath(each), call.root) for each in call.sources],
             "optimised": levels[-1:] not in ([], ["-O0"]),
             "warnings": [line for line in lines if "warning:" in line],
         }

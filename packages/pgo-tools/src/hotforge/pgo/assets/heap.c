@@ -7,6 +7,11 @@
 #if defined JEMALLOC
 const char *malloc_conf = HUGE_PAGES ? "thp:always" : "";
 static void set_up_allocator(void) {}
+#ifdef NO_UNWINDER
+/* Only jemalloc's heap profiler calls these. The real ones would need libgcc_s or a newer glibc. */
+__attribute__((weak, visibility("hidden"))) int _Unwind_Backtrace(void) { return 0; }
+__attribute__((weak, visibility("hidden"))) uintptr_t _Unwind_GetIP(void) { return 0; }
+#endif
 
 #elif defined MIMALLOC
 #include <mimalloc.h>

@@ -46,14 +46,15 @@ class Method:
             cause = f"--min-speedup cannot be {self.min_speedup}"
             raise UsageError(cause, "give a ratio above 0, such as 1.1")
 
-    def masked(self, output: str) -> str:
-        """What a command printed, with a mark in place of each value that is read from it."""
-        for metric in (self.metric, *self.guards):
-            if metric == "stdout":
-                output = metrics.without_last_number(output)
-            elif named := metrics.Named.parse(metric):
-                output = named.masked(output)
-        return output
+    def masked(self, output: str, *, is_measured: bool) -> str:
+        """What a command printed, with a mark in place of each value of a metric.
+
+        The last number is one only if the command is measured. A named value is one anywhere.
+        """
+        every = (self.metric, *self.guards)
+        if named := [*filter(None, map(metrics.Named.parse, every))]:
+            output = metrics.without_values(output, named)
+        return metrics.without_last_number(output) if is_measured and "stdout" in every else output
 
     @property
     def reads_output(self) -> bool:

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -131,14 +132,14 @@ class Named:
     def read(self, output: str) -> Reading:
         """The value on the last line that has one. Raises `ValueError` with the reason."""
         for line in reversed(_ESCAPE.sub("", output).splitlines()):
-            if (text := self._value_in(line)) is not None:
+            if (text := self.value_in(line)) is not None:
                 if not _ONE_NUMBER.fullmatch(text.strip()):
                     raise ValueError(f"{self.name} is {text[:80]!r}, which is not one number")
                 reading = last_number(text)
                 return Reading(reading.value, reading.unit, line.strip()[:_MAX_CONTEXT], text)
         raise ValueError(f"the command printed no value for {self.name}")
 
-    def _value_in(self, line: str) -> str | None:
+    def value_in(self, line: str) -> str | None:
         if not self.pattern and line.lstrip().startswith("{"):
             with suppress(ValueError, RecursionError):
                 value = json.loads(line, parse_float=str, parse_int=str, parse_constant=str)
@@ -149,11 +150,13 @@ class Named:
         found = re.findall(self.pattern or after_name, line)
         return str(found[-1]) if found else None
 
-    def masked(self, output: str) -> str:
-        """The output with a mark in place of each value of this metric."""
-        lines = []
-        for line in _ESCAPE.sub("", output).split("\n"):
-            text = self._value_in(line)
-            start = max(line.find(self.name.rpartition(".")[2]), 0) if not self.pattern else 0
-            lines.append(line[:start] + line[start:].replace(text, "<metric>", 1) if text else line)
-        return "\n".join(lines)
+
+def without_values(output: str, named: Sequence[Named]) -> str:
+    """The output with a mark in place of each value of these metrics."""
+    lines = []
+    for line in _ESCAPE.sub("", output).split("\n"):
+        for each, text in [(each, each.value_in(line)) for each in named]:
+            start = max(line.find(each.name.rpartition(".")[2]), 0) if not each.pattern else 0
+            line = line[:start] + line[start:].replace(text, "<metric>", 1) if text else line
+        lines.append(line)
+    return "\n".join(lines)

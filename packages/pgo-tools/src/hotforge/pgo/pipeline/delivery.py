@@ -157,12 +157,13 @@ def _units(project: Project, outcome: Outcome) -> list[tuple[str, str, str]]:
     own = os.path.normpath(f"src/{project.source.subdirectory}") + "/"
     return sorted(
         (
-            each.name,
-            each.path.removeprefix(own if each.path.startswith(own) else "build/"),
-            each.sources[0],
+            f"{each.name}-{Path(source).stem}" if len(each.sources) > 1 else each.name,
+            path.removeprefix(own if path.startswith(own) else "build/"),
+            source,
         )
         for each in outcome.build.compilations
-        if each.name and each.path.startswith((own, "build/"))
+        for source, path in zip(each.sources, each.paths, strict=True)
+        if each.name and path.startswith((own, "build/"))
     )
 
 

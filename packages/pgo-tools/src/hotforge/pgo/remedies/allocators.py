@@ -19,6 +19,8 @@ NAMES = ("glibc", "jemalloc", "mimalloc")
 """Those that leave less to ship come first."""
 
 _HOME = "lib/hotforge"
+_UNWINDER_CALLS = frozenset({"dl_iterate_phdr", "_dl_find_object"})
+"""A statically linked unwinder needs one of these."""
 _SANITIZER = re.compile(rb"__(a|hwa|t|m|l|ub)san_(init|handle_|report_)|lib[atl]san\.so")
 
 
@@ -45,8 +47,11 @@ class Allocator:
             found[self.shared_library] = Path(self.installed.library).read_bytes()
         return found
 
-    def edit(self, edit: Edit, program: str, interface: elf.Interface, store: cache.Cache) -> None:
+    def edit(self, edit: Edit, programs: Programs, program: str, store: cache.Cache) -> None:
+        has_libgcc = "libgcc_s.so.1" in programs.interfaces[program].needed
+        has_unwinder = has_libgcc or not _UNWINDER_CALLS.isdisjoint(programs.imports(program))
         options = [f"-D{self.name.upper()}", f"-DHUGE_PAGES={self.huge_pages:d}"]
+        options += [] if has_unwinder else ["-DNO_UNWINDER"]
         options += [f"-I{self.installed.include}"] if self.installed else []
         edit.added.append(str(runtime.small_object(store, "heap.c", *options)))
         if not self.installed:
@@ -58,7 +63,7 @@ class Allocator:
             return
         edit.first += ["-Wl,--undefined=malloc", library]
         edit.added += ["-pthread", "-Wl,--push-state,--as-needed", "-lm", "-ldl", "-Wl,--pop-state"]
-        if "libgcc_s.so.1" not in interface.needed:
+        if not has_libgcc:
             edit.added.append("-static-libgcc")
 
     def confirm(self, tree: Path, program: str) -> None:

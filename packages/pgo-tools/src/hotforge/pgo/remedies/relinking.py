@@ -169,7 +169,7 @@ class _Linker:
         if name in self.with_libraries:
             own_libraries.edit(edit, self.programs, name, commands)
         if self.allocator and name in self.with_allocator:
-            self.allocator.edit(edit, name, self.programs.interfaces[name], self.store)
+            self.allocator.edit(edit, self.programs, name, self.store)
         return edit
 
     def _link(self, name: str, commands: Mapping[str, Link], edit: Edit) -> bytes:

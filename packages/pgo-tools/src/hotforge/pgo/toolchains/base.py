@@ -37,8 +37,8 @@ class Compilation:
     warnings: Sequence[str]
     is_trained: bool = False
     """Whether its code is known to be part of the program that training ran."""
-    path: str = ""
-    """Where its first source lies in the workspace."""
+    paths: Sequence[str] = ()
+    """Where its sources lie in the workspace."""
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ class LlvmProfiles(Toolchain):
             functions.llvm_key(name, int(checksum), owner)
             for each in built
             for name, checksum in functions.WARNED_OF.findall("\n".join(each.warnings))
-            for owner in ("", *each.sources[:1])
+            for owner in ("", *each.sources)
         }
 
     def counts(self, profile: Path) -> dict[str, int]:

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from hotforge.core import HotforgeError
 from hotforge.pgo.pipeline.checks import variation
@@ -85,37 +86,42 @@ def _compare(subject: Subject, run: Observation) -> _Tally:
                 raise _Differs(f"only the optimised build writes {name} in: {command}")
             else:
                 tally.files += name != STDOUT
-                has_metric = name == STDOUT and command in subject.plain.workload.evaluate
-                if difference := _difference(subject, expected, output, has_metric, what, tally):
+                mask = _mask(subject, command) if name == STDOUT else None
+                if difference := _difference(subject, expected, output, mask, what, tally):
                     raise _Differs(
                         f"{what} differs from the plain build's in: {command}\n{difference}"
                     )
     return tally
 
 
+def _mask(subject: Subject, command: str) -> Callable[[str], str] | None:
+    """What takes the metrics' values out of a command's standard output, if it may have any."""
+    method, is_measured = subject.plain.method, command in subject.plain.workload.evaluate
+    return partial(method.masked, is_measured=is_measured) if method.reads_output else None
+
+
 def _difference(
     subject: Subject,
     expected: Sequence[Output],
     output: Output,
-    has_metric: bool,
+    mask: Callable[[str], str] | None,
     what: str,
     tally: _Tally,
 ) -> str | None:
     digests, patterns = {each.digest for each in expected}, subject.tolerances.ignored_lines
     if output.digest in digests:
         return None
-    has_metric &= subject.plain.method.reads_output
     copies = [each.copy for each in (output, *expected) if each.copy]
     if len(copies) <= len(expected):
         size = f"over {MAX_KEPT_BYTES >> 20} MiB"
-        if len(digests) == 1 and not patterns and not has_metric:
+        if len(digests) == 1 and not patterns and not mask:
             return f"  it is {size}, so only its checksum was compared"
         tally.unverified.append(f"{what}, which varies and is {size}")
         return None
     texts = []
     for path in copies:
         text = _SCRATCH_FOLDER.sub("hotforge", os.fsdecode(path.read_bytes()))
-        lines = (subject.plain.method.masked(text) if has_metric else text).split("\n")
+        lines = (mask(text) if mask else text).split("\n")
         kept = [line for line in lines if not any(re.search(each, line) for each in patterns)]
         tally.ignored_lines += len(lines) - len(kept) if path == output.copy else 0
         texts.append(kept)
