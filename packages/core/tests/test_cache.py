@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import nodes
 from helpers import eventually
 from hotforge.core import MissingError, cache, housekeeping, places
 
@@ -26,6 +27,7 @@ def fill(folder):
 with cache.opened() as store:
     assert len(os.listdir(store.entry("thing", "key", fill))) == 2
 """
+WAIT_FOR_ALL = "while len(open('fills').read()) < 3: time.sleep(0.01)"
 
 
 def add(name, size=1000, days_old=0):
@@ -35,10 +37,18 @@ def add(name, size=1000, days_old=0):
     return entry
 
 
-def test_processes_at_once_fill_an_entry_once():
-    processes = [subprocess.Popen([sys.executable, "-c", FILL]) for _ in range(6)]
+@pytest.mark.parametrize("start", ["", nodes.WITHOUT_FLOCK, nodes.OWN_NODE])
+def test_processes_at_once_fill_an_entry_once(start):
+    processes = [subprocess.Popen([sys.executable, "-c", start + FILL]) for _ in range(6)]
     assert [process.wait() for process in processes] == [0] * 6
     assert Path("fills").read_text() == "x"
+
+
+def test_where_no_lock_works_the_loser_uses_the_winners_entry():
+    script = nodes.WITHOUT_LOCKS + FILL.replace("time.sleep(0.2)", WAIT_FOR_ALL)
+    processes = [subprocess.Popen([sys.executable, "-c", script]) for _ in range(3)]
+    assert [process.wait() for process in processes] == [0] * 3
+    assert [item.kind for item in housekeeping.contents()] == ["thing"]
 
 
 def test_a_killed_filler_leaves_no_entry_and_prune_takes_its_remains():
@@ -88,6 +98,6 @@ def test_a_file_system_without_locks_is_explained(monkeypatch):
     def refuse(*_):
         raise OSError(errno.ENOLCK, "No locks available")
 
-    monkeypatch.setattr(fcntl, "flock", refuse)
+    monkeypatch.setattr(fcntl, "fcntl", refuse)
     with pytest.raises(MissingError, match="has no file locks"):
         add("a")

@@ -90,3 +90,16 @@ def test_commands_end_with_the_process_that_started_them(number):
         pid = pid_in("pid")
         os.kill(parent.pid, number)
     assert eventually(lambda: not alive(pid))
+
+
+def test_a_command_on_the_terminal_ends_with_the_process_that_started_it():
+    line = "(trap '' TERM HUP; sleep 600 & echo $! > pid; wait) & wait"
+    code = f"from hotforge.core.process import *; run(shell({line!r}), terminal=True)"
+    terminal, theirs = os.openpty()
+    with subprocess.Popen([sys.executable, "-c", code], stdin=theirs) as parent:
+        pid = pid_in("pid")
+        assert os.getpgid(pid) == os.getpgid(parent.pid)
+        parent.kill()
+    assert eventually(lambda: not alive(pid))
+    os.close(terminal)
+    os.close(theirs)

@@ -1,5 +1,6 @@
 """The cache: folders that are built once, under a lock, and never change afterwards."""
 
+import errno
 import hashlib
 import json
 import os
@@ -44,7 +45,12 @@ class Cache:
         try:
             fill(staging)
             target.parent.mkdir(parents=True, exist_ok=True)
-            staging.rename(target)
+            try:
+                staging.rename(target)
+            except OSError as error:
+                # Another machine, which the lock did not reach, was first. Its entry is as good.
+                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                    raise
         finally:
             files.remove_tree(staging)
 
@@ -110,11 +116,16 @@ class Cache:
 
     def heavy_work(self) -> AbstractContextManager[None]:
         """Held during heavy work, which would spoil another run's timings."""
-        return locks.shared(self.root / "quiet.lock", "another run to finish timing")
+        return locks.shared(self._quiet_lock(), "another run to finish timing")
 
     def exclusive_timing(self) -> AbstractContextManager[None]:
-        """Held while timing: no other run that uses this cache builds or times meanwhile."""
-        return locks.exclusive(self.root / "quiet.lock", "other runs to finish, before timing")
+        """Held while timing: no other run of this machine and cache builds or times meanwhile."""
+        return locks.exclusive(self._quiet_lock(), "other runs to finish, before timing")
+
+    def _quiet_lock(self) -> Path:
+        """One for each running kernel, since work on another machine disturbs no timing."""
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return self.root / "locks" / f"quiet-{boot}"
 
 
 @contextmanager

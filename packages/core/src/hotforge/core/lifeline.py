@@ -2,16 +2,22 @@
 
 A shell in a group of its own reads the list of live process groups from a pipe. The kernel
 closes that pipe however this process ends, SIGKILL included, and the shell kills the last list.
+A command that shares the terminal has no group of its own, and is listed by its process id.
 """
 
 import os
 import threading
 
 # Each command leads a session. ninja and shells start more groups in it, so /proc is searched.
+# A command on the terminal gets SIGTERM first, which sudo passes on to what it runs as root.
 _WATCHER = """
 while read -r line; do live=$line; done
 [ -n "$live" ] || exit 0
-kill -9 $live
+groups= family=
+for each in $live; do
+    case $each in -*) groups="$groups $each";; *) family="$family $each";; esac
+done
+kill -9 $groups
 for round in 1 2 3; do
     for file in /proc/[0-9]*/stat; do
         read -r line <"$file" || continue
@@ -19,17 +25,35 @@ for round in 1 2 3; do
         case " $live " in *" -$4 "*) kill -9 "-$3";; esac
     done
 done
+[ -n "$family" ] || exit 0
+add_offspring() {
+    known=
+    while [ "$known" != "$family" ]; do
+        known=$family
+        for file in /proc/[0-9]*/stat; do
+            read -r line <"$file" || continue
+            pid=${line%% *}
+            set -- ${line##*) }
+            case "$family " in *" $pid "*) ;; *" $2 "*) family="$family $pid";; esac
+        done
+    done
+}
+add_offspring
+kill -TERM $family
+sleep 2
+add_offspring
+kill -9 $family
 """
 
 
 class _Lifeline:
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.groups: set[int] = set()
+        self.targets: dict[int, str] = {}
         self.pipe: int | None = None
 
     def tell(self) -> None:
-        line = " ".join(f"-{group}" for group in self.groups).encode() + b"\n"
+        line = " ".join(self.targets.values()).encode() + b"\n"
         try:
             os.write(self.start(), line)
         except BrokenPipeError:
@@ -69,13 +93,13 @@ def prepare() -> None:
         _current.start()
 
 
-def hold(group: int) -> None:
+def hold(pid: int, *, leads_session: bool = True) -> None:
     with _current.lock:
-        _current.groups.add(group)
+        _current.targets[pid] = f"-{pid}" if leads_session else str(pid)
         _current.tell()
 
 
-def release(group: int) -> None:
+def release(pid: int) -> None:
     with _current.lock:
-        _current.groups.discard(group)
+        _current.targets.pop(pid, None)
         _current.tell()

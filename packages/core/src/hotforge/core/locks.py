@@ -1,15 +1,16 @@
-"""File locks. The kernel releases them when their holder dies."""
+"""File locks that hold between threads, processes and machines, and end with their holder."""
 
-import errno
-import fcntl
 import logging
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from hotforge.core.errors import MissingError
+from hotforge.core import filesystems, leases, record_locks
+
+_LOCK_POLL_SECONDS = 0.02
+_LEASE_POLL_SECONDS = 0.2
 
 _log = logging.getLogger(__name__)
 
@@ -17,58 +18,77 @@ _log = logging.getLogger(__name__)
 @contextmanager
 def exclusive(path: Path, waiting_for: str) -> Iterator[None]:
     """Hold a lock alone, saying what it waits for, if that is not empty, when it must wait."""
-    import filelock
+    with _on_this_machine(path, waiting_for, shared=False), ExitStack() as stack:
+        if filesystems.holding(path).needs_leases:
+            gate, sharers = _gate(path), dict[Path, leases.Lease]()
+            stack.callback(gate.release)
 
-    lock = filelock.FileLock(
-        path, blocking=False, mode=0o600, fallback_to_soft=False, preserve_lock_file=True
-    )
-    _wait(lock.acquire, filelock.Timeout, path, waiting_for)
-    try:
+            def take() -> bool:
+                if not gate.take():
+                    return False
+                if _has_sharers(path, sharers):
+                    gate.release()  # A sharer may be waiting for a process that is yet to share.
+                    return False
+                return True
+
+            _wait(take, waiting_for, _LEASE_POLL_SECONDS)
         yield
-    finally:
-        lock.release()
 
 
 @contextmanager
 def shared(path: Path, waiting_for: str) -> Iterator[None]:
-    """Hold a lock beside other sharers, keeping `exclusive` out.
-
-    filelock's own shared lock keeps an SQLite connection, which must not cross a fork.
-    """
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        mode = fcntl.LOCK_SH | fcntl.LOCK_NB
-        _wait(lambda: fcntl.flock(descriptor, mode), BlockingIOError, path, waiting_for)
-        yield
-    finally:
-        os.close(descriptor)
-
-
-def _wait(acquire: Callable[[], object], contended: type[OSError], path: Path, what: str) -> None:
-    announced = False
-    with explained(path):
-        while True:
+    """Hold a lock beside other sharers, keeping `exclusive` out."""
+    with _on_this_machine(path, waiting_for, shared=True), ExitStack() as stack:
+        if filesystems.holding(path).needs_leases:
+            gate = _gate(path)
+            own = leases.Lease(_sharers_folder(path) / f"{os.urandom(8).hex()}{leases.SUFFIX}")
+            stack.callback(own.release)
+            _wait(gate.take, waiting_for, _LEASE_POLL_SECONDS)
             try:
-                acquire()
-            except contended:
-                if what and not announced:
-                    _log.info("waiting for %s", what)
-                    announced = True
-                time.sleep(0.02)
-            else:
-                return
+                _wait(own.take, waiting_for, _LEASE_POLL_SECONDS)
+            finally:
+                gate.release()
+        yield
 
 
 @contextmanager
-def explained(path: Path) -> Iterator[None]:
-    """Turn the error of a file system without locks into one that says so."""
-    try:
+def _on_this_machine(path: Path, waiting_for: str, *, shared: bool) -> Iterator[None]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with record_locks.opened(path) as descriptor:
+        _wait(
+            lambda: record_locks.take(descriptor, path, shared=shared),
+            waiting_for,
+            _LOCK_POLL_SECONDS,
+        )
         yield
-    except OSError as error:
-        if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
-            raise
-        raise MissingError(
-            f"the file system of {path.parent} has no file locks",
-            "use a folder on a local disk (for the cache, set HOTFORGE_CACHE_DIR), "
-            "or mount this one with locking",
-        ) from error
+
+
+def _gate(path: Path) -> leases.Lease:
+    """The lease that `exclusive` keeps, and that `shared` holds only while it joins."""
+    return leases.Lease(f"{path}{leases.SUFFIX}")
+
+
+def _sharers_folder(path: Path) -> Path:
+    return Path(f"{path}.sharers")
+
+
+def _has_sharers(path: Path, watched: dict[Path, leases.Lease]) -> bool:
+    """Remove the leases of dead sharers. `watched` remembers since when each is untouched."""
+    found = False
+    for each in _sharers_folder(path).glob(f"*{leases.SUFFIX}"):
+        if each not in watched:
+            watched[each] = leases.Lease(each)
+        if watched[each].take():
+            watched.pop(each).release()
+        else:
+            found = True
+    return found
+
+
+def _wait(take: Callable[[], bool], what: str, pause: float) -> None:
+    if take():
+        return
+    if what:
+        _log.info("waiting for %s", what)
+    while not take():
+        time.sleep(pause)

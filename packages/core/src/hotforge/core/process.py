@@ -172,7 +172,7 @@ class _Child:
                 f"cannot start {pasteable(args, cwd)}: {error.strerror}",
                 f"check that {error.filename or args[0]} exists and may be run",
             ) from error
-        lifeline.hold(self.popen.pid)
+        lifeline.hold(self.popen.pid, leads_session=alone)
         self.streams = [each for each in (self.popen.stdout, self.popen.stderr) if each]
         self.output = {pipe.fileno(): kept for pipe, kept in zip(self.streams, output, strict=True)}
         with suppress(OSError):  # With a larger pipe, a command that prints much waits less for us.
