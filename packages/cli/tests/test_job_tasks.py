@@ -64,3 +64,32 @@ def test_a_terminal_gets_a_live_line_and_kill_gives_130(hotforge, monkeypatch):
         hotforge("jobs.kill", "--store", "store")
     os.close(terminal)
     assert (leader.returncode, b"\r\x1b[K" in shown) == (130, True)
+
+
+@pytest.mark.usefixtures("failed")
+def test_status_can_fail_until_the_tree_is_complete(hotforge):
+    arguments = "jobs.status", "--store", "store", "--fail-if-not-complete", "--json"
+    assert json.loads(hotforge(*arguments, status=1).stdout)["state"] == "failed"
+    Path("input").touch()
+    hotforge("jobs.run", "--store", "store")
+    hotforge(*arguments)
+
+
+def test_the_commands_of_jobtree_drive_a_restart_loop():
+    def call(name, *arguments, status=0):
+        command = [Path(sys.executable).with_name(name), *arguments]
+        finished = subprocess.run(command, capture_output=True, text=True)
+        assert finished.returncode == status, finished.stderr
+        return finished.stdout + finished.stderr
+
+    assert "no job store" in call("jobTreeRun", "--jobTree", "my tree", status=2)
+    first = "--command", "echo >> tries; cat input", "--retryCount=1"
+    assert "No such file" in call("jobTreeRun", "--jobTree", "my tree", *first)
+    assert "not complete" in call("jobTreeStatus", "my tree", "--failIfNotComplete", status=1)
+    call("jobTreeRun", "my tree", "--logLevel=DEBUG")
+    assert Path("tries").read_text() == "\n" * 4
+    Path("input").touch()
+    call("jobTreeRun", "--jobTree", "my tree")
+    call("jobTreeStatus", "--jobTree", "my tree", "--failIfNotComplete", "--verbose")
+    call("jobTreeStats", "--jobTree", "my tree", "--outputFile", "stats")
+    assert Path("stats").read_text().splitlines()[1].split()[:3] == ["Command", "1", "4"]

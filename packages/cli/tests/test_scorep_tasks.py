@@ -69,3 +69,12 @@ def test_report_against_an_earlier_run_that_was_killed(hotforge):
     a, b, _ = json.loads(hotforge(*args, "--json").stdout)["against"]["changes"]
     assert a["seconds"] == a["after"]["exclusive"] - a["before"]["exclusive"] < 0
     assert (b["before"]["calls"], b["after"]["calls"]) == (1, 2)
+
+
+def test_a_report_may_be_piped_into_a_reader_that_leaves(hotforge):
+    Path("empty.py").touch()
+    hotforge("scorep.run", "--builtin", "--out", "trace", "--", "empty.py")
+    command = [sys.executable, "-m", "hotforge.cli", "scorep.report", "--input", "trace"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as report:
+        report.stdout.close()
+        assert (report.stderr.read(), report.wait()) == (b"", 0)

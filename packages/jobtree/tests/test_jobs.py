@@ -274,3 +274,39 @@ def test_the_merge_sort_example(text):
     example = Path(__file__).parents[3] / "examples/merge_sort.py"
     subprocess.run([sys.executable, example, "in", "out", "--chunk", "300"], check=True)
     assert Path("out").read_text().splitlines() == sorted(text.splitlines())
+
+
+def test_a_failures_summary_is_the_exception_and_not_its_note():
+    def fail(job):
+        error = ValueError("the cause")
+        error.add_note("a note")
+        raise error
+
+    with pytest.raises(JobsFailed) as caught:
+        jobtree.run(Function(fail), "store")
+    (failure,) = caught.value.failures
+    assert (failure.message, "a note" in failure.traceback) == ("ValueError: the cause", True)
+
+
+WITH_A_POOL = """
+import dataclasses, multiprocessing, sys
+from hotforge import jobtree
+
+@dataclasses.dataclass
+class Square:
+    area: int
+
+def worker(side):
+    return Square(side * side)
+
+def job(context, method):
+    with multiprocessing.get_context(method).Pool(2) as pool:
+        return pool.map(worker, range(4))
+
+assert jobtree.run(jobtree.Function(job, sys.argv[1]), "store") == [*map(Square, (0, 1, 4, 9))]
+"""
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_a_job_may_give_functions_of_its_script_to_multiprocessing(method):
+    subprocess.run([sys.executable, "-c", WITH_A_POOL, method], check=True, timeout=100)

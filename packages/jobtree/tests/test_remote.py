@@ -2,6 +2,7 @@ import math
 import multiprocessing
 import os
 import random
+import shutil
 import signal
 import subprocess
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -14,9 +15,10 @@ import helpers
 import sample_jobs as jobs
 from clusters import on_slurm
 from hotforge import jobtree
-from hotforge.jobtree import Function, JobsFailed, Pool, Slurm, killing, reports
+from hotforge.core import HotforgeError, filesystems, record_locks
+from hotforge.jobtree import Function, JobsFailed, Pool, Slurm, jobqueue, killing, reports
 from hotforge.jobtree.batches import Batch
-from hotforge.jobtree.drivers import slurm
+from hotforge.jobtree.drivers import slurm, slurm_options, slurm_reasons
 
 MIB = 1 << 20
 
@@ -83,6 +85,20 @@ def test_a_batch_that_was_given_up_runs_nothing():
     assert not Batch("batch").claim()
 
 
+def test_where_locks_stop_at_a_node_a_batch_lives_while_its_heart_beats(monkeypatch):
+    monkeypatch.setattr(record_locks, "take", lambda *_, **__: True)
+    monkeypatch.setattr(filesystems, "holding", lambda _: filesystems.FileSystem("beegfs", set()))
+    Path("batch").mkdir()
+    job, leader = Batch("batch"), Batch("batch")
+    assert (job.claim(), Batch("batch").claim(), leader.is_held()) == (True, False, True)
+    os.utime("batch/alive", (0, 0))
+    assert not leader.is_held()
+    job.heartbeat()
+    assert leader.is_held()
+    job.leave()
+    assert not leader.is_held()
+
+
 def in_slurms_queue():
     return subprocess.check_output(["squeue", "-h", "-o", "%j"], text=True).split()
 
@@ -143,6 +159,138 @@ def test_sbatchs_refusal_is_passed_on():
         jobtree.run(Function(jobs.value, 1), "store", engine=Slurm(options=["--nonsense"]))
 
 
+@pytest.mark.one_python
+@on_slurm
+def test_the_users_variables_hide_no_job(monkeypatch):
+    with monkeypatch.context() as patch:
+        for name in ("SQUEUE_NAMES", "SQUEUE_PARTITION", "SCANCEL_PARTITION", "SINFO_PARTITION"):
+            patch.setenv(name, "other")
+        patch.setenv("SBATCH_WAIT", "1")
+        patch.setenv("SBATCH_ARRAY_INX", "1-3")
+        engine = "Slurm(options=['--hold'])"
+        with jobs.lead("store", "Function(hang)", engine, stderr=subprocess.PIPE) as leader:
+            assert "until somebody acts: JobHeld" in leader.stderr.readline()
+            (token,) = os.listdir("store/batches")
+            killing.kill("store")
+    assert token not in in_slurms_queue()
+
+
+@pytest.mark.one_python
+@on_slurm
+@pytest.mark.parametrize(
+    ("settings", "variable"),
+    [({"partition": "long"}, "main"), ({"options": ["-p", "long"]}, "main"), ({}, "long")],
+)
+def test_limits_are_those_of_the_partition_that_sbatch_uses(monkeypatch, settings, variable):
+    monkeypatch.setenv("SBATCH_PARTITION", variable)
+    job = Function(lambda job: os.environ["SLURM_JOB_PARTITION"]).needing(time=10**6)
+    assert jobtree.run(job, "store", engine=Slurm(**settings)) == "long"
+
+
+@pytest.mark.one_python
+@on_slurm
+@pytest.mark.parametrize("options", [["--mem-per-cpu=10M"], ["--mem-per-cpu", "10M"], []])
+def test_a_jobs_memory_replaces_the_users_memory_per_cpu(monkeypatch, options):
+    if not options:
+        monkeypatch.setenv("SBATCH_MEM_PER_CPU", "10M")
+    job = Function(lambda job: os.environ["SLURM_MEM_PER_CPU"]).needing(cpus=2, memory=400 * MIB)
+    assert jobtree.run(job, "store", engine=Slurm(options=options)) == "232"
+
+
+@pytest.mark.one_python
+@on_slurm
+def test_a_job_that_slurm_would_never_start_fails():
+    submit = ["sbatch", "--parsable", "--output=/dev/null", "--wrap=false"]
+    doomed = subprocess.check_output(submit, text=True).strip()
+    engine = Slurm(options=[f"--dependency=afterok:{doomed}"])
+    with pytest.raises(JobsFailed, match="never start it: DependencyNeverSatisfied"):
+        jobtree.run(Function(jobs.value, 1), "store", engine=engine)
+
+
+@pytest.mark.one_python
+@on_slurm
+def test_slurm_needs_no_configuration_that_hotforge_can_find(monkeypatch):
+    for name in ("sbatch", "squeue", "scancel", "sinfo"):
+        line = f'SLURM_CONF={os.environ["SLURM_CONF"]} exec {shutil.which(name)} "$@"'
+        folder = helpers.script(f"bin/{name}", line).parent
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+    monkeypatch.delenv("SLURM_CONF")
+    assert jobtree.run(Function(jobs.value, 1), "store", engine=Slurm()) == 1
+
+
+@pytest.mark.parametrize(
+    ("reason", "never_starts", "needs_a_person"),
+    [
+        ("QOSMaxMemoryPerJob", True, False),
+        ("AssocMaxCpuPerNode", True, False),
+        ("QOSMaxWallDurationPerJobLimit", True, False),
+        ("QOSMinGRES", True, False),
+        ("AccountNotAllowed", True, False),
+        ("Job's QOS not permitted to use this partition (gpu allows a not b)", True, False),
+        ("AssocGrpCPUMinutesLimit", False, True),
+        ("ReqNodeNotAvail, UnavailableNodes:n1", False, True),
+        ("AssocGrpCPURunMinutesLimit", False, False),
+        ("QOSMaxNodePerUserLimit", False, False),
+        ("QOSMaxSubmitJobPerUserLimit", False, False),
+        ("Resources", False, False),
+    ],
+)
+def test_reasons_for_waiting(reason, never_starts, needs_a_person):
+    assert slurm_reasons.never_starts(reason) == never_starts
+    assert slurm_reasons.needs_a_person(reason) == needs_a_person
+
+
+def test_the_last_spelling_of_an_option_counts_and_the_rest_is_kept():
+    rng = random.Random(3)
+    spellings = [["-p", "{}"], ["-p{}"], ["--partition", "{}"], ["--partition={}"]]
+    for _ in range(200):
+        words, others, last = [], [], None
+        for number in range(rng.randrange(6)):
+            if rng.random() < 0.5:
+                last = f"name{number}"
+                words += [word.format(last) for word in rng.choice(spellings)]
+            else:
+                others.append(rng.choice(["--prefer=x", "--parsable", "-A", "account"]))
+                words.append(others[-1])
+        assert slurm_options.split(words, "partition") == (last, others)
+
+
+@pytest.fixture
+def dask_jobqueue_on_slurm(monkeypatch):
+    """The code for Grid Engine, LSF and PBS, on the one batch system that runs here."""
+    pytest.importorskip("dask_jobqueue")
+    monkeypatch.setitem(jobqueue.SYSTEMS, "slurm", jobqueue._System("SLURMCluster", "sbatch"))
+    settings = {"jobqueue.slurm.interface": "lo", "jobqueue.slurm.memory": "900MiB"}
+    with pytest.importorskip("dask").config.set(settings):
+        yield
+
+
+@pytest.mark.one_python
+@on_slurm
+@pytest.mark.usefixtures("dask_jobqueue_on_slurm")
+def test_dask_jobqueue_grows_with_the_work_and_leaves_no_job():
+    def meet(job, name, other):
+        Path(name).touch()
+        helpers.eventually(Path(other).exists)
+        return os.environ["SLURM_JOB_ID"]
+
+    with jobqueue.pool("slurm", max_jobs=2) as engine:
+        both = Function(jobs.fan, Function(meet, "a", "b"), Function(meet, "b", "a"))
+        assert len(set(jobtree.run(both, "store", engine=engine))) == 2
+        with pytest.raises(JobsFailed, match="each worker has 1 CPUs and 900 MiB"):
+            jobtree.run(Function(jobs.value, 1).needing(cpus=2), "large", engine=engine)
+    helpers.eventually(lambda: "dask-worker" not in in_slurms_queue())
+
+
+@pytest.mark.one_python
+@on_slurm
+@pytest.mark.usefixtures("dask_jobqueue_on_slurm")
+def test_a_queues_refusal_of_a_worker_is_passed_on():
+    refusal = pytest.raises(HotforgeError, match=r"(?s)refused a worker.*invalid partition")
+    with refusal, jobqueue.pool("slurm", queue="nowhere"):
+        pass
+
+
 def test_a_new_leader_adopts_a_job_that_dask_still_runs(dask):
     engine = f"Pool(__import__('distributed').Client({dask.scheduler.address!r}))"
     with jobs.lead("store", "Function(hang)", engine) as leader:
@@ -153,6 +301,19 @@ def test_a_new_leader_adopts_a_job_that_dask_still_runs(dask):
         Path("go").touch()
         assert second.communicate()[0] == "released\n"
     assert Path("pid.starts").read_text() == "\n"
+
+
+@pytest.mark.one_python
+def test_a_job_whose_dask_worker_is_killed_runs_again():
+    def kill_the_worker(job):
+        if job.attempt == 1:
+            batch = Path(f"/proc/{os.getppid()}/stat").read_text()
+            os.kill(int(batch.rpartition(")")[2].split()[1]), signal.SIGKILL)
+            jobs.hang(job)
+        return job.attempt
+
+    with clusters.dask() as client:
+        assert jobtree.run(Function(kill_the_worker), "store", engine=Pool(client)) == 2
 
 
 def test_jobs_kill_ends_an_executors_jobs():

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import helpers
+import nodes
 import sample_jobs as jobs
 from hotforge import jobtree
 from hotforge.core import UsageError
@@ -109,3 +110,56 @@ def test_a_finished_tree_starts_no_worker(monkeypatch):
     jobtree.run(job, "store")
     monkeypatch.delattr(subprocess, "Popen")
     assert jobtree.run(job, "store") == jobtree.resume("store") == 4
+
+
+DIES_WHILE_WRITING = """
+import os, sqlite3
+db = sqlite3.connect("store/jobs.sqlite", isolation_level=None)
+db.executescript("PRAGMA journal_mode = TRUNCATE; PRAGMA cache_size = 1; BEGIN; DELETE FROM jobs")
+"""
+
+
+def test_a_store_with_a_hot_journal_is_read_as_last_committed_and_left_alone():
+    jobtree.run(Function(jobs.count_leaves, 2), "store")
+    before = reports.status("store"), reports.stats("store")
+    spill = (
+        "db.execute('INSERT INTO messages VALUES (1, zeroblob(9000000))'); os.kill(os.getpid(), 9)"
+    )
+    assert subprocess.call([sys.executable, "-c", DIES_WHILE_WRITING + spill]) == -9
+    files = helpers.contents("store")
+    assert files[Path("store/jobs.sqlite-journal")]
+    assert (reports.status("store"), reports.stats("store")) == before
+    assert helpers.contents("store") == files
+
+
+def on_a_node(code, **options):
+    names = "from sample_jobs import *; from hotforge.jobtree import Pool, killing, reports\n"
+    env = os.environ | {"PYTHONPATH": os.path.dirname(jobs.__file__)}
+    command = [sys.executable, "-c", nodes.OWN_NODE + names + code]
+    return subprocess.Popen(command, env=env, text=True, **options)
+
+
+LEAD = "print(jobtree.run(Function(hang), 'store'))"
+
+
+@pytest.mark.one_python
+def test_where_locks_stop_at_a_node_there_is_still_one_leader():
+    with on_a_node(LEAD) as first:
+        helpers.pid_in("pid")
+        second = on_a_node(LEAD, stderr=subprocess.PIPE)
+        assert f"held by process {first.pid} on node" in second.communicate()[1]
+        status = on_a_node("print(reports.status('store')['state'])", stdout=subprocess.PIPE)
+        assert status.communicate()[0] == "running\n"
+        first.kill()
+    Path("go").touch()
+    assert on_a_node(LEAD, stdout=subprocess.PIPE).communicate()[0] == "released\n"
+
+
+@pytest.mark.one_python
+def test_a_stopped_leader_whose_lease_was_taken_gives_up():
+    with on_a_node(LEAD, stderr=subprocess.PIPE) as first:
+        helpers.pid_in("pid")
+        first.send_signal(signal.SIGSTOP)
+        assert on_a_node("jobtree.run(Function(value, 1), 'store')").wait() == 0
+        first.send_signal(signal.SIGCONT)
+        assert "another leader has taken over" in first.communicate()[1]

@@ -44,7 +44,7 @@ def test_the_kernels_answers(machine, monkeypatch):
     monkeypatch.setattr(compat, "probe", machine.probe)
     monkeypatch.setattr(probes.syscalls, "open_perf_events", lambda: ["", ""])
     found = capabilities()
-    assert (found.ptrace_scope, found.perf_event_paranoid, found.default_nic) == (0, 4, None)
+    assert (found.ptrace_scope, found.perf_event_paranoid, found.default_nic) == (3, 4, None)
     assert (found.cap_sys_admin, found.is_inside_docker) == (False, False)
     machine.write(
         {
@@ -56,6 +56,8 @@ def test_the_kernels_answers(machine, monkeypatch):
     )
     assert (found.num_procs, found.ptrace_scope, found.is_inside_docker) == (6, 3, True)
     assert (found.cap_perfmon, found.perf_events_usable) == (True, False)
+    machine.write({"/proc/sys/kernel/yama/ptrace_scope": "0"})
+    assert found.ptrace_scope == 0
     machine.write({"/proc/sys/kernel/perf_event_paranoid": "2"})
     assert found.perf_events_usable is True
 
@@ -73,6 +75,18 @@ def test_rocm(driver, expected):
     assert found.amdgpu_version == compat.get_amdgpu_version(Path("rocm")) == expected
     assert (found.amdsmi_version, found.rocprofiler_sdk_version) == ((26, 1), (1, 2, 3))
     assert found.ai_nic_devices == ["ens1"]
+
+
+def test_another_installs_sdk_does_not_count_for_an_explicit_rocm_path(monkeypatch):
+    helpers.script(
+        "other/include/rocprofiler-sdk/version.h", '#define ROCPROFILER_VERSION_STRING "7.0.1"'
+    )
+    monkeypatch.setenv("ROCM_PATH", str(Path("other").resolve()))
+    Path("rocm").mkdir()
+    found = capabilities()
+    assert found.rocprofiler_sdk_version is None
+    found.rocm_path = None
+    assert found.rocprofiler_sdk_version == (7, 0, 1)
 
 
 @pytest.mark.parametrize("vector", [True, False])

@@ -1,11 +1,15 @@
+import errno
+import fcntl
 import os
 import random
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from hotforge import probes
+from hotforge.core import filesystems
 from hotforge.probes import syscalls
 from hotforge.probes.builtin import network, resources
 
@@ -262,3 +266,25 @@ def test_links_under_a_root_stay_under_it(machine):
     machine.write({"/elsewhere/meminfo": "MemTotal: 4 kB\n", "/proc/7/x": ""})
     os.symlink("/../elsewhere/meminfo", machine.root / "proc/meminfo")
     assert machine.probe("memory").value == 4096
+
+
+@pytest.mark.parametrize(
+    ("mount", "error", "status", "locks"),
+    [
+        ("ext4 /dev/a rw", 0, "ok", "posix"),
+        ("gpfs a rw", 0, "ok", "posix"),
+        ("lustre a:/b rw,localflock", 0, "ok", "leases"),
+        ("lustre a:/b rw,noflock", errno.ENOSYS, "missing", None),
+    ],
+)
+def test_the_caches_file_system(monkeypatch, mount, error, status, locks):
+    def lock(*_):
+        if error:
+            raise OSError(error, os.strerror(error))
+
+    Path("mounts").write_text(f"1 0 0:1 / / rw - {mount}\n")
+    monkeypatch.setattr(filesystems, "MOUNTS", "mounts")
+    monkeypatch.setattr(fcntl, "fcntl", lock)
+    result = probes.probe("cache")
+    assert (result.status, result.value and result.value.locks) == (status, locks)
+    assert f"is on {mount.split()[0]}" in result.reason

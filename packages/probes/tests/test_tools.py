@@ -26,7 +26,7 @@ def test_clang_with_the_wrong_profdata_is_degraded(monkeypatch):
     assert "is version 3" in result.reason
 
 
-@pytest.mark.requires("bolt", "ccache", "rust", "slurm.version", "linkers.lld")
+@pytest.mark.requires("bolt", "ccache", "rust", "linkers.lld")
 @pytest.mark.parametrize("name", ["bolt", "ccache", "rust"])
 def test_real_programs(name):
     value = probes.probe(name).value
@@ -35,7 +35,7 @@ def test_real_programs(name):
 
 def test_what_is_missing_has_a_fix(machine):
     results = probes.probe_all(host=machine.host())
-    assert len(results) == 25
+    assert len(results) == 27
     assert all(result.fixes for result in results.values() if not result)
     assert results["julia"].status == results["mpi"].status == "missing"
 
@@ -44,6 +44,9 @@ def test_sbatch_never_runs_without_a_configuration(machine):
     machine.tool("sbatch", body='test -s "$SLURM_CONF" && echo slurm 24.05.1')
     result = machine.probe("slurm")
     assert (result.status, result.value.version) == ("degraded", "24.05.1")
+    machine.tool("scontrol", "Slurmctld(primary) at head is UP")  # Configless, found by DNS.
+    assert machine.probe("slurm").status == "ok"
+    assert machine.probe("slurm", launch=False).status == "degraded"
     machine.write({"/etc/slurm/slurm.conf": ""})
     for state, status in (("UP", "ok"), ("DOWN", "degraded")):
         machine.tool("scontrol", f"Slurmctld(primary) at head is {state}")

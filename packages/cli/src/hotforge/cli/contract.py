@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import invoke
@@ -39,14 +39,21 @@ class Output:
 
     def flush(self) -> None:
         if self.as_json:
-            print(json.dumps({"schema": SCHEMA, **self.document}, indent=2, default=os.fspath))
+            _print(json.dumps({"schema": SCHEMA, **self.document}, indent=2, default=os.fspath))
         elif self.text:
             encoding = sys.stdout.encoding or "utf-8"
-            print(self.text.encode(encoding, "backslashreplace").decode(encoding))
+            _print(self.text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _print(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # A reader such as `head` has had enough. Python flushes again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextmanager
-def running(as_json: bool) -> Iterator[Output]:
+def running(as_json: bool, *, shows_progress: bool = True) -> Iterator[Output]:
     # invoke turns this off, which would make every run compile the late imports again.
     sys.dont_write_bytecode = bool(os.environ.get("PYTHONDONTWRITEBYTECODE"))
     from hotforge.core import progress
@@ -55,7 +62,7 @@ def running(as_json: bool) -> Iterator[Output]:
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         require_linux()
-        with progress.displayed():
+        with progress.displayed() if shows_progress else nullcontext():
             yield output
     except HotforgeError as error:
         raise _failure(output, error, error.exit_status) from None

@@ -23,8 +23,11 @@ def choose_engine(
     reuse_workers: bool = False,
 ) -> "Engine | None":
     from hotforge import jobtree
+    from hotforge.jobtree.internal_api import jobqueue
 
     limit = None if workers is None else convert(count, workers, "--workers")
+    if name in jobqueue.SYSTEMS and not scheduler and not reuse_workers:
+        return stack.enter_context(jobqueue.pool(name, queue=partition, max_jobs=limit))
     own = {"slurm": partition, "dask": scheduler, "local": reuse_workers}
     names = {each for each, flag in own.items() if flag} | ({name} if name else set())
     if len(names) > 1:
@@ -40,7 +43,7 @@ def choose_engine(
             return jobtree.Slurm(partition=partition, **{"max_jobs": limit} if limit else {})
         case "dask":
             return jobtree.Pool(stack.enter_context(_dask_client(scheduler)), cpus=limit)
-    raise UsageError(f"there is no engine {name!r}", suggest(str(name), own))
+    raise UsageError(f"there is no engine {name!r}", suggest(str(name), [*own, *jobqueue.SYSTEMS]))
 
 
 def _dask_client(scheduler: str | None) -> Any:

@@ -6,7 +6,7 @@ from invoke import Context
 
 from hotforge.cli import contract
 from hotforge.cli.engines import ENGINE_HELP, choose_engine
-from hotforge.core.errors import UsageError
+from hotforge.core.errors import HotforgeError, UsageError
 
 _STORE = {"store": "The job store's folder.", "json": contract.JSON_HELP}
 
@@ -15,7 +15,7 @@ _STORE = {"store": "The job store's folder.", "json": contract.JSON_HELP}
     {
         **_STORE,
         **ENGINE_HELP,
-        "engine": "local, slurm or dask. Default: the one that the tree last ran on.",
+        "engine": "local, slurm, sge, lsf, pbs or dask. Default: the one that the tree last had.",
         "reuse_workers": "Run job after job in one process.",
         "retries": "How often to try a failed job again. Default: as last time.",
     }
@@ -47,8 +47,10 @@ def run(
         output.result(document, "finished" if result is None else str(result))
 
 
-@contract.task(_STORE)
-def status(_: Context, store: str = "", json: bool = False) -> None:
+@contract.task({**_STORE, "fail_if_not_complete": "Exit with 1 unless every job is done."})
+def status(
+    _: Context, store: str = "", json: bool = False, fail_if_not_complete: bool = False
+) -> None:
     """Show a job tree, and each failure with its traceback and log."""
     with contract.running(json) as output:
         from hotforge.cli import job_status
@@ -56,6 +58,9 @@ def status(_: Context, store: str = "", json: bool = False) -> None:
 
         found = reports.status(_given(store))
         output.result(found, "" if json else "\n".join(job_status.lines_of(found)))
+        if fail_if_not_complete and found["state"] != "finished":
+            fix = "wait for it" if found["leader"] else "resume it with jobs.run"
+            raise HotforgeError(f"the job tree is not complete: its state is {found['state']}", fix)
 
 
 @contract.task(_STORE)

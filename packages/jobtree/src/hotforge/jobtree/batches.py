@@ -5,14 +5,14 @@ anything, and a leader that gives a batch up claims it too, so a job that turns 
 does nothing.
 """
 
-import fcntl
 import os
 import pickle
 import shutil
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from hotforge.core import files
+from hotforge.core import MissingError, files, filesystems, leases, record_locks
 from hotforge.jobtree.protocol import Order, Outcome, Setup
 
 
@@ -20,6 +20,7 @@ class Batch:
     def __init__(self, path: str) -> None:
         self.path, self.token = path, os.path.basename(path)
         self.engine = self.token.split("-")[1] if self.token.count("-") == 2 else ""
+        self._alive, self._next_heartbeat = f"{path}/alive", 0.0
 
     @classmethod
     def create(cls, engine: str, setup: Setup, orders: Sequence[Order], seconds: float) -> "Batch":
@@ -53,12 +54,24 @@ class Batch:
     def claim(self) -> bool:
         """Claim the batch for a cluster job, whose processes hold a lock while any lives."""
         try:
-            fd = os.open(f"{self.path}/alive", os.O_RDWR | os.O_CREAT, 0o600)
+            fd = os.open(self._alive, os.O_RDWR | os.O_CREAT, 0o600)
         except FileNotFoundError:
             return False
-        with suppress(OSError):  # Slurm is asked instead, on file systems without locks.
-            fcntl.flock(fd, fcntl.LOCK_SH)
+        with suppress(MissingError):  # On a node without locks, the leader asks the cluster.
+            record_locks.take(fd, self._alive, shared=True)
         return self.revoke()
+
+    def heartbeat(self) -> None:
+        """Show that the cluster job lives, to a leader that its lock does not reach."""
+        if time.monotonic() >= self._next_heartbeat:
+            self._next_heartbeat = time.monotonic() + leases.SECONDS / 9
+            with suppress(OSError):
+                os.utime(self._alive)
+
+    def leave(self) -> None:
+        """Show that the cluster job's processes have ended."""
+        with suppress(OSError):
+            os.unlink(self._alive)
 
     def revoke(self) -> bool:
         """Stop any later claim. Return True if no cluster job had claimed the batch."""
@@ -70,11 +83,12 @@ class Batch:
 
     def is_held(self) -> bool:
         try:
-            with open(f"{self.path}/alive", "r+b") as stream:
-                fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            return isinstance(error, BlockingIOError)
-        return False
+            with open(self._alive, "r+b") as stream:
+                if not record_locks.take(stream.fileno(), self._alive):
+                    return True
+        except OSError:
+            return False
+        return filesystems.holding(self.path).needs_leases and leases.is_fresh(self._alive)
 
     def cancel(self) -> None:
         self.revoke()

@@ -4,11 +4,11 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 from hotforge.core.errors import HotforgeError, UsageError
-from hotforge.jobtree.folder import Folder, on_network
+from hotforge.jobtree.folder import Folder
 
 VERSION = 1
 _APPLICATION = 0x48464A54
@@ -20,11 +20,16 @@ def opened(folder: Folder, *, write: bool) -> Iterator[sqlite3.Connection]:
     """Open the database. Only the holder of the leader's lock may write."""
     if not write and not os.path.exists(folder.database):
         raise empty(folder)
-    quoted = "".join(f"%{byte:02x}" for byte in os.fsencode(folder.database))
     try:
-        uri = f"file:{quoted}?mode={'rwc' if write else 'ro'}"
-        with closing(sqlite3.connect(uri, uri=True, isolation_level=None, timeout=60)) as db:
-            _prepare(db, folder, write)
+        with ExitStack() as stack:
+            db = stack.enter_context(_connect(folder.database, "rwc" if write else "ro"))
+            try:
+                _prepare(db, folder, write)
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorname != "SQLITE_READONLY_ROLLBACK":
+                    raise
+                db = stack.enter_context(_connect(_copy_with_journal(folder, stack), "rw"))
+                _prepare(db, folder, write)
             yield db
     except sqlite3.DatabaseError as error:
         if getattr(error, "sqlite_errorname", "").startswith(_DISK_FULL):
@@ -33,6 +38,37 @@ def opened(folder: Folder, *, write: bool) -> Iterator[sqlite3.Connection]:
             fix = "restore it from a copy, or start a new store"
             raise HotforgeError(f"{folder.database} is damaged: {error}", fix) from None
         raise
+
+
+def _connect(path: str, mode: str) -> "closing[sqlite3.Connection]":
+    quoted = "".join(f"%{byte:02x}" for byte in os.fsencode(path))
+    uri = f"file:{quoted}?mode={mode}"
+    return closing(sqlite3.connect(uri, uri=True, isolation_level=None, timeout=60))
+
+
+def _copy_with_journal(folder: Folder, stack: ExitStack) -> str:
+    """Copy a database that is in the middle of a transaction, so that SQLite can undo that.
+
+    A reader must not undo it in the store: its leader may live, on a machine whose locks do not
+    reach this one.
+    """
+    import shutil
+    import tempfile
+    from pathlib import Path
+
+    def journal() -> bytes:
+        try:
+            return Path(f"{folder.database}-journal").read_bytes()
+        except FileNotFoundError:
+            return b""
+
+    copy = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "jobs.sqlite")
+    while True:
+        before = journal()
+        shutil.copyfile(folder.database, copy)
+        if journal() == before:
+            Path(f"{copy}-journal").write_bytes(before)
+            return copy
 
 
 def empty(folder: Folder) -> UsageError:
@@ -47,6 +83,8 @@ def disk_full(folder: Folder, error: Exception) -> HotforgeError:
 
 
 def _prepare(db: sqlite3.Connection, folder: Folder, write: bool) -> None:
+    if not write:
+        db.execute("BEGIN")  # One state of the tree for all queries.
     (version,) = db.execute("PRAGMA user_version").fetchone()
     if version > VERSION:
         raise UsageError(
@@ -56,10 +94,9 @@ def _prepare(db: sqlite3.Connection, folder: Folder, write: bool) -> None:
     if not write:
         if not version:
             raise empty(folder)
-        db.execute("BEGIN")  # One state of the tree for all queries.
         return
     # The write-ahead log needs memory that is shared with readers, so they need the same machine.
-    db.execute(f"PRAGMA journal_mode = {'TRUNCATE' if on_network(folder.path) else 'WAL'}")
+    db.execute(f"PRAGMA journal_mode = {'TRUNCATE' if folder.file_system.is_network else 'WAL'}")
     db.execute("PRAGMA synchronous = FULL")
     if not version:
         with open(os.path.join(os.path.dirname(__file__), "schema.sql")) as schema:

@@ -20,7 +20,7 @@ def _require_positive(engine: object, *names: str) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Local:
-    """This machine. `cpus` and `memory` can lower what it grants, but not raise it."""
+    """This machine. `cpus` and `memory` can lower what it grants."""
 
     workers: int | None = None
     """The maximum number of jobs at once. Default: as many as fit."""
@@ -28,6 +28,8 @@ class Local:
     memory: int | None = None
     reuse_workers: bool = False
     """Run job after job in one process: quicker, but a job sees what earlier ones changed."""
+    oversubscribe: bool = False
+    """Let `cpus` and `memory` exceed the machine's, for jobs that mostly wait."""
 
     def __post_init__(self) -> None:
         _require_positive(self, "workers", "cpus", "memory")
@@ -60,9 +62,11 @@ class Pool:
     memory: int | None = None
     """What running jobs may ask for together. Default: no limit."""
     batch_seconds: float = 1
+    workers: int | None = None
+    """Run this many batches at once, each on a worker with `cpus` and `memory` of its own."""
 
     def __post_init__(self) -> None:
-        _require_positive(self, "cpus", "memory", "batch_seconds")
+        _require_positive(self, "cpus", "memory", "batch_seconds", "workers")
 
 
 Engine = Local | Slurm | Pool

@@ -1,31 +1,23 @@
 """A store's folder, and the locks that give it one leader and no stray workers."""
 
-import fcntl
 import json
 import logging
 import os
 import shlex
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from hotforge.core.errors import MissingError, UsageError
+from hotforge.core import filesystems, leases, record_locks
+from hotforge.core.errors import HotforgeError, UsageError
 from hotforge.jobtree.protocol import LEADER_FILE
 
-_NETWORK = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "fuse", "panfs", "9p", "weka")
-
 _log = logging.getLogger(__name__)
-_held: set[int] = set()
 
 
-def _forget_locks() -> None:
-    """Close the locks in a forked process, which could otherwise block later leaders."""
-    while _held:
-        os.close(_held.pop())
-
-
-os.register_at_fork(after_in_child=_forget_locks)
+class LeadLost(HotforgeError):
+    """The store and its cluster jobs now belong to another leader."""
 
 
 class Folder:
@@ -45,39 +37,44 @@ class Folder:
                 f"the job store {self.path} belongs to another user, and opening it runs its code",
                 "use a folder of your own",
             )
+        self.file_system = filesystems.holding(self.path)
+        self._lock_file = f"{self.path}/{LEADER_FILE}"
+        self._lease_file = f"{self._lock_file}{leases.SUFFIX}"
+        self._lease: leases.Lease | None = None
 
-    @contextmanager
-    def _opened(self, name: str) -> Iterator[int]:
-        fd = os.open(f"{self.path}/{name}", os.O_RDWR | os.O_CREAT, 0o600)
-        _held.add(fd)
-        try:
-            yield fd
-        finally:
-            _held.discard(fd)
-            os.close(fd)
-
-    def _take(self, fd: int, mode: int, wait_seconds: float) -> bool:
+    def _take(self, fd: int, wait_seconds: float, *, shared: bool = False) -> bool:
         deadline = time.monotonic() + wait_seconds
-        while True:
-            try:
-                fcntl.flock(fd, mode | fcntl.LOCK_NB)
-            except BlockingIOError:
-                if time.monotonic() >= deadline:
-                    return False
-                time.sleep(0.005)
-            except OSError as error:
-                fix = "put the store on one that has, or mount this one with locking"
-                reason = f"the file system of {self.path} has no file locks ({error.strerror})"
-                raise MissingError(reason, fix) from None
-            else:
+        while not record_locks.take(fd, self._lock_file, shared=shared):
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(0.005)
+        return True
+
+    def _take_lease(self, stack: ExitStack) -> bool:
+        """Keep out the leaders of other machines, where the lock cannot."""
+        if not self.file_system.needs_leases:
+            return True
+        self._lease = leases.Lease(self._lease_file)
+        stack.callback(self._lease.release)
+        if self._lease.take():
+            return True
+        _log.warning("waiting %.0f s to see whether another machine still leads", leases.SECONDS)
+        deadline = time.monotonic() + leases.SECONDS + 2
+        while time.monotonic() < deadline:
+            time.sleep(0.2)
+            if self._lease.take():
                 return True
+        return False
 
     @contextmanager
     def leader_lock(self) -> Iterator[int]:
         """Become the leader. Yield a descriptor that workers hold open while they live."""
         os.chmod(self.path, 0o700)
-        with self._opened(LEADER_FILE) as lock, self._opened("workers.lock") as workers:
-            if not self._take(lock, fcntl.LOCK_EX, 0.3):  # `holder` takes it for an instant.
+        with ExitStack() as stack:
+            lock = stack.enter_context(record_locks.opened(self._lock_file))
+            workers = stack.enter_context(record_locks.opened(f"{self.path}/workers.lock"))
+            # `holder` takes the lock for an instant.
+            if not self._take(lock, 0.3) or not self._take_lease(stack):
                 raise UsageError(
                     f"the job store {self.path} is held by {describe(self.holder())}",
                     f"wait for it, or run `hotforge jobs.kill --store {shlex.quote(self.path)}`",
@@ -92,24 +89,37 @@ class Folder:
                 }
             )
             os.pwrite(lock, me.encode().ljust(512), 0)
+            if self.file_system.is_network:
+                os.fsync(lock)
             with suppress(FileNotFoundError):
                 os.unlink(f"{self.path}/kill")
             for name in ("logs", "shared", "batches"):
                 os.makedirs(f"{self.path}/{name}", exist_ok=True)
-            if not self._take(workers, fcntl.LOCK_EX, 3):
+            if not self._take(workers, 3):
                 _log.warning("waiting for the last run's jobs to end: see `fuser workers.lock`")
-                self._take(workers, fcntl.LOCK_EX, float("inf"))
+                self._take(workers, float("inf"))
             yield workers
+
+    def require_lead(self) -> None:
+        """Raise if another machine took the store over while this leader was stopped."""
+        if self._lease and self._lease.is_lost():
+            raise LeadLost(
+                f"another leader has taken over the job store {self.path}",
+                "let that one finish, and see jobs.status",
+            )
 
     def holder(self) -> dict[str, Any] | None:
         """Describe the leader, or return None if there is none."""
-        with self._opened(LEADER_FILE) as lock:
-            if self._take(lock, fcntl.LOCK_SH, 0):
-                return None
+        with record_locks.opened(self._lock_file) as lock:
+            is_unlocked = self._take(lock, 0, shared=True)
             try:
-                return dict(json.loads(os.pread(lock, 512, 0)))
+                found = dict(json.loads(os.pread(lock, 512, 0)))
             except ValueError:
-                return {"pid": None, "host": None, "since": None}
+                found = {"pid": None, "host": None, "since": None}
+        if not is_unlocked:
+            return found
+        is_elsewhere = found["host"] != os.uname().nodename
+        return found if is_elsewhere and leases.is_fresh(self._lease_file) else None
 
     def request_kill(self) -> None:
         """Ask the leader to stop, through a file so that it works across machines."""
@@ -134,13 +144,3 @@ def describe(holder: dict[str, Any] | None) -> str:
     if not holder or not holder["pid"]:
         return "another process"
     return f"process {holder['pid']} on {holder['host']}, since {holder['since']}"
-
-
-def on_network(path: str) -> bool:
-    device = os.stat(path).st_dev
-    number = f"{os.major(device)}:{os.minor(device)}"
-    with suppress(OSError), open("/proc/self/mountinfo", errors="replace") as mounts:
-        for line in mounts:
-            if line.split()[2] == number:
-                return line.partition(" - ")[2].startswith(_NETWORK)
-    return False

@@ -11,13 +11,14 @@ from hotforge.core import progress
 from hotforge.jobtree import database
 from hotforge.jobtree.drivers.base import Driver, Event, Returned
 from hotforge.jobtree.failures import Killed
-from hotforge.jobtree.folder import Folder
+from hotforge.jobtree.folder import Folder, LeadLost
 from hotforge.jobtree.protocol import Note, Outcome, Problem
 from hotforge.jobtree.ready_queue import Queue
 from hotforge.jobtree.tree import Ready, Tree
 
 _TICK_SECONDS = 0.2
 _PLAIN_LINE_SECONDS = 60
+_MAX_INTERRUPTIONS = 3
 
 _log = logging.getLogger(__name__)
 _messages = logging.getLogger("hotforge.jobtree.messages")
@@ -34,6 +35,7 @@ class Leader:
         self.commit_by = self.next_tick = 0.0
         self.next_line = time.monotonic() + _PLAIN_LINE_SECONDS
         self.tries: collections.Counter[int] = collections.Counter()
+        self.interruptions: collections.Counter[int] = collections.Counter()
         self.done, self.failed = tree.counts().get("done", 0), 0
         self.listed: list[int] = []
 
@@ -48,6 +50,9 @@ class Leader:
             try:
                 with suppress(sqlite3.Error):
                     self._commit()
+            except LeadLost:
+                self.driver.disown()
+                raise
             finally:
                 self.driver.close()
 
@@ -88,6 +93,7 @@ class Leader:
                 self.queue.add(ready)
 
     def _commit(self) -> None:
+        self.folder.require_lead()
         tree, outcomes = self.tree, self.pending
         tree.became_ready, tree.completed_chains = [], []
         with database.transaction(tree.db):
@@ -108,6 +114,10 @@ class Leader:
 
     def _retry(self, job: Ready, problem: Problem) -> Ready | None:
         needs = job.needs
+        if problem.is_interruption and self.interruptions[job.job] < _MAX_INTERRUPTIONS:
+            self.interruptions[job.job] += 1
+            _log.warning("%s (job %d) is submitted again: %s", job.name, job.job, problem.message)
+            return job
         self.tries[job.job] += 1
         allowed = self.retries if needs.retries is None else needs.retries
         if problem.reason == "unmeetable" or self.tries[job.job] > allowed:
@@ -121,6 +131,7 @@ class Leader:
 
     def _tick(self, now: float) -> None:
         self.next_tick = now + _TICK_SECONDS
+        self.folder.require_lead()
         if self.folder.kill_requested():
             raise Killed("the run was ended by jobs.kill", "run it again; finished work is kept")
         running = list(self.driver.running())

@@ -35,6 +35,15 @@ class Spawn(NamedTuple):
     follows: bool
 
 
+class Logs(NamedTuple):
+    """What jobs write to their logs."""
+
+    level: int | None = None
+    """For the root logger. None leaves logging as a new Python has it."""
+    max_bytes: int | None = None
+    """How much of the end of each log is kept."""
+
+
 class Setup(NamedTuple):
     """What is the same for all jobs of a run."""
 
@@ -43,6 +52,7 @@ class Setup(NamedTuple):
     path: Sequence[str]
     definitions: Sequence[tuple[Sequence[str], bytes]]
     reuse: bool = False
+    logs: Logs = Logs()
 
 
 class Order(NamedTuple):
@@ -66,6 +76,8 @@ class Problem(NamedTuple):
     message: str
     traceback: str = ""
     error: bytes = b""
+    is_interruption: bool = False
+    """The cluster took the job's node away, which does not count against its retries."""
 
 
 class Outcome(NamedTuple):

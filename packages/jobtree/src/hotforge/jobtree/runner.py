@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
 from hotforge.core.errors import HotforgeError
+from hotforge.jobtree import main_module
 from hotforge.jobtree.context import Context
 from hotforge.jobtree.pickling import Codec
 from hotforge.jobtree.protocol import Channel, Note, Order, Outcome, Problem, Setup
@@ -49,6 +50,9 @@ class Runner(logging.Handler):
         log = logging.getLogger("hotforge")
         log.handlers, log.propagate = [self], False
         log.setLevel(logging.DEBUG)
+        if self.setup.logs.level is not None:
+            logging.basicConfig(format="%(message)s")
+            logging.getLogger().setLevel(self.setup.logs.level)
         _reseed()
         while request := self.channel.receive():
             report = self.attempt(*request)
@@ -68,6 +72,7 @@ class Runner(logging.Handler):
             os.chdir(self.setup.cwd)
             self.codec.load_definitions()
             job = self.codec.unpack(order.payload, order.base, order.values)
+            main_module.install(self.codec, self.setup.store)
             imported = list(sys.modules)[known:] if len(sys.modules) > known else []
             result = self.codec.pack(job.run(context), context)
             outcome = Outcome(order.job, order.attempt, result, context._spawns)
@@ -97,7 +102,9 @@ def _reseed() -> None:
 def _describe(error: BaseException) -> Problem:
     frames = error.__traceback__.tb_next if error.__traceback__ else None
     text = "".join(traceback.format_exception(type(error), error, frames))
-    message = traceback.format_exception_only(error)[-1].strip()
+    summary = traceback.TracebackException(type(error), error, None)
+    summary.__notes__ = None  # They would come last. The traceback has them.
+    message = [*summary.format_exception_only()][-1].strip()
     saved = b""
     if isinstance(error, HotforgeError | OSError):
         message = str(error)

@@ -11,14 +11,14 @@ from dataclasses import asdict
 from typing import Any
 
 from hotforge.core.errors import UsageError, require_linux
-from hotforge.jobtree import database, drivers, reports
+from hotforge.jobtree import database, drivers, main_module, reports
 from hotforge.jobtree.engines import Engine, Local, Pool, Slurm
 from hotforge.jobtree.failures import JobsFailed
 from hotforge.jobtree.folder import Folder
 from hotforge.jobtree.jobs import Job
 from hotforge.jobtree.leader import Leader
 from hotforge.jobtree.pickling import Codec, Saved
-from hotforge.jobtree.protocol import Setup, Spawn
+from hotforge.jobtree.protocol import Logs, Setup, Spawn
 from hotforge.jobtree.tree import ROOT, Tree
 
 _PYTHON = "{}.{}".format(*sys.version_info)
@@ -32,6 +32,7 @@ def run_tree(
     engine: Engine | None,
     retries: int | None,
     fail_fast: bool,
+    logs: Logs | None = None,
 ) -> Any:
     require_linux()
     if retries is not None and (not isinstance(retries, int) or retries < 0):
@@ -39,7 +40,7 @@ def run_tree(
     if not isinstance(engine, Local | Slurm | Pool | None):
         raise UsageError(f"{engine!r} is not an engine", "give Local(), Slurm() or Pool(executor)")
     codec, root = Codec(), None
-    if job:  # Before the store is touched, since this can fail.
+    if job is not None:  # Before the store is touched, since this can fail.
         saved = codec.define(job)
         root = saved, Spawn(job._name(), job._needs(), codec.pack(job), follows=False)
     folder = Folder(store, create=job is not None)
@@ -58,7 +59,8 @@ def run_tree(
         setup = Setup(folder.path, database.get(db, "cwd"), database.get(db, "path"), codec.saved)
         _recover(folder, tree, engine)
         if engine and not tree.is_finished():
-            driver = drivers.for_engine(engine, setup, lock)
+            main_module.save(codec, folder.path)
+            driver = drivers.for_engine(engine, setup._replace(logs=logs or Logs()), lock)
             Leader(folder, tree, driver, retries or 0, fail_fast).lead()
         if not tree.is_finished():
             raise JobsFailed(folder.path, reports.failures(db, folder))
@@ -120,7 +122,7 @@ def _save_engine(
         if kind == "Pool":
             raise UsageError(
                 "this tree last ran on an executor, which a store cannot keep",
-                "give an engine: --engine local, or --engine dask --scheduler ADDRESS",
+                "give an engine again, such as --engine local, sge, or dask --scheduler ADDRESS",
             )
         engine = (Slurm if kind == "Slurm" else Local)(**settings)
     retries = database.get(db, "retries") if retries is None else retries

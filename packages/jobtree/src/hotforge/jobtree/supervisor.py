@@ -68,8 +68,9 @@ class _Child:
 class _Log:
     """A job's output. Most jobs print nothing, and get no file."""
 
-    def __init__(self, store: str, order: Order) -> None:
-        self.store, self.name = store, f"logs/{order.job}-{order.attempt}.log"
+    def __init__(self, setup: Setup, order: Order) -> None:
+        self.store, self.name = setup.store, f"logs/{order.job}-{order.attempt}.log"
+        self.max_bytes = setup.logs.max_bytes
         self.fd: int | None = None
 
     def copy(self, source: int) -> bool:
@@ -90,7 +91,20 @@ class _Log:
         if self.fd is None:
             return None
         os.close(self.fd)
+        if self.max_bytes is not None:
+            with suppress(OSError):
+                _keep_end(os.path.join(self.store, self.name), self.max_bytes)
         return self.name
+
+
+def _keep_end(path: str, count: int) -> None:
+    if os.path.getsize(path) > count:
+        with open(path, "r+b") as stream:
+            stream.seek(-count, os.SEEK_END)
+            end = stream.read()
+            stream.seek(0)
+            stream.write(end)
+            stream.truncate()
 
 
 class Supervisor:
@@ -119,7 +133,7 @@ class Supervisor:
             private = (self.leader.reader, self.leader.writer) if self.leader else ()
             self.child = _Child(self.setup, self.codec, private)
         child, local = self.child, f"{self.temp}/hotforge-job-{os.urandom(8).hex()}"
-        log, started = _Log(self.setup.store, order), time.monotonic()
+        log, started = _Log(self.setup, order), time.monotonic()
         messages: list[str] = []
         ending = None
         try:

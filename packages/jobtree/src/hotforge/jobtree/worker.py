@@ -33,7 +33,12 @@ def batch(path: str) -> None:
     if not folder.claim():
         return
     setup, orders, seconds = folder.contents()
-    supervisor = Supervisor(setup, cancelled=lambda: bool(stopping) or folder.is_cancelled())
+
+    def check_in() -> bool:
+        folder.heartbeat()
+        return bool(stopping) or folder.is_cancelled()
+
+    supervisor = Supervisor(setup, cancelled=check_in)
     started = time.monotonic()
     with suppress(Cancelled):
         for order in orders:
@@ -48,6 +53,7 @@ def batch(path: str) -> None:
         else:
             folder.finish()
     supervisor.close()
+    folder.leave()
 
 
 def command(function: str, *args: object) -> list[str]:

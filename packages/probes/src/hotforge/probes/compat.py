@@ -94,7 +94,9 @@ class SystemCapabilities:
 
     @property
     def ptrace_scope(self) -> int:
-        return int(getattr(probe("ptrace").value, "scope", 3))
+        """3 without Yama, as the original says, though tracing is then allowed."""
+        scope = privileges.yama_scope(Host())
+        return 3 if scope is None else scope
 
     @property
     def perf_event_paranoid(self) -> int:
@@ -135,8 +137,8 @@ class SystemCapabilities:
 
     @property
     def rocprofiler_sdk_version(self) -> tuple[int, ...] | None:
-        homes = filter(None, (str(self.rocm_path or ""), os.environ.get("ROCM_PATH"), "/opt/rocm"))
-        versions = (rocm.sdk_version(Host(), home) for home in homes)
+        homes = [self.rocm_path] if self.rocm_path else [os.environ.get("ROCM_PATH"), "/opt/rocm"]
+        versions = (rocm.sdk_version(Host(), os.fspath(home)) for home in homes if home)
         return numbers(next(filter(None, versions), None)) or None
 
     @property

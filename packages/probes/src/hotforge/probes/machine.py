@@ -151,6 +151,8 @@ class Machine:
                 return os.getcwd()
             case "python":
                 return sys.executable
+            case "cache":
+                return syscalls.try_cache()
             case "perf":
                 return syscalls.open_perf_events()
         raise KeyError(name)

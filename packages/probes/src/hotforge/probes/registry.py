@@ -18,6 +18,7 @@ GROUP = "hotforge.probes"
 
 _MODULES = {
     "resources": ("cpus", "memory"),
+    "cache": ("cache",),
     "processor": ("cpu_arch",),
     "containers": ("container",),
     "privileges": ("capabilities", "ptrace"),

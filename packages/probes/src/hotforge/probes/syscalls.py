@@ -34,3 +34,30 @@ def open_perf_events() -> list[str] | None:
             os.close(fd)
         errors.append("" if fd >= 0 else errno.errorcode.get(ctypes.get_errno(), "EIO"))
     return errors
+
+
+def try_cache() -> tuple[str, str, bool, str | None, str]:
+    """Return the cache's path, its file system, whether that is shared, its locks and an error."""
+    from hotforge.core import filesystems, places
+
+    root = places.cache_root()
+    system = filesystems.holding(root)
+    locks, refusal = "leases" if system.needs_leases else "posix", ""
+    try:
+        places.make_private(root)
+        if system.is_network and not _has_locks(f"{root}/use.lock"):
+            locks = ""
+    except OSError as error:
+        refusal = str(error.strerror)
+    return root, system.kind, system.is_network, locks or None, refusal
+
+
+def _has_locks(path: str) -> bool:
+    from hotforge.core import MissingError, record_locks
+
+    try:
+        with record_locks.opened(path) as descriptor:
+            record_locks.take(descriptor, path, shared=True)
+    except MissingError:
+        return False
+    return True

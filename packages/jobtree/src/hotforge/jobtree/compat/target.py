@@ -1,5 +1,6 @@
 """jobTree's `Target`."""
 
+import logging
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -56,6 +57,9 @@ def _context_of(target: "Target") -> Context:
 class Target:
     """`time` is an estimate, for batching. `memory` is reserved, but is no limit."""
 
+    globalTempDir: str | None = None
+    """Set by `getGlobalTempDir`, and passed on to the follow-on."""
+
     def __init__(self, time: float = UNSET, memory: int = UNSET, cpu: float = UNSET) -> None:
         self.__state = _State(time, memory, cpu)
 
@@ -111,7 +115,15 @@ class Target:
         return str(_context_of(self).local_dir)
 
     def getGlobalTempDir(self) -> str:
-        return str(_context_of(self).shared_dir)
+        if self.globalTempDir is None:
+            self.globalTempDir = str(_context_of(self).shared_dir)
+        return self.globalTempDir
+
+    def setGlobalTempDir(self, globalTempDir: str) -> None:
+        self.globalTempDir = globalTempDir
+
+    def isGlobalTempDirSet(self) -> bool:
+        return self.globalTempDir is not None
 
     def logToMaster(self, string: object) -> None:
         _context_of(self).message(str(string))
@@ -156,6 +168,11 @@ class _Shell(Target):
         Command(self.line).run(_context_of(self))
 
 
+def shell(line: str) -> Target:
+    """Return a target that runs a line for the shell."""
+    return _Shell(line, UNSET)
+
+
 class Rules(NamedTuple):
     """The options that apply to every target."""
 
@@ -164,6 +181,32 @@ class Rules(NamedTuple):
     max_memory: int
     max_cpu: float
     max_time: float | None
+    big_memory_threshold: int = UNSET
+    big_cpu_threshold: float = UNSET
+    big_max_memory: int = UNSET
+    big_max_cpu: float = UNSET
+
+    def require_allowed(self, needs: Needs) -> None:
+        memory = needs.memory or 0
+        if memory > self.big_memory_threshold or needs.cpus > self.big_cpu_threshold:
+            flag, max_cpu, max_memory = "--bigMax", self.big_max_cpu, self.big_max_memory
+        else:
+            flag, max_cpu, max_memory = "--max", self.max_cpu, self.max_memory
+        if needs.cpus > max_cpu:
+            problem = f"it asks for {needs.cpus:g} CPUs, with {flag}Cpus {max_cpu:g}"
+        elif memory > max_memory:
+            problem = f"it asks for {size(memory)}, with {flag}Memory {size(max_memory)}"
+        else:
+            return
+        raise MisuseError(problem, "raise that limit")
+
+
+def _tell_sonlib_the_log_level() -> None:
+    """Scripts pass sonLib's `getLogLevelString()` on to the programs that they start."""
+    if sonlib := sys.modules.get("sonLib.bioio"):
+        level = logging.getLogger().level
+        name = logging.getLevelName(level) if level in (logging.DEBUG, logging.INFO) else "CRITICAL"
+        vars(sonlib)["logLevelString"] = "OFF" if level > logging.CRITICAL else name
 
 
 class TargetJob(Job[None]):
@@ -171,12 +214,9 @@ class TargetJob(Job[None]):
         self.target, self.rules = target, rules
 
     def run(self, context: Context) -> None:
-        needs, rules, state = self._needs(), self.rules, state_of(self.target)
-        if needs.cpus > rules.max_cpu or (needs.memory or 0) > rules.max_memory:
-            memory = "" if rules.max_memory == UNSET else f" --maxMemory {size(rules.max_memory)}"
-            cpus = "" if rules.max_cpu == UNSET else f" --maxCpus {rules.max_cpu:g}"
-            asked = f"{needs.cpus:g} CPUs and {size(needs.memory or 0)}"
-            raise MisuseError(f"it asks for {asked}, with{cpus}{memory}", "raise that limit")
+        rules, state = self.rules, state_of(self.target)
+        rules.require_allowed(self._needs())
+        _tell_sonlib_the_log_level()
         state.context = context
         self.target.run()
         children, follow_on = (
@@ -187,6 +227,8 @@ class TargetJob(Job[None]):
         for child in children:
             context.add_child(TargetJob(child, rules))
         if follow_on:
+            if self.target.globalTempDir is not None:
+                follow_on.globalTempDir = self.target.globalTempDir
             context.set_follow_on(TargetJob(follow_on, rules))
 
     def _name(self) -> str:

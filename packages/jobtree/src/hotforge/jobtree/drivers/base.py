@@ -38,6 +38,9 @@ class Driver(Protocol):
     def committed(self) -> None:
         """All outcomes that `wait` gave are now in the database."""
 
+    def disown(self) -> None:
+        """Leave the cluster's jobs to another leader, so that `close` does not end them."""
+
     def close(self) -> None:
         """End every job."""
 

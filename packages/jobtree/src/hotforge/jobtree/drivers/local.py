@@ -58,11 +58,7 @@ class LocalDriver:
     def __init__(self, engine: Local, setup: Setup, lock: int) -> None:
         self.setup, self.lock = setup._replace(reuse=engine.reuse_workers), lock
         self.commit_delay = 0.03 if engine.reuse_workers else 0.0
-        granted = probes.probe_all(["cpus", "memory"])
-        self.capacity = Capacity(
-            min(granted["cpus"].value or 1, engine.cpus or math.inf),
-            min(granted["memory"].value or math.inf, engine.memory or math.inf),
-        )
+        self.capacity = _capacity(engine)
         self.limit = engine.workers or math.inf
         self.workers: dict[int, _Worker] = {}
         self.orders: dict[_Worker, Order] = {}
@@ -107,8 +103,20 @@ class LocalDriver:
     def committed(self) -> None:
         pass
 
+    def disown(self) -> None:
+        pass
+
     def close(self) -> None:
         for each in self.workers.values():
             each.disconnect()
         for each in self.workers.values():
             each.process.wait()
+
+
+def _capacity(engine: Local) -> Capacity:
+    granted = probes.probe_all(["cpus", "memory"])
+    machine = Capacity(granted["cpus"].value or 1, granted["memory"].value or math.inf)
+    asked = Capacity(engine.cpus or machine.cpus, engine.memory or machine.memory)
+    if engine.oversubscribe:
+        return asked
+    return Capacity(min(asked.cpus, machine.cpus), min(asked.memory, machine.memory))

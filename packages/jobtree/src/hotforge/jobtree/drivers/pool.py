@@ -1,6 +1,7 @@
 """Batches on a `concurrent.futures` executor."""
 
 import math
+import os
 from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Any
@@ -15,9 +16,13 @@ from hotforge.jobtree.drivers.remote import Backoff, RemoteDriver, SubmittedBatc
 from hotforge.jobtree.engines import Pool
 from hotforge.jobtree.protocol import Needs, Order, Problem, Setup
 
+_WORKER_LOST = "its worker ended"
+
 
 def run_batch(path: str) -> str:
     """Run a batch in a new process, since forking an executor's threaded worker is unsafe."""
+    if os.path.exists(f"{path}/claimed"):  # Dask repeats the calls of a worker that it has lost.
+        return _WORKER_LOST
     finished = process.run(worker.command("batch", path))
     return f"status {finished.status} {finished.stderr[-2000:]}".strip()
 
@@ -30,15 +35,18 @@ class PoolDriver(RemoteDriver):
         given: Any = engine.executor
         self.executor = given.get_executor(pure=False) if hasattr(given, "get_executor") else given
         self.capacity = Capacity(engine.cpus or _size(self.executor), engine.memory or math.inf)
+        self.workers = engine.workers
         self.futures: dict[str, Future[str]] = {}
 
     def rejection(self, needs: Needs) -> str | None:
-        return self.capacity.rejection(needs, "the executor")
+        return self.capacity.rejection(needs, "each worker" if self.workers else "the executor")
 
     def max_memory(self, needs: Needs) -> float:
         return self.capacity.memory
 
     def has_room(self, needs: Needs) -> bool:
+        if self.workers:
+            return len(self.submitted) < self.workers
         firsts = (next(iter(f.orders.values())) for f in self.submitted.values() if f.orders)
         return self.capacity.minus(firsts).holds(needs)
 
@@ -64,7 +72,12 @@ class PoolDriver(RemoteDriver):
                     else str(future.exception() or future.result())
                 )
             hint = "" if "claimed" in batch.names() else f" (do its workers see {batch.path}?)"
-            found[batch.token] = Problem("lost", f"the executor gave no result: {reason}{hint}")
+            found[batch.token] = Problem(
+                "lost",
+                f"the executor gave no result: {reason}{hint}",
+                # Without a future, the batch ran on the executor of an earlier leader.
+                is_interruption=not future or reason == _WORKER_LOST,
+            )
         return found
 
     def cancel(self, submitted: Sequence[SubmittedBatch]) -> None:

@@ -6,10 +6,10 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
+from hotforge.core import filesystems
 from hotforge.core.errors import HotforgeError
 from hotforge.jobtree.batches import Batch
 from hotforge.jobtree.drivers.base import Event, Returned
-from hotforge.jobtree.folder import on_network
 from hotforge.jobtree.protocol import Needs, Order, Outcome, Problem, Setup
 from hotforge.jobtree.ready_queue import Queue
 from hotforge.jobtree.tree import Ready
@@ -54,7 +54,7 @@ class RemoteDriver(abc.ABC):
 
     def __init__(self, setup: Setup, batch_seconds: float, status_poll: Backoff) -> None:
         self.setup, self.batch_seconds, self.status_poll = setup, batch_seconds, status_poll
-        network = on_network(setup.store)
+        network = filesystems.holding(setup.store).is_network
         self.result_poll = Backoff(0.2, 5) if network else Backoff(0.01, 0.5)
         # A result that another machine wrote can take this long to show.
         self.wait_seconds = 65 if network else 0
@@ -160,6 +160,9 @@ class RemoteDriver(abc.ABC):
     def committed(self) -> None:
         while self.collected:
             self.collected.pop().remove()
+
+    def disown(self) -> None:
+        self.submitted.clear()
 
     def close(self) -> None:
         """Cancel all batches. Finished results stay on disk for the next leader."""

@@ -58,10 +58,14 @@ def capabilities(host: Host) -> Result[Capabilities]:
     return ok(value, ", ".join(["root" if value.root else "not root", count, *named]))
 
 
+def yama_scope(host: Host) -> int | None:
+    return integer(host.read(_SCOPE))
+
+
 def ptrace(host: Host) -> Result[Ptrace]:
     if not host.exists(_SCOPE):
         return ok(Ptrace(0, True, True), "allowed: the kernel has no Yama")
-    if (scope := integer(host.read(_SCOPE))) is None:
+    if (scope := yama_scope(host)) is None:
         raise Unknown(f"cannot read {_SCOPE}", "check its permissions")
     held = read_capabilities(host)
     capable = held is not None and "CAP_SYS_PTRACE" in held.effective

@@ -28,12 +28,17 @@ def slurm(host: Host) -> Result[Slurm]:
     config = next(filter(host.exists, [chosen] if chosen else usual), None)
     value = Slurm(version_in(text), sbatch, config, host.is_set("SLURM_JOB_ID"))
     name = f"Slurm {value.version}"
-    if not config and not host.is_set("SLURM_CONF_SERVER"):
-        fix = "set SLURM_CONF to the cluster's slurm.conf, or SLURM_CONF_SERVER to its controller"
-        return degraded(value, f"{name} has no slurm.conf", fix)
-    if not host.launch or not (scontrol := host.which("scontrol")):
+    scontrol = host.which("scontrol") if host.launch else None
+    # Without a file or a server's name, Slurm looks its controller up in DNS.
+    is_configured = config or host.is_set("SLURM_CONF_SERVER")
+    if scontrol and " is UP" in host.run([scontrol, "ping"], keep=" is UP", cached=False).text:
+        return ok(value, f"{name}: its controller answers")
+    if not is_configured:
+        fixes = ["set SLURM_CONF to its slurm.conf, or SLURM_CONF_SERVER to its controller"]
+        if not scontrol:
+            fixes.append("on a configless cluster nothing is wrong: see `doctor --only slurm`")
+        return degraded(value, f"{name} has no slurm.conf", *fixes)
+    if not scontrol:
         return ok(value, f"{name}, controller not asked")
-    if " is UP" not in host.run([scontrol, "ping"], keep=" is UP", cached=False).text:
-        fix = "start slurmctld and munged; `scontrol ping` shows the state"
-        return degraded(value, f"{name}: its controller does not answer", fix)
-    return ok(value, f"{name}: its controller answers")
+    fix = "start slurmctld and munged; `scontrol ping` shows the state"
+    return degraded(value, f"{name}: its controller does not answer", fix)
