@@ -29,7 +29,9 @@ def _tree(monkeypatch):
     )
     monkeypatch.setenv("PATH", f"{Path(__file__).with_name('stand_ins')}:{os.environ['PATH']}")
     monkeypatch.setenv("CALLS", str(Path("calls").resolve()))
-    monkeypatch.setenv("PROFDATA", probes.probe("clang").value.profdata)
+    clang = probes.probe("clang").value
+    monkeypatch.setenv("CLANG", clang.path)
+    monkeypatch.setenv("PROFDATA", clang.profdata)
 
 
 def run(**changes):

@@ -4,16 +4,20 @@ import socket
 from pathlib import Path
 
 import pytest
+from fsspec.implementations.local import LocalFileSystem
 
 from helpers import python
 from hotforge import pgo
 from hotforge.core import HotforgeError, UsageError
 
 
-@pytest.fixture(params=["folder", "gs"])
+@pytest.fixture(params=["folder", "fsspec", "gs"])
 def destination(request, monkeypatch):
     if request.param == "folder":
         yield "my profiles/new"
+        return
+    if request.param == "fsspec":
+        yield f"local://{Path.cwd()}/my profiles/new"
         return
     emulator = pytest.importorskip("gcp_storage_emulator.server")
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -62,6 +66,21 @@ def test_the_hottest_functions_and_the_overlap(build, compiler):
     assert {each.name for each in found.hottest} == {"left", "left_step"}
     assert found.overlap > 0.99
     assert pgo.inspect(left, right).overlap < 0.01
+
+
+def test_an_upload_that_breaks_off_leaves_nothing_in_the_way(monkeypatch):
+    def break_off(self, path, data, **_):
+        Path(path).write_bytes(data[:10])
+        raise ConnectionResetError
+
+    Path("profile").write_text("counts")
+    destination = f"local://{Path.cwd()}/store"
+    with monkeypatch.context() as patch:
+        patch.setattr(LocalFileSystem, "pipe_file", break_off)
+        with pytest.raises(HotforgeError, match="cannot use local"):
+            pgo.publish("profile", destination, upload=True)
+    assert [*Path("store").iterdir()] == []
+    assert pgo.publish("profile", destination, upload=True).state == "published"
 
 
 def test_what_is_no_profile_is_refused():

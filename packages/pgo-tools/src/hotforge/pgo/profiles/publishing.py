@@ -5,10 +5,11 @@ import importlib
 import json
 import lzma
 import os
+import posixpath
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,9 @@ from hotforge.pgo.profiles import bundle, profdata
 
 FORMAT = "hotforge-profile-manifest"
 VERSION = 1
+
+# These have no folders, and show an object only when it is whole.
+_OBJECT_STORES = {"gs", "gcs", "s3", "s3a", "abfs", "abfss", "az"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -192,7 +196,7 @@ class _Location:
         with self._explained():
             try:
                 if self.system:
-                    self.system.pipe_file(self.path, data, mode="create")
+                    _upload(self.system, self.path, data)
                     return
                 (path := Path(self.path)).parent.mkdir(parents=True, exist_ok=True)
                 partial = path.with_name(f".{os.urandom(6).hex()}.partial")
@@ -203,6 +207,25 @@ class _Location:
                     partial.unlink(missing_ok=True)
             except FileExistsError:
                 return
+
+
+def _upload(system: Any, path: str, data: bytes) -> None:
+    protocols = {system.protocol} if isinstance(system.protocol, str) else set(system.protocol)
+    if protocols & _OBJECT_STORES:
+        system.pipe_file(path, data, mode="create")
+        return
+    folder = posixpath.dirname(path)
+    if folder:
+        system.makedirs(folder, exist_ok=True)
+    partial = posixpath.join(folder, f".{os.urandom(6).hex()}.partial")
+    try:
+        system.pipe_file(partial, data)
+        system.invalidate_cache(folder)
+        if not system.exists(path):
+            system.mv(partial, path)
+    finally:
+        with suppress(Exception):  # It must not hide why the upload failed.
+            system.rm_file(partial)
 
 
 def _file_system(url: str) -> tuple[Any, str]:
