@@ -13,7 +13,8 @@ from typing import Any
 import nox
 
 ROOT = Path(__file__).resolve().parent
-PYTHONS = ["3.11", "3.12", "3.13"]
+PYTHONS = ["3.11", "3.12", "3.13", "3.14"]
+FREE_THREADED = {"scorep-subsystem": ["3.14t"]}
 PACKAGES = sorted(path.parent.name for path in ROOT.glob("packages/*/pyproject.toml"))
 PROJECT: dict[str, Any] = tomllib.loads((ROOT / "pyproject.toml").read_text())
 EXTRAS: dict[str, list[str]] = PROJECT["project"]["optional-dependencies"]
@@ -78,8 +79,23 @@ def pytest(session: nox.Session, *args: str, slurm: bool = False) -> None:
     session.run(*command, *session.posargs, external=True, success_codes=codes)
 
 
+def pythons_of(package: str) -> list[str]:
+    return [*PYTHONS, *FREE_THREADED.get(package, ())]
+
+
+def quick_sessions() -> list[str]:
+    """The tests without Python 3.13, except tracing's, whose C code differs by version."""
+    packages = [
+        f"{package}-{python}"
+        for package in PACKAGES
+        for python in pythons_of(package)
+        if python != "3.13" or package == "scorep-subsystem"
+    ]
+    return [*packages, "install", f"torch-{PYTHONS[0]}"]
+
+
 def package_session(package: str) -> None:
-    @nox.session(name=package, python=PYTHONS, tags=["test"])
+    @nox.session(name=package, python=pythons_of(package), tags=["test"])
     def tests(session: nox.Session) -> None:
         install_members(session, package)
         later = ["--on-a-later-python"] * (session.python != PYTHONS[0])
@@ -94,8 +110,11 @@ for name in PACKAGES:
 def installation(session: nox.Session) -> None:
     """The product as a whole: installed from a wheel and a git URL, adopted, and under hardship."""
     install_members(session, "cli", "griffe", "build", *EXTRAS["dask"])
-    pytest(session, "tests", "--ignore=tests/with_torch", "--ignore=tests/test_clusters.py")
+    apart = ("with_torch", "test_clusters.py", "test_node_failure.py")
+    pytest(session, "tests", *(f"--ignore=tests/{name}" for name in apart))
     pytest(session, "tests/test_clusters.py", slurm=True)
+    session.env["SLURM_TEST_NODES"] = "5"
+    pytest(session, "tests/test_node_failure.py", "-n2", slurm=True)  # They mostly wait.
 
 
 @nox.session(name="torch", python=PYTHONS[0], tags=["test"])

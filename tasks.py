@@ -23,12 +23,13 @@ def _passed_on() -> list[str]:
     return sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
 
 
-def _install_all_at_once() -> bool:
+def _install_all_at_once(selection: list[str]) -> bool:
     """Fill the test sessions' venvs side by side, since pip keeps only one core busy."""
-    from noxfile import PYTHONS
+    from noxfile import FREE_THREADED, PYTHONS
 
     print("installing the sessions", file=sys.stderr)
-    groups = [["--tags", "test", "--python", python] for python in PYTHONS]
+    pythons = {*PYTHONS}.union(*FREE_THREADED.values())
+    groups = [[*selection, "--python", python] for python in pythons]
     command = [sys.executable, "-m", "nox", "--install-only"]
     running = [
         subprocess.Popen([*command, *group], cwd=ROOT, stderr=subprocess.DEVNULL)
@@ -37,11 +38,21 @@ def _install_all_at_once() -> bool:
     return {each.wait() for each in running} == {0}
 
 
-@contract.task({"session": "A nox session, such as core-3.12. Repeatable."}, ("session",))
-def test(_: Context, session: list[str] | None = None) -> None:
+@contract.task(
+    {
+        "session": "A nox session, such as core-3.12. Repeatable.",
+        "quick": "On Python 3.13, test only tracing.",
+    },
+    ("session",),
+)
+def test(_: Context, session: list[str] | None = None, quick: bool = False) -> None:
     """Run the tests through nox. Arguments after -- go to pytest."""
-    chosen = ["--sessions", *session] if session else ["--tags", "test"]
-    if not session and _install_all_at_once():  # Otherwise nox installs again, and shows why not.
+    from noxfile import quick_sessions
+
+    names = session or (quick_sessions() if quick else [])
+    chosen = ["--sessions", *names] if names else ["--tags", "test"]
+    # If this fails, nox installs again, and shows why.
+    if not session and _install_all_at_once(chosen):
         chosen += ["--reuse-venv=yes", "--no-install"]
     _become("-m", "nox", *chosen, "--", *_passed_on())
 
