@@ -1,4 +1,6 @@
+import importlib.util
 import re
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -99,3 +101,14 @@ def test_torchgen_writes_the_same_from_a_part_of_its_table_as_from_the_whole():
             }
         )
     assert outputs[0] == outputs[1]
+
+
+def test_codegen_with_a_torchgen_that_looks_for_its_data_only_in_a_checkout(monkeypatch):
+    installed = Path(importlib.util.find_spec("torchgen").origin).parent
+    older = Path(shutil.copytree(installed, "older/torchgen")).resolve()
+    helpers.edit(older / "gen_backend_stubs.py", '"torchgen/packaged"', '"aten/src"')
+    monkeypatch.setenv("PYTHONPATH", str(older.parent))
+    root = npu_build.new("project")
+    with (root / "torch_npu/csrc/aten/npu_native_functions.yaml").open("a") as stream:
+        stream.write("autograd:\n  - avg_pool1d\n")  # So that no cached bindings fit.
+    assert "RegisterAutogradNPU.cpp" in {path.name for path in npu_build.codegen(root)}

@@ -33,6 +33,13 @@ def relevant(native_functions: str, operators: Iterable[str]) -> str:
     return "".join(entry for _, entry in sorted(kept))
 
 
+def place_in_checkout(stubs: Any, root: Path) -> None:
+    """Lay out `root` as PyTorch's source tree, the only place where torchgen 2.6 finds its data."""
+    (root / "aten").mkdir()
+    (root / "aten/src").symlink_to(Path(stubs.__file__).absolute().with_name("packaged"))
+    stubs.__file__ = str(root / "torchgen/gen_backend_stubs.py")
+
+
 def main(source: str, folder: str) -> None:
     stubs: Any = importlib.import_module("torchgen.gen_backend_stubs")
     parse_all = stubs.parse_native_yaml
@@ -50,12 +57,14 @@ def main(source: str, folder: str) -> None:
             part.flush()
             return parse_all(part.name, tags)
 
-    try:
-        stubs.parse_native_yaml = parse_relevant
-        stubs.run(source, folder, False)
-    except Exception:  # A part may not satisfy the checks of every torchgen. The whole does.
-        stubs.parse_native_yaml = parse_all
-        stubs.run(source, folder, False)
+    with tempfile.TemporaryDirectory() as checkout:
+        place_in_checkout(stubs, Path(checkout))
+        try:
+            stubs.parse_native_yaml = parse_relevant
+            stubs.run(source, folder, False)
+        except Exception:  # A part may not satisfy the checks of every torchgen. The whole does.
+            stubs.parse_native_yaml = parse_all
+            stubs.run(source, folder, False)
     if custom:
         add_custom_operators(custom, values, Path(folder))
 
