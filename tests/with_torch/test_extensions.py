@@ -10,6 +10,7 @@ import pytest
 
 import helpers
 import npu_samples
+from hotforge import npu_build
 from hotforge.npu_build import target
 
 SETUP = """
@@ -106,3 +107,38 @@ def test_the_extensions_are_those_that_torchs_builder_makes(options):
     assert len(theirs) == 3
     assert theirs["output"].endswith(" limited\n")
     assert len([*root.glob("build/*/hotforge/unity-*.cpp")]) == 2
+
+
+WITH_A_DEVICE_SOURCE = {
+    "setup.py": """
+import os, torch.utils.cpp_extension
+from setuptools import setup
+from hotforge.npu_build.cpp_extension import BuildExtension, CppExtension
+
+torch.version.cuda, torch.utils.cpp_extension.CUDA_HOME = "99.0", os.path.abspath("cuda")
+flags = {"cxx": ["-DHOST=40"], "nvcc": ["-DDEVICE=2"]}
+extension = CppExtension("mixed", ["host.cpp", "kernel.cu"], extra_compile_args=flags)
+setup(name="mixed", ext_modules=[extension], cmdclass={"build_ext": BuildExtension})
+""",
+    "host.cpp": 'int kernel();\nextern "C" int answer() { return HOST + kernel(); }\n',
+    "kernel.cu": "int kernel() { return DEVICE * BY_NVCC; }\n",
+    "cuda/bin/nvcc": """#!/bin/bash
+[ "$1" = --version ] && exec echo "Cuda compilation tools, release 99.0, V99.0.0"
+while [ $# -gt 0 ]; do
+  case $1 in -D*) words+=("$1") ;; -c | -o) words+=("$1" "$2") ;; esac
+  shift
+done
+exec c++ -fPIC -DBY_NVCC=1 -x c++ "${words[@]}"
+""",
+}
+
+
+def test_torch_compiles_a_cuda_source_and_hotforge_the_rest(monkeypatch):
+    npu_samples.write(root := Path("project").resolve(), WITH_A_DEVICE_SOURCE)
+    (root / "cuda/bin/nvcc").chmod(0o755)
+    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "8.0")
+    result = npu_build.build(root)
+    assert result.compiled == (root / "host.cpp",)
+    code = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).answer())"
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(target.find().torch.lib))
+    assert subprocess.check_output([sys.executable, "-c", code, result.extension]) == b"42\n"
