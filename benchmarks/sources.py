@@ -1,4 +1,4 @@
-"""Downloads source archives: from Debian's source packages and from PyPI."""
+"""Downloads source archives from Debian and PyPI. `sources.py PROJECT...` prints their paths."""
 
 import shlex
 import shutil
@@ -53,3 +53,7 @@ def _from_debian(packages: list[str]) -> None:
                 fetch = ["/usr/lib/apt/apt-helper", *options, "download-file"]
                 subprocess.run([*fetch, url, state / file, checksum], check=True)
                 shutil.move(state / file, FOLDER)
+
+
+if __name__ == "__main__":
+    print(*of_projects(sys.argv[1:]).values(), sep="\n")

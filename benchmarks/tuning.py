@@ -85,7 +85,7 @@ class Trial:
         else:
             shutil.copytree(artifact, top, symlinks=True)
 
-    def build(self, label: str, **variables: str) -> str:
+    def build(self, label: str, first: str = ":", **variables: str) -> str:
         """Always in the same place, so that the compiler finds its profile."""
         for name in ("tree", "out"):
             files.remove_tree(self.folder / name)
@@ -97,7 +97,7 @@ class Trial:
             setting = f"[tool.maturin]\npgo-command = {json.dumps(train)}"
             (tree / "pyproject.toml").write_text(text.replace("[tool.maturin]", setting))
         variables = {"OUT": str(out), "JOBS": str(os.cpu_count()), "CC": "gcc"} | variables
-        finished = self.shell(self.project.by_hand, tree, "none", **variables)
+        finished = self.shell(f"{first} && {self.project.by_hand}", tree, "none", **variables)
         self.install(label, out)
         return finished.stdout + finished.stderr
 
@@ -139,6 +139,15 @@ class Trial:
         self.install(label, artifact if artifact.is_dir() else out)
         (self.folder / label / "done").write_text(finished.stdout)
 
+    def exported(self, label: str) -> None:
+        """Build by hand with the files that `pgo.export` writes for the default build."""
+        if not self.is_new(label):
+            return
+        bundle = json.loads((self.folder / "default/done").read_text())["profile"]
+        export = [sys.executable, "-m", "hotforge.cli", "pgo.export", "--profile", bundle]
+        self.build(label, f"{shlex.join(export)} && . pgo/env.sh", CC="cc")
+        (self.folder / label / "done").touch()
+
     def race(self, rounds: int) -> Callable[[str, str], float]:
         """Returns how many times as fast as the first build the second is."""
         times: dict[str, list[float]] = {label: [] for label in self.labels}
@@ -153,11 +162,13 @@ class Trial:
         return lambda slow, fast: race.gain(times[slow], times[fast])
 
 
-def measure(trial: Trial, minutes: float, rounds: int) -> dict[str, float]:
+def measure(trial: Trial, minutes: float, rounds: int, exports: bool) -> dict[str, float]:
     peers = trial.peers()
     trial.hotforge("default", "--budget", "30s")
     if minutes:
         trial.hotforge("tuned", "--tune", "--budget", str(minutes))
+    if exports:
+        trial.exported("exported")
     gain = trial.race(rounds)
     row = {
         "By hand": gain("plain", peers[0]),
@@ -166,6 +177,7 @@ def measure(trial: Trial, minutes: float, rounds: int) -> dict[str, float]:
         "Over the better by hand": min(gain(label, "default") for label in peers),
         "Memory over plain": trial.peak_memory("default") / trial.peak_memory("plain"),
     }
+    row |= {"Exported over default": gain("default", "exported")} if exports else {}
     return row | {"`--tune` over default": gain("default", "tuned")} if minutes else row
 
 
@@ -191,6 +203,7 @@ def main() -> None:
     parser.add_argument("projects", nargs="*", default=list(PROJECTS))
     parser.add_argument("--work", type=Path, default=WORK)
     parser.add_argument("--minutes", type=float, default=0, help="also run --tune for so long")
+    parser.add_argument("--export", action="store_true", help="also build from pgo.export")
     parser.add_argument("--rounds", type=int, default=21)
     args = parser.parse_args()
     work = args.work.resolve()
@@ -202,8 +215,8 @@ def main() -> None:
     tables: dict[bool, dict[str, dict[str, float]]] = {}
     for name in args.projects:
         trial = Trial(name, archives[name], work)
-        row = measure(trial, args.minutes, args.rounds)
-        title = f"{name} ({trial.project.system}): {trial.choice(trial.labels[-1])}"
+        row = measure(trial, args.minutes, args.rounds, args.export)
+        title = f"{name} ({trial.project.system}): {trial.choice('tuned' if args.minutes else 'default')}"
         tables.setdefault(name in PROGRAMS, {})[title] = row
         print(title, {label: round(value, 3) for label, value in row.items()}, file=sys.stderr)
     for table in tables.values():

@@ -8,7 +8,9 @@ import pytest
 import helpers
 from hotforge.core import HotforgeError, MissingError
 from hotforge.pgo import inspect
+from hotforge.pgo.exporting import exporting
 from hotforge.pgo.profiles import bundle
+from hotforge.pgo.settings import ExportSettings
 
 pytestmark = [pytest.mark.one_python, pytest.mark.requires("rust.profdata")]
 
@@ -74,3 +76,51 @@ def test_a_maturin_wheel_with_bolt(build_program, crate):
     assert (result.system, result.speedup) == ("wheel", 1)
     assert result.compiler.startswith("rustc")
     assert any(name.endswith(".fdata") for name in bundle.read(result.profile).profile)
+
+
+def test_c_that_a_build_script_compiles_gets_a_profile(build_program):
+    source = helpers.write(
+        "mixed",
+        Cargo_toml='[package]\nname = "counter"\nversion = "1.0.0"\nedition = "2021"\n',
+        halve_c="int halve(long n) { int steps = 0; for (; n > 1; n /= 2) steps++; return steps; }",
+        build_rs="""fn main() {
+            let out = std::env::var("OUT_DIR").unwrap();
+            let line = "$CC -O2 -fPIC -c halve.c -o $OUT_DIR/h.o && ar rc $OUT_DIR/libh.a $OUT_DIR/h.o";
+            assert!(std::process::Command::new("sh").args(["-c", line]).status().unwrap().success());
+            println!("cargo:rustc-link-search={out}\\ncargo:rustc-link-lib=static=h");
+        }""",
+        src__main_rs='extern "C" { fn halve(n: i64) -> i32; }\n'
+        'fn main() { println!("{}", unsafe { halve(1 << 40) }); }',
+    )
+    result = build_program(source, train="counter")
+    assert result.compiler.startswith("rustc")
+    assert "halve" in {each.name for each in inspect(result.profile, top=100).hottest}
+
+
+def test_a_wheel_by_setuptools_rust(build_program, crate):
+    helpers.write(
+        crate,
+        pyproject_toml='[build-system]\nrequires = ["setuptools", "setuptools-rust"]\n'
+        'build-backend = "setuptools.build_meta"\n[project]\nname = "steps"\nversion = "1"\n'
+        "[tool.setuptools]\npackages = []\n"
+        '[[tool.setuptools-rust.ext-modules]]\ntarget = "steps"\nbinding = "NoBinding"\n',
+    )
+    command = (
+        "python -c 'import ctypes, importlib.util as u; "
+        'print(ctypes.CDLL(u.find_spec("steps").origin).walk(1, 9999))\''
+    )
+    result = build_program(crate, train=command, eval=command)
+    assert (result.system, result.compiler[:5]) == ("wheel", "rustc")
+    assert any("step" in each.name.split("::") for each in inspect(result.profile).hottest)
+
+
+@pytest.mark.requires("allocators.jemalloc")
+def test_a_program_gets_an_allocator_and_its_export_builds(build_program, crate, monkeypatch):
+    result = build_program(crate, allocator="jemalloc")
+    assert b"<jemalloc>" in (result.artifact / "bin/counter").read_bytes()
+    monkeypatch.chdir(crate)
+    exported = exporting.export(ExportSettings(profile=str(result.profile), source="."))
+    assert exported.applied_share > 0.99
+    helpers.output("sh", "-c", f"{exported.commands[0]} --quiet")
+    assert b"<jemalloc>" in Path("target/release/counter").read_bytes()
+    assert helpers.output("target/release/counter", "left", "3") == "9"

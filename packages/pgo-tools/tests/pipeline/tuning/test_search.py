@@ -14,6 +14,7 @@ from hotforge.core import CommandError
 from hotforge.pgo import toolchains
 from hotforge.pgo.pipeline import compilers
 from hotforge.pgo.pipeline.space import Point, Space
+from hotforge.pgo.pipeline.tuning.search import Search, Trial
 from hotforge.pgo.profiles import bundle
 
 one_python = pytest.mark.one_python
@@ -167,3 +168,16 @@ def test_only_a_cluster_gets_large_waves(build_program, monkeypatch, engine, siz
     monkeypatch.setattr(jobtree, "run", stop)
     with pytest.raises(LookupError, match=f"^{size}$"):
         build_program(helpers.program("make"), tune=True, engine=engine)
+
+
+def test_identical_binaries_are_never_raced():
+    gcc = toolchains.find("gcc")
+    search = Search(space := Space(baseline=gcc, toolchains=[gcc]), 60, 5)
+    points = [Point(gcc), Point(gcc, {"level": "-O2"}), Point(gcc, {"level": "-O3"})]
+    trials = [
+        Trial(point, space.recipe(point), "run", digest=digest)
+        for point, digest in zip(points, "aab", strict=True)
+    ]
+    search.add(trials)
+    assert [each.same_as for each in trials] == [None, points[0], None]
+    assert "the same binaries as" in search.candidates()[1].name
