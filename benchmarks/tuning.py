@@ -12,8 +12,10 @@ import shlex
 import shutil
 import statistics
 import sys
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import sources
 from workloads import corpus
@@ -28,6 +30,7 @@ from projects import BUILD_TOOLS, PROGRAMS, PROJECTS
 HERE = Path(__file__).resolve().parent
 WORK = HERE.parent / "build/benchmarks/tuning"
 GCC_BY_HAND = {"by hand": "", "by hand, LTO": "-flto=auto -fno-semantic-interposition -fno-plt"}
+_COMPARISON = re.compile(r"comparison: done in ([\d.]+) s")
 
 
 class Trial:
@@ -63,7 +66,7 @@ class Trial:
 
     def choice(self, label: str) -> str:
         """The compiler and the remedies that hotforge chose."""
-        result = json.loads((self.folder / label / "done").read_text())
+        result = self.result(label)
         chosen = (
             each["name"] for each in result.get("candidates", ()) if each["status"] == "chosen"
         )
@@ -77,6 +80,19 @@ class Trial:
     def is_new(self, label: str) -> bool:
         self.labels.append(label)
         return not (self.folder / label / "done").exists()
+
+    def finish(self, label: str, result: dict[str, Any], started: float) -> None:
+        seconds = time.monotonic() - started
+        (self.folder / label / "done").write_text(json.dumps(result | {"seconds": seconds}))
+
+    def result(self, label: str) -> dict[str, Any]:
+        return dict(json.loads((self.folder / label / "done").read_text()))
+
+    def cost(self, peer: str) -> float:
+        """A default run's wall time over the peer's, with the same comparison on both sides."""
+        own = self.result("default")
+        by_hand = self.result("plain")["seconds"] + self.result(peer)["seconds"]
+        return float(own["seconds"] / (by_hand + own["comparing"]))
 
     def install(self, label: str, artifact: Path) -> None:
         files.remove_tree(top := self.folder / label)
@@ -114,11 +130,12 @@ class Trial:
     def peers(self) -> list[str]:
         labels = ["maturin --pgo"] if self.project.system == "maturin" else list(GCC_BY_HAND)
         for label in filter(self.is_new, ["plain", *labels]):
+            started = time.monotonic()
             if label in ("plain", "maturin --pgo"):
                 self.build(label, PGO="" if label == "plain" else "--pgo")
             else:
                 self.with_gcc(label, GCC_BY_HAND[label])
-            (self.folder / label / "done").touch()
+            self.finish(label, {}, started)
         return labels
 
     def hotforge(self, label: str, *flags: str) -> None:
@@ -131,19 +148,22 @@ class Trial:
         files.remove_tree(out := self.folder / f"dist {label}")
         argv = [*command, "--out", str(out), *self.project.flags, *flags]
         env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+        env["HOTFORGE_CACHE_DIR"] = str(self.folder / "cache")
+        started = time.monotonic()
         finished = process.run(argv, cwd=self.work / "data", env=env, log=self.folder / "log")
         result = json.loads(finished.stdout)
+        result["comparing"] = sum(map(float, _COMPARISON.findall(finished.stderr)))
         if not result.get("artifact"):  # hotforge delivered nothing, so the user keeps the plain.
             print(self.name, label, result["error"]["cause"], file=sys.stderr)
         artifact = Path(result.get("artifact") or self.folder / "plain")
         self.install(label, artifact if artifact.is_dir() else out)
-        (self.folder / label / "done").write_text(finished.stdout)
+        self.finish(label, result, started)
 
     def exported(self, label: str) -> None:
         """Build by hand with the files that `pgo.export` writes for the default build."""
         if not self.is_new(label):
             return
-        bundle = json.loads((self.folder / "default/done").read_text())["profile"]
+        bundle = self.result("default")["profile"]
         export = [sys.executable, "-m", "hotforge.cli", "pgo.export", "--profile", bundle]
         self.build(label, f"{shlex.join(export)} && . pgo/env.sh", CC="cc")
         (self.folder / label / "done").touch()
@@ -164,7 +184,7 @@ class Trial:
 
 def measure(trial: Trial, minutes: float, rounds: int, exports: bool) -> dict[str, float]:
     peers = trial.peers()
-    trial.hotforge("default", "--budget", "30s")
+    trial.hotforge("default", "--budget", "20s")
     if minutes:
         trial.hotforge("tuned", "--tune", "--budget", str(minutes))
     if exports:
@@ -176,6 +196,7 @@ def measure(trial: Trial, minutes: float, rounds: int, exports: bool) -> dict[st
         "Over by hand": gain(peers[0], "default"),
         "Over the better by hand": min(gain(label, "default") for label in peers),
         "Memory over plain": trial.peak_memory("default") / trial.peak_memory("plain"),
+        "Cost": trial.cost(peers[0]),
     }
     row |= {"Exported over default": gain("default", "exported")} if exports else {}
     return row | {"`--tune` over default": gain("default", "tuned")} if minutes else row
@@ -204,7 +225,7 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=WORK)
     parser.add_argument("--minutes", type=float, default=0, help="also run --tune for so long")
     parser.add_argument("--export", action="store_true", help="also build from pgo.export")
-    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--rounds", type=int, default=15)
     args = parser.parse_args()
     work = args.work.resolve()
     os.environ["HOTFORGE_CACHE_DIR"] = str(work / "cache")
@@ -216,7 +237,8 @@ def main() -> None:
     for name in args.projects:
         trial = Trial(name, archives[name], work)
         row = measure(trial, args.minutes, args.rounds, args.export)
-        title = f"{name} ({trial.project.system}): {trial.choice('tuned' if args.minutes else 'default')}"
+        choice = trial.choice("tuned" if args.minutes else "default")
+        title = f"{name} ({trial.project.system}): {choice}"
         tables.setdefault(name in PROGRAMS, {})[title] = row
         print(title, {label: round(value, 3) for label, value in row.items()}, file=sys.stderr)
     for table in tables.values():

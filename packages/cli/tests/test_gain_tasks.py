@@ -71,7 +71,7 @@ def test_an_application_gets_a_wheelhouse_that_pip_prefers(hotforge, index):
     pip = [sys.executable, "-m", "pip", "install", "-q", "--find-links", "dist", "--target", "site"]
     helpers.output(*pip, "-r", "requirements.txt")
     assert (
-        helpers.output(sys.executable, "-c", "import tiny; print(tiny.mark())", cwd="site") == "1"
+        helpers.output(sys.executable, "-c", "import tiny; print(tiny.mark())", cwd="site") == "1.0"
     )
 
     (index / "tiny-1.0.tar.gz").unlink()

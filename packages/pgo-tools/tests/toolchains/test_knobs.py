@@ -16,9 +16,11 @@ pytestmark = pytest.mark.one_python
 
 def test_every_option_of_every_knob_changes_the_machine_code(compiler):
     toolchain, sources = toolchains.find(compiler), sorted(helpers.PROJECTS.glob("knobs/*.c"))
+    # gcc would not split so small a program into partitions.
+    common = ["-fPIC", *["--param=lto-min-partition=9"] * (compiler == "gcc")]
 
     def build(flags):
-        helpers.output(toolchain.compiler.cc, "-O1", "-fPIC", *sources, *flags, "-o", "program")
+        helpers.output(toolchain.compiler.cc, "-O1", *common, *sources, *flags, "-o", "program")
         return elf.code_digest(Path("program").read_bytes())
 
     def code(chosen):

@@ -33,7 +33,8 @@ STRIPS = re.compile(r"-s|-Wl,(-s|-S|--?strip-(all|debug))")
 CONFIGURE_TEST = re.compile(
     r"(^|/)(conftest\.|CMakeFiles/(CMakeTmp|CMakeScratch|\d)|meson-private/)"
 )
-TEMPORARY = re.compile(r"^tmp/[^/]+|\.mesonpy-\w+")
+TEMPORARY = re.compile(r"^tmp/[^/]+|\.mesonpy-\w+|(?<=\.p/)[0-9a-f]{40}(?=_)")
+"""Parts of a path that differ between builds. The last is Meson's digest of a long folder name."""
 
 
 class Call:

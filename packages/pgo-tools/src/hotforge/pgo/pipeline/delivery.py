@@ -162,7 +162,7 @@ def _units(project: Project, outcome: Outcome) -> list[tuple[str, str, str]]:
             source,
         )
         for each in outcome.build.compilations
-        for source, path in zip(each.sources, each.paths, strict=True)
+        for source, path in zip(each.sources, each.paths, strict=False)  # rustc gives no paths.
         if each.name and path.startswith((own, "build/"))
     )
 

@@ -43,7 +43,6 @@ _KNOBS: Knobs = {
     "level": {"own": Option(), "-O3": flags("-O3"), "-O2": flags("-O2")},
     "lto": {"on": flags(f"-flto=thin {_LLD}"), "full": flags(f"-flto {_LLD}"), "off": Option()},
     "partial training": {"off": Option(), "on": codegen("-mllvm -pgso=false")},
-    "function order": {"own": Option(), "by calls": codegen(f"-ffunction-sections {_LLD}")},
     "alignment": {"own": Option(), "64": codegen("-falign-functions=64 -falign-loops=32")},
     "interposition": {"off": flags("-fno-plt -fno-semantic-interposition"), "own": Option()},
 }
@@ -72,7 +71,7 @@ class Clang(LlvmProfiles, CToolchain):
         return cls(compiler, probed.value.profdata, has_lld)
 
     def own_knobs(self) -> Knobs:
-        lacking = [] if self.has_lld else ["lto", "function order"]
+        lacking = [] if self.has_lld else ["lto"]
         if self.compiler.version[0] < 14:
             lacking.append("block order")
         return {name: knob for name, knob in _KNOBS.items() if name not in lacking}

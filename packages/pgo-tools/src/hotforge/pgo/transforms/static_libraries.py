@@ -1,8 +1,12 @@
 """Turns the LTO code in installed static libraries into machine code, which any linker takes."""
 
+import hashlib
+import itertools
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from hotforge import probes
 from hotforge.core import cache, process, progress
 from hotforge.pgo.artifacts import ar
 from hotforge.pgo.artifacts.base import Artifact
@@ -32,12 +36,8 @@ class StaticLibraries(Transform):
         if not libraries:
             return Transformed(artifact)
 
-        @progress.stage(self.stage)
         def fill(folder: Path) -> None:
-            changed = {}
-            for name, content in libraries.items():
-                with store.scratch() as scratch:
-                    changed[name] = _native_library(content, context, scratch)
+            changed = {name: self._native(data, context) for name, data in libraries.items()}
             (folder / "artifact").mkdir()
             artifact.with_files(changed, folder / "artifact")
 
@@ -45,13 +45,24 @@ class StaticLibraries(Transform):
             entry = store.entry("static", cache.key(artifact.path, code_version()), fill)
         return Transformed(artifact.at(target.artifact_path(entry)))
 
+    def _native(self, content: bytes, context: Context) -> bytes:
+        """Cached apart, since the candidates that differ by a remedy have the same libraries."""
+        store = context.cache.store
+
+        @progress.stage(self.stage)
+        def fill(folder: Path) -> None:
+            with store.scratch() as scratch:
+                (folder / "library.a").write_bytes(_native_library(content, context, scratch))
+
+        key = cache.key(context.built.folder, hashlib.sha256(content).hexdigest(), code_version())
+        return (store.entry("native-library", key, fill) / "library.a").read_bytes()
+
 
 def _native_library(content: bytes, context: Context, scratch: Path) -> bytes:
-    paths = []
-    for number, (name, data) in enumerate(ar.members(content)):
+    def write(number: int, member: tuple[bytes, bytes]) -> Path:
+        name, data = member
         (folder := scratch / str(number)).mkdir()  # Members may share a name.
         path = folder / os.fsdecode(os.path.basename(name))
-        paths.append(path.relative_to(scratch))
         command = context.toolchain.lto_to_native_command(
             folder / ".lto.o", path, context.built.workspace
         )
@@ -62,5 +73,9 @@ def _native_library(content: bytes, context: Context, scratch: Path) -> bytes:
             )
         else:
             path.write_bytes(data)
+        return path.relative_to(scratch)
+
+    with ThreadPoolExecutor(probes.probe("cpus").value or 1) as threads:
+        paths = list(threads.map(write, itertools.count(), ar.members(content)))
     process.run(["ar", "qcsD", "library.a", *paths], cwd=scratch).check("archiving", _FIX)
     return (scratch / "library.a").read_bytes()
