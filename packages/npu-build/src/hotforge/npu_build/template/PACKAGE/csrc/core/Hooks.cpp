@@ -8,9 +8,13 @@
 namespace at_npu {
 namespace {
 
-struct Hooks final : at::PrivateUse1HooksInterface {
-  bool isBuilt() const override { return true; }
-  bool isAvailable() const override { return true; }
+// Not marked `override`, since the interface of torch 2.6 lacks these two.
+struct AvailableHooks : at::PrivateUse1HooksInterface {
+  bool isBuilt() const { return true; }
+  bool isAvailable() const { return true; }
+};
+
+struct Hooks final : AvailableHooks {
   bool hasPrimaryContext(c10::DeviceIndex) const override { return true; }
   c10::Allocator* getPinnedMemoryAllocator() const override { return c10::GetCPUAllocator(); }
 
