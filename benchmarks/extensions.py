@@ -118,7 +118,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the builds")
     args = parser.parse_args()
     python = args.python or peers.python_with(
-        "extensions", "torch==2.6.0", "numpy", "ninja", "wheel"
+        "extensions", "torch==2.6.0", "numpy", "ninja", "setuptools>=77"
     )
     with tempfile.TemporaryDirectory() as temporary:
         for requirement in args.packages:
