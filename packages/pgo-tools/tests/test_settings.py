@@ -5,17 +5,18 @@ import pytest
 
 from hotforge import pgo
 from hotforge.pgo.pipeline import project
-from hotforge.pgo.settings import BuildSettings, CompareSettings
+from hotforge.pgo.settings import BuildSettings, CompareSettings, DependencySettings
 
 
 @pytest.mark.parametrize(
     ("call", "model", "others"),
     [
-        (pgo.build, BuildSettings, {"engine": None}),
+        (pgo.build, BuildSettings, {"engine": None, "metric": "wall"}),
         (
             pgo.compare,
             CompareSettings,
-            {"cwd": None} | dict.fromkeys(["baseline", "candidate"], inspect.Parameter.empty),
+            {"cwd": None, "metric": "wall"}
+            | dict.fromkeys(["baseline", "candidate"], inspect.Parameter.empty),
         ),
     ],
 )
@@ -32,4 +33,5 @@ def test_the_library_call_passes_every_argument_on(monkeypatch):
 
     monkeypatch.setattr(project, "build", lambda settings, engine: settings)
     given = {name: other_value(name, default) for name, default in asdict(BuildSettings()).items()}
-    assert asdict(pgo.build(**given)) == given
+    expected = given | {"dependency": (asdict(DependencySettings(source="dependency")),)}
+    assert asdict(pgo.build(**given)) == expected

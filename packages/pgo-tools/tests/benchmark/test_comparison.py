@@ -21,7 +21,7 @@ def simulated(gap, trials):
     def run(factor):
         now = next(turn)
         noise = dice.lognormvariate(0, 0.05) * (1.6 if dice.random() < 0.05 else 1)
-        return factor * noise * (1 + 0.3 * math.sin(now / 40)) * (1.03 - now % 2 * 0.03)
+        return [factor * noise * (1 + 0.3 * math.sin(now / 40)) * (1.03 - now % 2 * 0.03)]
 
     return [
         comparison.in_pairs(lambda: run(gap), lambda: run(1), Meter(METHOD)) for _ in range(trials)

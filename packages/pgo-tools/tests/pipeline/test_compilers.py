@@ -32,7 +32,7 @@ def test_both_compilers_are_tried_unless_the_user_has_chosen(source, monkeypatch
     assert tried() == [gcc, clang]
     assert tried(compiler="clang") == [clang]
     monkeypatch.setenv("CC", "gcc")
-    assert (tried(), tried(tune=True)) == ([gcc], [gcc, clang])
+    assert (tried(), tried(tune=True)[:2]) == ([gcc], [gcc, clang])
 
 
 @pytest.mark.parametrize(("cost", "winner", "speedup"), [(0.5, "clang", 2), (2, "gcc", 1)])

@@ -11,9 +11,8 @@ from hotforge import pgo
 @pytest.mark.one_python
 def test_the_html_report_is_whole_by_itself_and_keeps_text_as_text(build, compiler):
     hostile = "<script src=//x>{{ 7 * 7 }}</script>"
-    result = build(
-        compiler=compiler, train=f"{helpers.TRAIN} # {hostile}", cflags="-DMARK=2", budget=None
-    )
+    train = f"{helpers.python('tiny.left(5 * 10**7)')} # {hostile}"  # Long enough to be sampled.
+    result = build(compiler=compiler, train=train, cflags="-DMARK=2", budget=None)
     tags, texts = [], []
     parser = HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))

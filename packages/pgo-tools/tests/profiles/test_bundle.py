@@ -56,7 +56,7 @@ def test_a_bundle_rebuilds_elsewhere_without_training(build, compiler, monkeypat
 @pytest.mark.one_python
 def test_a_profile_of_other_source_is_refused(build, tiny):
     saved = build().profile
-    edit(tiny / "other.c", "% 5", "% 6")
+    edit(tiny / "core.c", "left_step", "renamed_step")
     with pytest.raises(UsageError, match="other source"):
         build(profile=saved)
 

@@ -148,7 +148,7 @@ def test_a_program_with_plug_ins_keeps_loading_its_libraries(churn):
 
 def test_a_dispatch_keeps_the_baseline_working(churn, qemu):
     flags = QUICK | OFF | {"cpu": "auto"}
-    result = pgo.build(churn, train="churn mix", eval="churn width", **flags)
+    result = pgo.build(churn, train=["churn mix"] * 8, eval="churn width", **flags)
     assert [each.name for each in result.remedies] == ["x86-64-v3 behind a dispatch"]
     program = result.artifact.rename("moved").resolve() / "bin/churn"
     assert output(program, "sets") == "v3 v3"
@@ -161,7 +161,8 @@ def test_a_dispatch_keeps_the_baseline_working(churn, qemu):
 def test_a_build_for_a_newer_processor_says_so_on_an_older_one(churn, qemu):
     flags = QUICK | OFF | {"cpu": "x86-64-v3"}
     program = (
-        pgo.build(churn, train="churn mix", eval="churn width", **flags).artifact / "bin/churn"
+        pgo.build(churn, train=["churn mix"] * 8, eval="churn width", **flags).artifact
+        / "bin/churn"
     )
     assert output(program, "sets") == "v3 v3"
     older = subprocess.run([*qemu, program, "sets"], capture_output=True, text=True)

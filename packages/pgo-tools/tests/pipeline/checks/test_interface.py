@@ -62,7 +62,7 @@ def judge(before, after):
         (f"{LINK} -DLESS", LINK, "exports more, which the plain build does not"),
         (f"{LINK} {VERSIONED}", LINK, "no longer exports more@@WORK_1, work@@WORK_1"),
         (LINK, f"{LINK} -Wl,-soname,libwork.so.2", "soname"),
-        (LINK, f"{LINK} -Wl,--no-as-needed -lm", "would need libm.so.6"),
+        (LINK, f"{LINK} -Wl,--no-as-needed -lstdc++", "would need libstdc"),
         (f"{LINK}; rm tool", f"{LINK} -DNEWER; rm tool", "would need GLIBC_2.26"),
         (f"{LINK} {HARDENED}", f"{LINK} {HARDENED} -fno-stack-protector", "stack protector"),
         (f"{LINK} {HARDENED}", f"{LINK} {HARDENED} -Wl,-z,lazy", "BIND_NOW"),

@@ -110,13 +110,13 @@ def test_a_killed_search_goes_on_without_building_again(build_program, rigged, c
         pid = helpers.pid_in("pid")
         first.kill()
     helpers.eventually(lambda: not helpers.alive(pid))
-    before = calls.read_text().count(" steps.c")
+    before = calls.read_text().count(" -o counter ")
     Path("go").touch()
     caplog.set_level("INFO")
     result = build_program(source, **arguments)
     assert "resumes from where it stopped" in caplog.text
     assert len(result.candidates) == 1
-    assert calls.read_text().count(" steps.c") == before == 3
+    assert calls.read_text().count(" -o counter ") == before == 3
 
 
 @one_python

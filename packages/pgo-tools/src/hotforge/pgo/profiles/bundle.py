@@ -166,7 +166,7 @@ def _from_manifest(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Bundle
         transforms=tuple(map(str, manifest["transforms"])),
         build_tools=tuple(str(Requirement(each)) for each in manifest["build_tools"]),
         remedies=dict(manifest["remedies"]),
-        units=[(str(name), str(path), str(spelt)) for name, path, spelt in manifest["units"]],
+        units=tuple((str(name), str(path), str(spelt)) for name, path, spelt in manifest["units"]),
         binaries={str(name): str(file) for name, file in manifest["binaries"].items()},
         functions=int(manifest["functions"]),
         profile=profile,

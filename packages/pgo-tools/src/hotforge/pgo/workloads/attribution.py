@@ -17,11 +17,13 @@ _ALLOCATOR_FUNCTION = re.compile(
 )
 _WITH_AN_ALLOCATOR = re.compile(r"lib(c|stdc\+\+|c\+\+)[.-].*")
 _INTERPRETER = re.compile(r"(lib)?(python|pypy|perl|ruby|php|node|lua|jvm|[bd]ash)[-\d.t]*(so.*)?")
+_SSE_ARITHMETIC = rb"\x0f[\x12-\x17\x2a-\x2f\x38\x3a\x50-\x6e\x70-\x7e\xc2-\xc6\xd0-\xd5\xd7-\xfe]"
 _WIDER_IN_V3 = re.compile(
-    rb"[\x66\xf2\xf3]*[\x40-\x4f]?"  # Prefixes, and then the opcodes of SSE's arithmetic,
-    rb"(\x0f[\x12-\x17\x2a-\x2f\x38\x3a\x50-\x6e\x70-\x7e\xc2-\xc6\xd0-\xd5\xd7-\xfe"
-    rb"\xbc\xbd]|\xd3)"  # of bit scans, and of shifts by a variable.
+    # Prefixes, and then the opcodes of SSE's arithmetic, of bit scans, or of shifts by a variable.
+    rb"[\x66\xf2\xf3]*[\x40-\x4f]?(%s|\x0f[\xbc\xbd]|\xd3)" % _SSE_ARITHMETIC
 )
+_AFTER_SSE = re.compile(rb"(?<=%s[\xc0-\xff])" % _SSE_ARITHMETIC)
+"""A sample often falls on the instruction after the one that took the time."""
 
 
 class Place(NamedTuple):
@@ -76,5 +78,7 @@ def time_that_v3_could_shorten(content: bytes, samples: Mapping[int, int]) -> in
     return sum(
         time
         for offset, time in samples.items()
-        if _WIDER_IN_V3.match(content, offset) or functions.at(offset) == "__popcountdi2"
+        if _WIDER_IN_V3.match(content, offset)
+        or _AFTER_SSE.match(content, offset)
+        or functions.at(offset) == "__popcountdi2"
     )

@@ -1,0 +1,29 @@
+"""The tutorial's commands, on the real project."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import helpers
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.requires("gcc")
+def test_the_tutorial_runs():
+    if not Path("/etc/apt/sources.list.d/debian.sources").exists():
+        helpers.lacking("Debian's source packages")
+    Path("benchmarks").symlink_to(ROOT / "benchmarks")
+    *steps, gate = re.findall(r"(?m)^\$ (.*)", (ROOT / "docs/tutorial.md").read_text())
+    # Whether the gain is reached depends on the machine's load, so either verdict passes here.
+    script = "\n".join([*steps, f"{gate} 2>gate.log || grep -e --min-speedup gate.log"])
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    finished = subprocess.run(["bash", "-ec", script], env=env, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    assert "Verified against the plain build" in finished.stdout
+    (project,) = Path().glob("cmark-*")
+    assert helpers.output(project / "build/src/cmark", input="*a*") == "<p><em>a</em></p>"
