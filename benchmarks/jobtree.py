@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +20,7 @@ JOBS = {"hotforge": 2047, "hotforge-reused": 8191, "toil": 31, "dask": 511, "par
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", choices=["peers", "scaling"], help="Each takes minutes.")
     args = parser.parse_args()
     python = peers.python_with("jobtree", "toil", "distributed", "parsl")
     # With loopback as the only network, no peer can look up addresses or report usage.
@@ -30,8 +32,15 @@ def main() -> None:
         with tempfile.TemporaryDirectory(dir=peers.ROOT / "build") as folder:
             return timing.once([*isolated, "sh", python, str(TREE), system, str(jobs), folder])
 
+    if args.only != "scaling":
+        compare_with_peers(run, args.rounds)
+    if args.only != "peers":
+        show_scaling(run)
+
+
+def compare_with_peers(run: Callable[[str, int], timing.Cost], rounds: int) -> None:
     sizes = [(name, count) for name, jobs in JOBS.items() for count in (1, jobs)]
-    costs = timing.medians({f"{n} {c}": partial(run, n, c) for n, c in sizes}, args.rounds)
+    costs = timing.medians({f"{n} {c}": partial(run, n, c) for n, c in sizes}, rounds)
     print("| | Jobs | Wall a job, ms | CPU a job, ms | One job: wall, s | One job: CPU, s |")
     print("| --- " * 6 + "|")
     wall, cpu = {}, {}
@@ -47,6 +56,9 @@ def main() -> None:
         )
     quickest = min(costs[f"{name} 1"].cpu for name in ("toil", "dask", "parsl"))
     print(f"one job: {costs['hotforge 1'].cpu / quickest:.2f} of the quickest peer's CPU")
+
+
+def show_scaling(run: Callable[[str, int], timing.Cost]) -> None:
     for name in ("hotforge-reused", "hotforge"):
         before, large, after = (run(name, jobs) for jobs in (10_000, 100_000, 10_000))
         small = timing.Cost(*((a + b) / 2 for a, b in zip(before, after, strict=True)))
