@@ -84,12 +84,12 @@ def pythons_of(package: str) -> list[str]:
 
 
 def quick_sessions() -> list[str]:
-    """The tests without Python 3.13, except tracing's, whose C code differs by version."""
+    """The tests on the oldest and the newest Python. Tracing, whose C code varies, runs on all."""
     packages = [
         f"{package}-{python}"
         for package in PACKAGES
         for python in pythons_of(package)
-        if python != "3.13" or package == "scorep-subsystem"
+        if python in (PYTHONS[0], PYTHONS[-1]) or package == "scorep-subsystem"
     ]
     return [*packages, "install", f"torch-{PYTHONS[0]}"]
 

@@ -41,7 +41,7 @@ def _install_all_at_once(selection: list[str]) -> bool:
 @contract.task(
     {
         "session": "A nox session, such as core-3.12. Repeatable.",
-        "quick": "On Python 3.13, test only tracing.",
+        "quick": "Only the oldest and the newest Python, except for tracing.",
     },
     ("session",),
 )
