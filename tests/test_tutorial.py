@@ -18,7 +18,9 @@ def test_the_tutorial_runs():
     if not Path("/etc/apt/sources.list.d/debian.sources").exists():
         helpers.lacking("Debian's source packages")
     Path("benchmarks").symlink_to(ROOT / "benchmarks")
-    *steps, gate = re.findall(r"(?m)^\$ (.*)", (ROOT / "docs/tutorial.md").read_text())
+    # The tests' compiler is gcc, whichever others are installed.
+    text = re.sub(r"CC=\S+ CXX=\S+ ", "", (ROOT / "docs/tutorial.md").read_text())
+    *steps, gate = re.findall(r"(?m)^\$ (.*)", text)
     # Whether the gain is reached depends on the machine's load, so either verdict passes here.
     script = "\n".join([*steps, f"{gate} 2>gate.log || grep -e --min-speedup gate.log"])
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
