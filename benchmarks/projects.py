@@ -103,7 +103,7 @@ PROGRAMS = {
         "libxml2",
         "xmllint --format {}.xml",
         "/parser.c",
-        "b/xmllint b/libxml2.so.2",
+        "b/xmllint b/libxml2.so*",
         *(f"LIBXML2_WITH_{each}=OFF" for each in _XML_OFF),
     ),
     "picosat": _with_command(

@@ -42,7 +42,7 @@ def test_a_dry_run_prints_the_plan_from_settings_and_builds_nothing(hotforge, ow
     Path("hotforge.toml").write_text('[pgo]\nsource = "tiny-src"\ntrain = ["one", "two"]\n')
     plan = hotforge("pgo.build", "--dry-run").stdout
     assert json.loads(hotforge("pgo.build", "--dry-run", "--json").stdout)["system"] == "wheel"
-    assert re.search(r"^4\. training \(.*\): one; two$", plan, re.MULTILINE)
+    assert re.search(r"^5\. training \(.*\): one; two$", plan, re.MULTILINE)
     assert "comparing on the training command" in plan
     assert not Path("dist").exists()
     assert not [*own_cache.glob("*/entries/build")]

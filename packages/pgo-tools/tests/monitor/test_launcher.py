@@ -78,9 +78,9 @@ def test_peak_memory_is_the_commands_own(monitor):
 
 def test_work_that_used_the_network_is_not_reused(monitor):
     run(monitor, "true")
-    assert inputs.collect(monitor.usage, []).are_current()
+    assert not inputs.collect(monitor.usage, []).first_change()
     with socket.create_server(("127.0.0.1", 0)) as server:
         code = f"import socket; socket.create_connection({server.getsockname()})"
         monitor.run([sys.executable, "-c", code], cwd=None, env=os.environ, log=None).check()
     assert monitor.usage.used_network
-    assert not inputs.collect(monitor.usage, []).are_current()
+    assert inputs.collect(monitor.usage, []).first_change()

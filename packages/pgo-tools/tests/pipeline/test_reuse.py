@@ -126,11 +126,15 @@ def variable_with_a_made_up_name(cost, monkeypatch):
         variable_with_a_made_up_name,
     ],
 )
-def test_a_change_outside_the_source_reaches_both_builds(build_program, monkeypatch, prepare):
+def test_a_change_outside_the_source_reaches_both_builds(
+    build_program, monkeypatch, prepare, caplog
+):
+    caplog.set_level("INFO")
     source = helpers.program("cmake")
     for cost in (2, 3):
         result = build_program(source, **prepare(cost, monkeypatch))
         assert (cost_of(result), result.comparison.baseline_samples[0]) == (cost, cost)
+    assert "an earlier build is not reused: " in caplog.text
 
 
 def test_a_change_in_the_middle_of_a_run_is_refused(build_program):

@@ -23,6 +23,10 @@ def tar(*members):
 
 
 FILE, LINK, HARD = tarfile.REGTYPE, tarfile.SYMTYPE, tarfile.LNKTYPE
+# A Python that has ALLOW_MISSING shortens the first link to ".", so that nothing escapes.
+LATE_ESCAPES = (
+    [] if hasattr(os.path, "ALLOW_MISSING") else [[("p/a", LINK, "b/.."), ("p/b", LINK, "..")]]
+)
 
 
 @pytest.mark.parametrize(
@@ -34,7 +38,7 @@ FILE, LINK, HARD = tarfile.REGTYPE, tarfile.SYMTYPE, tarfile.LNKTYPE
         [("p/link", LINK, "{here}")],
         [("p/link", LINK, "{here}"), ("p/link/escaped", FILE, "")],
         [("p/link", LINK, "../.."), ("p/link/escaped", LINK, "x")],
-        [("p/a", LINK, "b/.."), ("p/b", LINK, "..")],
+        *LATE_ESCAPES,
         [("p/hard", HARD, "../p.tar.gz")],
         [("p/pipe", tarfile.FIFOTYPE, "")],
     ],

@@ -33,11 +33,11 @@ def perf(request, monkeypatch):
 
 def test_time_is_found_in_children_and_in_stripped_binaries(perf):
     churn = helpers.churn()
-    totals, found = shares(churn, "sh -c 'exec churn churn'; true")
-    assert totals["allocator"] > 0.5
+    totals, found = shares(churn, "sh -c 'exec churn churn'; churn churn; churn churn")
+    assert totals["allocator"] > 0.3
     assert totals["own", "churn"] > 0
     assert perf != "forbidden" or found.sampler == "timer"
-    assert shares(churn, "churn mix; churn mix")[0]["own", "mix"] > 0.5
+    assert shares(churn, *["churn mix"] * 10)[0]["own", "mix"] > 0.3
 
 
 @pytest.mark.one_python

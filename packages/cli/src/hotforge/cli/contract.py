@@ -83,6 +83,10 @@ def _failure(output: Output, error: HotforgeError, status: int) -> invoke.Exit:
 
 
 def _from_os(error: OSError) -> HotforgeError:
+    if error.args and isinstance(error.args[0], list):  # copytree keeps only its errors' texts.
+        source, target, text = error.args[0][0]
+        number = next((n for n in errno.errorcode if text.startswith(f"[Errno {n}]")), None)
+        error = OSError(number, os.strerror(number) if number else text, source, None, target)
     full = error.errno in (errno.ENOSPC, errno.EDQUOT)
     paths = " -> ".join(str(path) for path in (error.filename, error.filename2) if path)
     return HotforgeError(

@@ -142,7 +142,7 @@ class Wheel(Artifact):
             return []
         return [
             f"the wheel needs {', '.join(foreign)} from the system that it is installed on: "
-            "--repair copies such libraries into it"
+            "unless a package that it requires brings them, give --repair to copy them into it"
         ]
 
     def _own_modules(self) -> list[str]:

@@ -1,5 +1,6 @@
 """Everything that some work read, so that its result is reused only while all of that stands."""
 
+import itertools
 import os
 import re
 import stat
@@ -37,8 +38,8 @@ class Inputs:
     files: Mapping[str, State]
     folders: Mapping[str, str | None]
     """Those that it listed, with a digest of the names in them."""
-    environment: str
-    """A digest, since the variables may hold secrets."""
+    environment: Mapping[str, str]
+    """Each variable's digest, since they may hold secrets."""
     written: Sequence[str]
     unlisted: Sequence[str]
     """Paths that do not count in a folder's listing, because hotforge makes them."""
@@ -47,16 +48,18 @@ class Inputs:
     is_traced: bool
     used_network: bool
 
-    def are_current(self) -> bool:
-        """Whether the same work would read the same again. When in doubt, it would not."""
-        return (
-            self.is_traced
-            and not self.used_network
-            and not self.changed_meanwhile
-            and self.environment == cache.key(environment())
-            and all(_state(path) == state for path, state in self.files.items())
-            and all(_listing(path, self.unlisted) == names for path, names in self.folders.items())
+    def first_change(self) -> str | None:
+        """Why the same work might read something else now, or None if it would read the same."""
+        if not self.is_traced or self.used_network:
+            return "it used the network" if self.is_traced else "it could not be traced"
+        variables = self.environment.items() ^ _digests_of_variables().items()
+        changed = itertools.chain(
+            self.changed_meanwhile,
+            (f"${name}" for name, _ in sorted(variables)),
+            (path for path, state in self.files.items() if _state(path) != state),
+            (path for path, was in self.folders.items() if _listing(path, self.unlisted) != was),
         )
+        return next((f"{each} has changed" for each in changed), None)
 
     def changed_files(self) -> set[str]:
         """The files that something changed after the work began. A new hard link is no change."""
@@ -82,7 +85,7 @@ def collect(usage: Usage, own_folders: Iterable[Path], outputs: Iterable[Path] =
     return Inputs(
         files=files,
         folders={path: _listing(path, unlisted) for path in outside(usage.listed, own)},
-        environment=cache.key(environment()),
+        environment=_digests_of_variables(),
         written=sorted(written),
         unlisted=unlisted,
         changed_meanwhile=[
@@ -95,6 +98,10 @@ def collect(usage: Usage, own_folders: Iterable[Path], outputs: Iterable[Path] =
         is_traced=usage.is_traced,
         used_network=usage.used_network,
     )
+
+
+def _digests_of_variables() -> dict[str, str]:
+    return {name: cache.key(value) for name, value in environment().items()}
 
 
 def outside(paths: Iterable[str], own: tuple[str, ...]) -> set[str]:

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import logging
 import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -12,6 +13,8 @@ from hotforge.pgo.monitor.inputs import Inputs
 
 _RECORD = "inputs.json"
 _MAX_VERSIONS_TRIED = 4
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,17 @@ class RunCache:
         lock = self.store.root / "locks" / f"{kind}-{key}"
         with locks.exclusive(lock, f"another job to finish the same {kind}"):
             versions = (self.store.root / "entries" / kind).glob(f"{key}-*")
+            reasons = []
             for folder in sorted(versions, key=os.path.getmtime)[::-1][:_MAX_VERSIONS_TRIED]:
                 run, inputs = _read_record(folder)
-                if run == self.run or (not self.fresh and inputs.are_current()):
+                if run != self.run and self.fresh:
+                    continue
+                if run == self.run or not (reason := inputs.first_change()):
                     os.utime(folder)
                     return Entry(folder, inputs)
+                reasons.append(reason)
+            if reasons:
+                _log.info("an earlier %s is not reused: %s", kind, reasons[0])
             folder = self.store.entry(kind, f"{key}-{os.urandom(4).hex()}", fill_and_record)
         return Entry(folder, _read_record(folder)[1])
 

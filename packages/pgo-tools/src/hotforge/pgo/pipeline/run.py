@@ -155,6 +155,10 @@ def plain(job: Context, task: _Task) -> _Plain:
     profile = time_profile.take(plan.workload, build.artifact, task.store)
     for sentence in hotspots.advice(profile, build.artifact):
         _log.info("%s", sentence)
+    if plan.method.reads_output:
+        _log.info(
+            "Those shares are of the whole training, and --metric may time only a part of it."
+        )
     return _Plain(build, reference, profile, job.leader)
 
 
