@@ -184,7 +184,7 @@ def test_after_any_edits_and_kills_the_result_is_that_of_an_empty_cache(seed, mo
         Path("check.sh"): lambda n: f"counter; ./pause check; test {n} != 3",
     }
     flags = {
-        "source": source,
+        "source": str(source),
         "build": f"sh {here}/build.sh",
         "train": 'counter "$(cat side)" 1000 && ./pause training',
         "eval": f"counter; {helpers.IF_TIMED} ./pause comparison",
@@ -192,13 +192,7 @@ def test_after_any_edits_and_kills_the_result_is_that_of_an_empty_cache(seed, mo
         "metric": "stdout",
         "budget": 0.01,
     }
-    command = [
-        sys.executable,
-        "-m",
-        "hotforge.cli",
-        "pgo.build",
-        *(f"--{k}={v}" for k, v in flags.items()),
-    ]
+    command = [sys.executable, "-c", f"from hotforge import pgo; pgo.build(**{flags!r})"]
 
     def change():
         if (path := dice.choice([*texts, None])) is None:
@@ -236,7 +230,7 @@ def test_after_any_edits_and_kills_the_result_is_that_of_an_empty_cache(seed, mo
             change()
         outcomes.append(result("kept"))
         assert outcomes[-1] == result(f"empty-{turn}")
-    assert any(status == 0 and files for status, _, files in outcomes)
+    assert any(status == 0 and files for status, _, files in outcomes), outcomes
 
 
 def test_a_resumed_run_runs_the_changed_check(build_program):

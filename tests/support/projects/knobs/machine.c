@@ -20,8 +20,8 @@ __attribute__((noinline)) long untrained(const long *values, int count) {
 
 __attribute__((noinline)) long sum(const int *values, int count) {
     long total = 0;
-    for (int index = 0; index < count; index++) {
-        if (mode)
+    for (int index = 0, is_noisy = mode; index < count; index++) {
+        if (is_noisy)
             sink = index;
         total += values[index];
     }
