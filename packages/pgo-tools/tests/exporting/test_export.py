@@ -78,3 +78,15 @@ def test_a_profile_that_does_not_apply_is_an_error_and_edits_are_kept(build_prog
     with pytest.raises(UsageError, match=r"env\.sh is not as"):
         export(bundle)
     assert Path("pgo/env.sh").read_text() == "mine"
+
+
+@pytest.mark.requires("clang", "linkers.lld")
+def test_a_static_library_is_archived_by_clangs_own_tools(build_program, monkeypatch):
+    source = helpers.program("make")
+    bundle = build_program(source, compiler="clang").profile
+    monkeypatch.chdir(source)
+    export(bundle)
+    assert "LLVM" in shell(". pgo/env.sh && ar --version", source)
+    line = "$CC -O2 -c steps.c && ar rc lib.a steps.o && ranlib lib.a && $CC main.c lib.a -o tool"
+    shell(f". pgo/env.sh && {line}", source)
+    assert output(source / "tool", "left", "5") == "5"
