@@ -57,6 +57,10 @@ class Method:
         return metrics.without_last_number(output) if is_measured and "stdout" in every else output
 
     @property
+    def has_named_metric(self) -> bool:
+        return not {self.metric, *self.guards} <= {*metrics.METRICS}
+
+    @property
     def reads_output(self) -> bool:
         return not {self.metric, *self.guards} <= {"wall", "cpu"}
 

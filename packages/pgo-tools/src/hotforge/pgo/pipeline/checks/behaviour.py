@@ -97,7 +97,8 @@ def _compare(subject: Subject, run: Observation) -> _Tally:
 def _mask(subject: Subject, command: str) -> Callable[[str], str] | None:
     """What takes the metrics' values out of a command's standard output, if it may have any."""
     method, is_measured = subject.plain.method, command in subject.plain.workload.evaluate
-    return partial(method.masked, is_measured=is_measured) if method.reads_output else None
+    has_values = method.reads_output if is_measured else method.has_named_metric
+    return partial(method.masked, is_measured=is_measured) if has_values else None
 
 
 def _difference(
