@@ -161,8 +161,7 @@ def test_a_dispatch_keeps_the_baseline_working(churn, qemu):
 def test_a_build_for_a_newer_processor_says_so_on_an_older_one(churn, qemu):
     flags = QUICK | OFF | {"cpu": "x86-64-v3"}
     program = (
-        pgo.build(churn, train=["churn mix"] * 8, eval="churn width", **flags).artifact
-        / "bin/churn"
+        pgo.build(churn, train="churn mix", eval="churn width", **flags).artifact / "bin/churn"
     )
     assert output(program, "sets") == "v3 v3"
     older = subprocess.run([*qemu, program, "sets"], capture_output=True, text=True)

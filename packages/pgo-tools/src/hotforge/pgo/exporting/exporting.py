@@ -117,9 +117,7 @@ def _not_carried(bundle: Bundle, recipe: Recipe) -> tuple[str, ...]:
         f"a copy of {remedies.allocator}, which must be installed where the project is built": (
             remedies.allocator not in ("system", "glibc")
         ),
-        "machine code in installed static libraries, which hold LTO code": any(
-            flag.startswith("-flto") for flag in recipe.flags
-        ),
+        "machine code in installed static libraries, which hold LTO code": recipe.has_c_lto,
         "the profile of the C code": is_rust and any(n.endswith(".gcda") for n in bundle.profile),
     }
     return (

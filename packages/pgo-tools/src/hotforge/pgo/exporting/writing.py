@@ -51,7 +51,7 @@ def contents(bundle: Bundle, recipe: Recipe, folder: str) -> dict[str, bytes]:
             "driver", {"variable": variable, "preferred": preferred, "usual": drivers[0]}
         )
         found |= {f"bin/{name}": script for name in drivers}
-    if family == "clang" and any(flag.startswith("-flto") for flag in recipe.flags):
+    if family == "clang" and recipe.has_c_lto:
         for tool in ("ar", "ranlib", "nm"):
             script = _render("archiver", {"tool": tool, "version": version})
             found |= dict.fromkeys([f"bin/{tool}", f"bin/llvm-{tool}"], script)

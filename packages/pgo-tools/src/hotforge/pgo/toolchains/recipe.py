@@ -59,6 +59,11 @@ class Recipe:
         )
 
     @property
+    def has_c_lto(self) -> bool:
+        """Whether gcc or clang leaves LTO code in its objects."""
+        return any(flag.startswith("-flto") for flag in self.flags)
+
+    @property
     def all_flags(self) -> tuple[str, ...]:
         return (*self.flags, *self.codegen_flags)
 

@@ -24,7 +24,7 @@ class StaticLibraries(Transform):
     description = "machine code in place of LTO code, if the project installs any"
 
     def is_implied_by(self, recipe: Recipe) -> bool:
-        return any(flag.startswith("-flto") for flag in recipe.flags)
+        return recipe.has_c_lto
 
     def apply(self, artifact: Artifact, context: Context) -> Transformed:
         store = context.cache.store
