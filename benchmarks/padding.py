@@ -7,6 +7,7 @@ import sources
 import tuning
 from tuning import Trial
 
+import projects
 from hotforge.pgo.toolchains.gcc import Gcc
 
 PROJECTS = ["lua", "cmark", "mawk", "bzip2"]
@@ -25,4 +26,9 @@ if __name__ == "__main__":
     os.environ["HOTFORGE_CACHE_DIR"] = str(work / "cache")
     archives = sources.of_projects(names)
     tuning.prepare(work, [])
-    tuning.show({name: measure(Trial(name, archives[name], work)) for name in names})
+    tuning.show(
+        {
+            name: measure(Trial(name, projects.PROJECTS[name], archives[name], work))
+            for name in names
+        }
+    )

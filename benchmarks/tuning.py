@@ -25,7 +25,7 @@ from hotforge.pgo import toolchains
 from hotforge.pgo.benchmark import metrics, race
 from hotforge.pgo.monitor.launcher import Monitor
 from hotforge.pgo.sources import archives
-from projects import BUILD_TOOLS, PROGRAMS, PROJECTS
+from projects import BUILD_TOOLS, PROGRAMS, PROJECTS, Project
 
 HERE = Path(__file__).resolve().parent
 WORK = HERE.parent / "build/benchmarks/tuning"
@@ -36,10 +36,10 @@ _COMPARISON = re.compile(r"comparison: done in ([\d.]+) s")
 class Trial:
     """Every build of one project, each installed in a folder of its own."""
 
-    def __init__(self, name: str, archive: Path, work: Path) -> None:
-        self.name, self.project, self.work = name, PROJECTS[name], work
+    def __init__(self, name: str, project: Project, archive: Path, work: Path) -> None:
+        self.name, self.project, self.work = name, project, work
         self.archive, self.folder = archive, work / name
-        self.metric = "stdout" if self.project.work.startswith("python") else "cpu"
+        self.metric = "stdout" if project.work.startswith("python packages.py") else "cpu"
         self.labels: list[str] = []
 
     def environment(self, label: str) -> dict[str, str]:
@@ -235,7 +235,7 @@ def main() -> None:
         link.symlink_to(os.path.realpath(str(toolchains.find("rustc", work).profdata_tool)))
     tables: dict[bool, dict[str, dict[str, float]]] = {}
     for name in args.projects:
-        trial = Trial(name, archives[name], work)
+        trial = Trial(name, PROJECTS[name], archives[name], work)
         row = measure(trial, args.minutes, args.rounds, args.export)
         choice = trial.choice("tuned" if args.minutes else "default")
         title = f"{name} ({trial.project.system}): {choice}"

@@ -181,3 +181,20 @@ def test_identical_binaries_are_never_raced():
     search.add(trials)
     assert [each.same_as for each in trials] == [None, points[0], None]
     assert "the same binaries as" in search.candidates()[1].name
+
+
+@one_python
+def test_a_default_build_that_is_slower_gives_way_to_other_code_from_its_profile(build_program):
+    body = """
+cost=2
+case "$*" in *-falign-loops*) cost=1;; *-fprofile-use*) cost=4;; esac
+exec gcc "-DCOST=$cost" "$@"
+"""
+    result = build_program(
+        helpers.program("make"),
+        compiler=str(helpers.script("rigged/gcc", body)),
+        budget=None,
+    )
+    assert (result.verdict, result.speedup) == ("faster", 2)
+    assert "-falign-loops=32" in result.flags
+    assert [each.status for each in result.candidates].count("chosen") == 1

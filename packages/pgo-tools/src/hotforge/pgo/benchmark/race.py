@@ -12,6 +12,9 @@ from hotforge.pgo.benchmark import stats
 MIN_ROUNDS = 5
 MAX_ROUNDS = 60
 
+_ROUNDS_TO_SETTLE, _SETTLED_ERROR = 9, 0.005
+"""More rounds add nothing once the gap between the first two is known this well."""
+
 Costs = Sequence[float]
 """A runner's measurement in each round, where lower is better."""
 
@@ -23,9 +26,12 @@ def gain(slow: Costs, fast: Costs) -> float:
 
 def lead(slow: Costs, fast: Costs) -> float:
     """The gain in standard errors."""
-    logs = [math.log(a / b) for a, b in zip(slow, fast, strict=False)]
-    error = statistics.stdev(logs) / math.sqrt(len(logs))
-    return math.log(gain(slow, fast)) / max(error, 1e-9)
+    return math.log(gain(slow, fast)) / max(_standard_error(slow, fast), 1e-9)
+
+
+def _standard_error(first: Costs, second: Costs) -> float:
+    logs = [math.log(a / b) for a, b in zip(first, second, strict=False)]
+    return statistics.stdev(logs) / math.sqrt(len(logs))
 
 
 def _is_beaten(costs: Costs, leader: Costs) -> bool:
@@ -77,5 +83,8 @@ def run(
         room = max(2, math.ceil(len(runners) * min(1, 1.4 * (1 - spent))))
         alive = [key for key in alive[:room] if not _is_beaten(costs[key], costs[alive[0]])]
         if len(alive) == 1 or spent >= 1 or rounds >= max_rounds:
+            break
+        error = _standard_error(costs[alive[0]], costs[alive[1]])
+        if rounds >= _ROUNDS_TO_SETTLE and error <= _SETTLED_ERROR:
             break
     return base, dict(costs), alive

@@ -40,8 +40,8 @@ from hotforge.pgo.workloads import time_profile
 from hotforge.pgo.workloads.time_profile import TimeProfile
 
 _LOCAL_WAVE_SIZE, _CLUSTER_WAVE_SIZE = 5, 16
-_SHORT_RACE_ROUNDS = 9
-"""Without --tune. A difference that so few rounds miss is not worth more."""
+_SHORT_RACE_ROUNDS, _SHORT_RACE_SECONDS = 24, 20
+"""The limits of a race without --tune."""
 
 _log = logging.getLogger(__name__)
 
@@ -242,7 +242,13 @@ def judge(
     if following := following or search.next_wave(taken / len(new) if new else search.seconds):
         return _start_wave(job, task, search, made, following)
     while search.best:
-        found = _measure(task.plan, search.best, made)
+        found = search.best.comparison = search.best.comparison or _measure(
+            task.plan, search.best, made
+        )
+        if found and found.verdict == "slower" and (others := search.second_attempt()):
+            _log.warning("%s is slower than plain, so other code is tried", search.best.point)
+            search.best = None
+            return _start_wave(job, task, search, made, others)
         if problem := found and comparison.worsened(found):
             search.best.error = HotforgeError(
                 problem, "leave out that --metric if it may get worse"
@@ -303,7 +309,7 @@ def _passes(job: Context, task: _Task, made: _Plain, trial: Trial) -> bool:
         again = candidate(job, task, trial.point, trial.recipe)
         assert again
         trial.run, trial.build, trial.error = again.run, again.build, again.error
-        trial.findings = trial.time_profile = None
+        trial.findings = trial.time_profile = trial.comparison = None
     if trial.build and not trial.error and trial.findings is None:
         build = trial.build
         subject = Subject(
@@ -324,7 +330,7 @@ def _fastest(
     if not runners or (len(runners) == 1 and (runners[0].speedup or not search.seconds)):
         return runners[0] if runners else None
     if not search.seconds:
-        seconds = (plan.method.budget or DEFAULT_BUDGET) / 3
+        seconds = min(plan.method.budget or DEFAULT_BUDGET, _SHORT_RACE_SECONDS)
         return racing.fastest(reference, runners, search.best, seconds, _SHORT_RACE_ROUNDS)
     seconds = max(min(RACE_SHARE * building, search.seconds - search.spent - building), 1e-3)
     best = racing.fastest(reference, runners, search.best, seconds, race.MAX_ROUNDS)

@@ -112,6 +112,15 @@ class Space:
                 found.append(point := safer)
         return found
 
+    def with_other_code(self, point: Point) -> list[Point]:
+        """Changes of one knob that need no new training."""
+        own, steps = self.recipe(point), () if self.only else self._steps(point)
+        return [
+            other
+            for other in (self.with_options(point, dict([step])) for step in steps)
+            if replace(self.recipe(other), codegen_flags=own.codegen_flags) == own
+        ]
+
     def _steps(self, point: Point) -> Iterator[tuple[str, str]]:
         """Changes of one knob. Every knob's first alternative comes before any knob's second."""
         alternatives = [

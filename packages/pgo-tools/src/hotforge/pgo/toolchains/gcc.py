@@ -46,6 +46,7 @@ _KNOBS: Knobs = {
     "alignment": {"own": Option(), "64": codegen("-falign-functions=64 -falign-loops=32")},
     "unrolling": {"own": Option(), "off": codegen("-fno-unroll-loops -fno-peel-loops")},
     "function order": {"by first call": Option(), "own": codegen("-fno-profile-reorder-functions")},
+    "block order": {"own": Option(), "simple": codegen("-freorder-blocks-algorithm=simple")},
     "interposition": {"off": flags("-fno-plt -fno-semantic-interposition"), "own": Option()},
     # Its counters use thread-local storage, which a static program's ifunc resolvers run without.
     "value profiling": {"on": Option(), "off": flags("-fno-profile-values -fno-vpt")},

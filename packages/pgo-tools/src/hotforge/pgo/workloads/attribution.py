@@ -22,8 +22,6 @@ _WIDER_IN_V3 = re.compile(
     # Prefixes, and then the opcodes of SSE's arithmetic, of bit scans, or of shifts by a variable.
     rb"[\x66\xf2\xf3]*[\x40-\x4f]?(%s|\x0f[\xbc\xbd]|\xd3)" % _SSE_ARITHMETIC
 )
-_AFTER_SSE = re.compile(rb"(?<=%s[\xc0-\xff])" % _SSE_ARITHMETIC)
-"""A sample often falls on the instruction after the one that took the time."""
 
 
 class Place(NamedTuple):
@@ -78,7 +76,5 @@ def time_that_v3_could_shorten(content: bytes, samples: Mapping[int, int]) -> in
     return sum(
         time
         for offset, time in samples.items()
-        if _WIDER_IN_V3.match(content, offset)
-        or _AFTER_SSE.match(content, offset)
-        or functions.at(offset) == "__popcountdi2"
+        if _WIDER_IN_V3.match(content, offset) or functions.at(offset) == "__popcountdi2"
     )

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from hotforge.core import HotforgeError, UsageError
+from hotforge.pgo.benchmark.comparison import Comparison
 from hotforge.pgo.pipeline.checks.base import Finding, ProjectError
 from hotforge.pgo.pipeline.checks.memory import TooMuchMemoryError
 from hotforge.pgo.pipeline.result import Candidate
@@ -42,6 +43,8 @@ class Trial:
     same_as: Point | None = None
     """An earlier trial with the same binaries. This one is then neither checked nor raced."""
     time_profile: TimeProfile | None = None
+    comparison: Comparison | None = None
+    """With the plain build. A trial is measured once, so that a loss is not retried for luck."""
 
     def add_runs(self, speedup: float, runs: int) -> None:
         """One that races again is known by all its runs."""
@@ -64,6 +67,7 @@ class Search:
     without_remedies: Trial | None = None
     """The leader to which the remedies were added, once they have been proposed."""
     has_combined_remedies: bool = False
+    has_made_second_attempt: bool = False
     notes: list[str] = field(default_factory=list)
 
     def add(self, trials: Sequence[Trial]) -> None:
@@ -94,6 +98,17 @@ class Search:
         affordable = int((self.seconds - self.spent) / max(seconds_per_trial, 1e-3))
         proposals = self.space.proposals(self.best.point, self._speeds_with_remedies())
         return proposals[: min(affordable, self.wave_size)]
+
+    def second_attempt(self) -> list[Point]:
+        """Other code from the leader's profile, for when the leader has proved slower than plain.
+
+        The last knobs are the ones that take back what a profile does. A search tries them anyway.
+        """
+        assert self.best
+        if self.seconds or self.has_made_second_attempt:
+            return []
+        self.has_made_second_attempt = True
+        return self.space.with_other_code(self.best.point)[-self.wave_size :]
 
     def _combined_remedies(self) -> list[Point]:
         """All remedies that won alone, and allocators that were too large without huge pages."""
