@@ -20,7 +20,12 @@ from projects import Project, debian
 
 WORK = tuning.WORK.with_name("cpython")
 PEER = "--enable-optimizations --with-lto"
-OPTIONS = ("--disable-test-modules", "--without-ensurepip", "--without-static-libpython")
+OPTIONS = (
+    "--disable-test-modules",
+    "--without-ensurepip",
+    "--without-static-libpython",
+    "CFLAGS=-g0",
+)
 PAGES = {
     "train": ("tutorial/controlflow", "library/functions", "howto/regex", "reference/import"),
     "select": ("faq/design", "library/itertools"),
@@ -32,7 +37,7 @@ CPYTHON = Project(
     "python3.11 -B -m docutils --report=none --halt=none {}.rst",
     by_hand=f'./configure --prefix="$OUT" {shlex.join(OPTIONS)} {PEER} && make -j"$JOBS"'
     " && make install",
-    flags=tuple(f"--option={each}" for each in OPTIONS),
+    flags=("--system=autotools", *(f"--option={each}" for each in OPTIONS)),
 )
 
 

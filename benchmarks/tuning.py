@@ -41,6 +41,7 @@ class Trial:
         self.archive, self.folder = archive, work / name
         self.metric = "stdout" if project.work.startswith("python packages.py") else "cpu"
         self.labels: list[str] = []
+        self.folder.mkdir(parents=True, exist_ok=True)
 
     def environment(self, label: str) -> dict[str, str]:
         top = self.folder / label

@@ -102,6 +102,14 @@ def test_assembly_stays_assembly_under_lto(build_program, compiler):
     assert ".text.unlikely" in kept.read_text()
 
 
+def test_a_configure_test_can_read_its_object_under_lto(build_program, compiler):
+    source = helpers.program("cmake")
+    (source / "conftest.c").write_text("long marker = 0x6e6f6f6e73656573;")
+    command = "$CC -c conftest.c && grep -q seesnoon conftest.o && $CC -O2 -ocounter main.c steps.c"
+    result = build_program(source, compiler=compiler, build=command, lto=True)
+    assert any(flag.startswith("-flto") for flag in result.flags)
+
+
 def test_system_overrides_detection_and_options_reach_it(build_program):
     source = helpers.program("make", helpers.program("cmake"))
     assert builders.detect(source).name == "cmake"

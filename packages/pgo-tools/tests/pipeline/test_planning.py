@@ -80,3 +80,9 @@ def test_a_dry_run_lists_the_stages_that_then_run(own_cache, caplog, monkeypatch
     project.build(settings)
     ran = {each.removesuffix(" ...") for each in caplog.messages if each.endswith(" ...")}
     assert ran == {"source", *listed} - {"remedies"}  # So short a training calls for none.
+
+
+def test_a_project_of_two_build_systems_is_told_of_the_other(caplog):
+    caplog.set_level("INFO")
+    plan(helpers.program("make", helpers.program("cmake")))
+    assert "building as cmake; --system can name make instead" in caplog.text

@@ -129,7 +129,10 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
     call = Call(args, config["root"])
     if not call.has_inputs:
         os.execve(compiler, [compiler, *args], env)
-    if "-S" in call.args:  # Under LTO, clang would write its own language in place of assembly.
+    inputs = [os.path.abspath(path) for path in (*call.sources, call.output) if path]
+    is_test = any(CONFIGURE_TEST.search(os.path.relpath(path, config["root"])) for path in inputs)
+    # Under LTO, clang writes its own language where a build may look for assembly or an object.
+    if "-S" in call.args or (is_test and "-c" in call.args):
         for key in ("flags", "codegen_flags"):
             config[key] = [flag for flag in config[key] if not flag.startswith("-flto")]
     links = not NO_FINAL_LINK.intersection(call.args) and bool(call.sources or not call.is_header)
@@ -141,8 +144,7 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
         spelt = call.args if language == "fortran" else args
         os.execve(compiler, [compiler, *before, *spelt, *config["flags"]], env)
 
-    inputs = [os.path.abspath(path) for path in (*call.sources, call.output) if path]
-    if any(CONFIGURE_TEST.search(os.path.relpath(path, config["root"])) for path in inputs):
+    if is_test:
         # What the build finds out about the compiler must not depend on the stage.
         os.execve(compiler, [compiler, *before, *args, *config["flags"]], env)
 

@@ -1,5 +1,6 @@
 """Turns the settings of `pgo.build`, and what the machine has, into plans."""
 
+import logging
 import math
 import os
 import platform
@@ -41,6 +42,8 @@ PLAIN_FOLDER = "plain"
 DEFAULT_SEARCH_SECONDS = 15 * 60.0
 _COMPARISON_SHARE = 0.15
 """The share of a search's budget that goes to measuring the winner afresh."""
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -229,6 +232,11 @@ def _system(settings: BuildSettings, location: Location, folder: Path | None) ->
     if not folder:
         return None
     if found := builders.detect(folder):
+        others = [s.name for s in builders.SYSTEMS.values() if s is not found and s.detect(folder)]
+        if others:
+            _log.info(
+                "building as %s; --system can name %s instead", found.name, " or ".join(others)
+            )
         return found
     fix = "name the project's folder, or give its build command with --build"
     if location.kind == "git":
