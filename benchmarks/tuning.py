@@ -232,7 +232,8 @@ def main() -> None:
     os.environ["HOTFORGE_CACHE_DIR"] = str(work / "cache")
     archives = sources.of_projects(args.projects)
     prepare(work, BUILD_TOOLS)
-    if not (link := work / "tools/bin/llvm-profdata").exists():  # The peers use its plain name.
+    link = work / "tools/bin/llvm-profdata"  # maturin looks for this name.
+    if not link.exists() and any(PROJECTS[name].system == "maturin" for name in args.projects):
         link.symlink_to(os.path.realpath(str(toolchains.find("rustc", work).profdata_tool)))
     tables: dict[bool, dict[str, dict[str, float]]] = {}
     for name in args.projects:
