@@ -4,6 +4,9 @@ import random
 import pytest
 
 from hotforge.pgo.benchmark import race
+from hotforge.pgo.pipeline.tuning import racing
+from hotforge.pgo.pipeline.tuning.search import Trial
+from hotforge.pgo.toolchains.recipe import Recipe, Remedies
 
 
 def test_a_race_finds_the_best_in_noise_and_drops_losers_early(monkeypatch):
@@ -25,7 +28,39 @@ def test_a_race_finds_the_best_in_noise_and_drops_losers_early(monkeypatch):
 
 @pytest.mark.parametrize(("noise", "rounds"), [(0, 9), (0.2, 24)])
 def test_a_tie_is_raced_for_longer_on_a_noisy_machine(noise, rounds):
-    costs = itertools.cycle([1, 1 + noise]), itertools.cycle([1 + noise, 1])
+    costs = itertools.cycle([1, 1 + noise, 1 + 3 * noise]), itertools.cycle([1 + 2 * noise, 1])
     runners = {number: each.__next__ for number, each in enumerate(costs)}
     _, found, ranking = race.run(lambda: 2, runners, 1e6, 24)
     assert [len(found[number]) for number in ranking] == [rounds, rounds]
+
+
+def test_a_few_disturbed_runs_do_not_hide_a_small_lead():
+    slow, fast = ([cost + 0.002 * (n % 5) for n in range(24)] for cost in (1.04, 1))
+    for number in (3, 11, 17):
+        slow[number] *= 1.6
+        fast[number + 2] *= 1.6
+    assert race.lead(slow, fast) > 3
+
+
+def trials(*allocators):
+    return [Trial(None, Recipe(None, remedies=Remedies(allocator=a)), "") for a in allocators]
+
+
+def test_a_beaten_leader_does_not_return_because_the_winner_started_slowly():
+    runners = trials("system", "jemalloc", "mimalloc")
+    runners[0].speedup = 1.1
+    timers = {
+        0: lambda: 1.0,
+        1: itertools.cycle([0.5, 0.8]).__next__,
+        2: itertools.chain([3, 3, 0.4, 3], itertools.cycle([0.45, 0.4, 0.5])).__next__,
+    }
+    timed = race.run(lambda: 1.1, timers, 1e6, 24, incumbent=0)
+    assert racing.judge(runners, 0, *timed) is runners[2]
+    assert runners[0].runs == runners[2].runs > race.MIN_ROUNDS
+
+
+def test_the_winner_has_the_highest_speed_though_the_plain_build_ran_in_few_rounds():
+    runners = trials("system", "system")
+    costs = {0: [1.0] * 24, 1: [0.7] * 5 + [1.1] * 19}
+    assert racing.judge(runners, None, [1.2] * 8, costs, [0, 1]) is runners[0]
+    assert [each.speedup for each in runners] == pytest.approx([1.2, 1.2 / 1.1])

@@ -30,8 +30,7 @@ def lead(slow: Costs, fast: Costs) -> float:
 
 
 def _standard_error(first: Costs, second: Costs) -> float:
-    logs = [math.log(a / b) for a, b in zip(first, second, strict=False)]
-    return statistics.stdev(logs) / math.sqrt(len(logs))
+    return stats.standard_error([a / b for a, b in zip(first, second, strict=False)])
 
 
 def _is_beaten(costs: Costs, leader: Costs) -> bool:
@@ -50,11 +49,13 @@ def run(
     runners: Mapping[int, Callable[[], float | None]],
     seconds: float,
     max_rounds: int = MAX_ROUNDS,
+    incumbent: int | None = None,
 ) -> tuple[Costs, dict[int, Costs], list[int]]:
     """The reference's costs, each runner's, and the ranking of those that lasted to the end.
 
     A runner that gives None has failed, and is in neither. The reference decides nothing, so it
-    takes part only in the first rounds.
+    takes part only in the first rounds. The `incumbent` takes part in all, even once it is out,
+    because the winner is judged against it.
     """
     started, order = time.monotonic(), random.SystemRandom()
     base: list[float] = []
@@ -63,14 +64,14 @@ def run(
     rounds = 0
     while alive:
         rounds += 1
-        field: list[int | None] = [*alive]
+        field: list[int | None] = [key for key in costs if key in alive or key == incumbent]
         if rounds <= max_rounds // 3:
             field.append(None)
         for key in order.sample(field, len(field)):
             if key is None:
                 base.append(reference())
             elif (cost := runners[key]()) is None:
-                alive.remove(key)
+                alive = [each for each in alive if each != key]
                 del costs[key]
             else:
                 costs[key].append(cost)

@@ -63,6 +63,16 @@ def final(ratios: Sequence[float]) -> Estimate:
     return _estimate(ratios, _LAST_ERROR)
 
 
+def standard_error(ratios: Sequence[float]) -> float:
+    """That of the speed-up's logarithm, from the width of its 80% interval.
+
+    A few disturbed runs would inflate a standard deviation, though they hardly move the estimate.
+    """
+    if (interval := _estimate(ratios, 0.2).interval) is None:
+        return math.inf
+    return math.log(interval[1] / interval[0]) / (2 * statistics.NormalDist().inv_cdf(0.9))
+
+
 def pairs_needed(ratios: Sequence[float], estimate: Estimate) -> int | None:
     """How many pairs would likely give the verdict that these lack. None if it is too many."""
     if estimate.verdict != "not-significant":

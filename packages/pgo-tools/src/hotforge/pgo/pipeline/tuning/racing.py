@@ -1,7 +1,7 @@
 """Races the candidates that passed their checks, and measures a winner."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 
@@ -45,23 +45,34 @@ def fastest(
         cost(reference, "plain")
         timeout = min(workload.timeout, 30 + 10 * (time.monotonic() - started))
         timers = {n: partial(attempt, runners[n], build, timeout) for n, build in builds.items()}
-        base, costs, ranking = race.run(partial(cost, reference, "plain"), timers, seconds, rounds)
-    ahead = next((own for number, own in costs.items() if runners[number] is leader), None)
-    known = leader and leader.speedup
+        incumbent = next((number for number in builds if runners[number] is leader), None)
+        timed = race.run(partial(cost, reference, "plain"), timers, seconds, rounds, incumbent)
+    return judge(runners, incumbent, *timed)
+
+
+def judge(
+    runners: Sequence[Trial],
+    incumbent: int | None,
+    base: race.Costs,
+    costs: Mapping[int, race.Costs],
+    ranking: Sequence[int],
+) -> Trial | None:
+    """Note each runner's speed, and return the one that leads from now on."""
+    if not costs:
+        return None
+    # The plain build runs in few rounds, so all speeds are relative to a runner that ran in all.
+    longest = ranking[0] if ranking else max(costs, key=lambda number: len(costs[number]))
+    anchor = incumbent if incumbent is not None and incumbent in costs else longest
+    speed = runners[anchor].speedup or race.gain(base, costs[anchor])
     for number, own in costs.items():
-        if ahead and known:  # The plain build runs in few rounds.
-            runners[number].add_runs(known * race.gain(ahead, own), len(own))
-        else:
-            runners[number].add_runs(race.gain(base, own), len(own))
+        runners[number].add_runs(speed * race.gain(costs[anchor], own), len(own))
     if not ranking:
         return None
-    winner = runners[ranking[0]]
-    if not leader or not ahead:
-        return winner
-    lead, gain = race.lead(ahead, costs[ranking[0]]), race.gain(ahead, costs[ranking[0]])
+    leader, winner = runners[anchor], runners[ranking[0]]
+    pair = costs[anchor], costs[ranking[0]]
     if winner.recipe.remedies == leader.recipe.remedies:
-        return winner if lead >= 0.5 else leader
-    return winner if lead >= 1.5 and gain >= MIN_REMEDY_GAIN else leader
+        return winner if race.lead(*pair) >= 0.5 else leader
+    return winner if race.lead(*pair) >= 1.5 and race.gain(*pair) >= MIN_REMEDY_GAIN else leader
 
 
 def compare(
