@@ -101,3 +101,12 @@ def test_a_file_system_without_locks_is_explained(monkeypatch):
     monkeypatch.setattr(fcntl, "fcntl", refuse)
     with pytest.raises(MissingError, match="has no file locks"):
         add("a")
+
+
+def test_a_scratch_folder_is_private_and_its_name_cannot_spell_a_compiler():
+    with cache.opened() as store:
+        folders = [store.lasting_scratch() for _ in range(20)]
+        for folder in folders:
+            assert set(folder.name.removeprefix(store.scratch_prefix)) <= set("0123456789abcdef")
+            assert folder.stat().st_mode & 0o777 == 0o700
+    assert len(set(folders)) == 20

@@ -65,9 +65,10 @@ class Cache:
 
     def lasting_scratch(self) -> Path:
         """A scratch folder that stays until the caller removes it, or until `for_run` ends."""
-        return Path(
-            tempfile.mkdtemp(prefix=self.scratch_prefix, dir=self._scratch_home())
-        ).resolve()
+        # Not mkdtemp's letters: configure takes a $CC with "icc" anywhere in its path for Intel's.
+        folder = self._scratch_home() / f"{self.scratch_prefix}{os.urandom(6).hex()}"
+        folder.mkdir(mode=0o700)
+        return folder.resolve()
 
     @contextmanager
     def scratch_for_any_user(self) -> Iterator[Path]:
