@@ -113,7 +113,7 @@ def test_static_libraries_alone_are_trained_by_ctest_and_by_a_benchmark():
         add_test(NAME left COMMAND bench left 100000)
         install(TARGETS steps)"""
     )
-    train = 'ctest --test-dir "$HOTFORGE_BUILD" >/dev/null'
+    train = 'ctest --test-dir "$HOTFORGE_BUILD"'  # It prints the name of that folder.
     result = pgo.build(source, train=train, eval="bench", **QUICK)
     assert {path.name for path in result.artifact.rglob("*")} == {
         ".hotforge-tree",

@@ -11,7 +11,7 @@ from hotforge.pgo.pipeline.checks import variation
 from hotforge.pgo.pipeline.checks.base import Finding, Subject, counted, listed
 from hotforge.pgo.workloads.observation import MAX_KEPT_BYTES, STDOUT, Observation, Output
 
-_SCRATCH_FOLDER = re.compile(r"hotforge-[0-9a-f]{10}-\w{8}(/[0-9a-f]{32})?")
+_SCRATCH_FOLDER = re.compile(r"hotforge-[0-9a-f]{10}-\w{8,12}(/[0-9a-f]{32})?")
 """Each build is made, and installed, in a folder of its own."""
 _FIX = (
     "if that line may differ, give --ignore-output a pattern that matches it; if not, the "
