@@ -110,3 +110,20 @@ def test_a_scratch_folder_is_private_and_its_name_cannot_spell_a_compiler():
             assert set(folder.name.removeprefix(store.scratch_prefix)) <= set("0123456789abcdef")
             assert folder.stat().st_mode & 0o777 == 0o700
     assert len(set(folders)) == 20
+
+
+def test_scratch_folders_avoid_a_cache_whose_path_spells_a_compiler(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOTFORGE_CACHE_DIR", str(tmp_path / "riccardo"))
+    with cache.opened() as store, store.scratch() as folder:
+        assert "icc" not in str(folder)
+
+
+@pytest.mark.parametrize("kind", ["scratch", "scratch_for_any_user"])
+def test_one_pattern_covers_what_differs_among_the_scratch_folders_of_runs(kind):
+    masked = set()
+    for name in ("one", "another"):
+        with cache.opened() as store, store.for_run(name) as own:
+            with getattr(own, kind)() as folder:
+                masked.add(cache.RUN_SCRATCH_NAME.sub("", str(folder)))
+            assert not folder.exists()
+    assert len(masked) == 1

@@ -15,7 +15,12 @@ from pathlib import Path
 from hotforge.core import files, locks, places
 from hotforge.core.errors import MissingError
 
-_PLAIN_PATH = re.compile(r"[A-Za-z0-9_./+-]+")
+# configure takes a $CC with "icc" anywhere in its path for Intel's compiler, so no scratch folder's
+# path has those letters, and the random part of its name is hexadecimal.
+_PLAIN_PATH = re.compile(r"(?!.*icc)[A-Za-z0-9_./+-]+")
+
+RUN_SCRATCH_NAME = re.compile(r"hotforge-[0-9a-f]{10}-[0-9a-f]{12}(/[0-9a-f]{32})?")
+"""The part of a path that differs among the scratch folders made within `Cache.for_run`."""
 
 
 def key(*facts: object) -> str:
@@ -41,7 +46,7 @@ class Cache:
         return target
 
     def _publish(self, target: Path, fill: Callable[[Path], object]) -> None:
-        staging = Path(tempfile.mkdtemp(prefix=self.scratch_prefix, dir=self.root / "tmp"))
+        staging = self._new_folder(self.root / "tmp")
         try:
             fill(staging)
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -65,10 +70,7 @@ class Cache:
 
     def lasting_scratch(self) -> Path:
         """A scratch folder that stays until the caller removes it, or until `for_run` ends."""
-        # Not mkdtemp's letters: configure takes a $CC with "icc" anywhere in its path for Intel's.
-        folder = self._scratch_home() / f"{self.scratch_prefix}{os.urandom(6).hex()}"
-        folder.mkdir(mode=0o700)
-        return folder.resolve()
+        return self._new_folder(self._scratch_home()).resolve()
 
     @contextmanager
     def scratch_for_any_user(self) -> Iterator[Path]:
@@ -76,11 +78,19 @@ class Cache:
 
         It lies outside the cache, and other users cannot list its parent to learn its name.
         """
-        with tempfile.TemporaryDirectory(prefix=self.scratch_prefix, dir="/tmp") as parent:
-            os.chmod(parent, 0o711)
-            (folder := Path(parent, os.urandom(16).hex())).mkdir()
+        parent = self._new_folder(Path("/tmp"))
+        try:
+            parent.chmod(0o711)
+            (folder := parent / os.urandom(16).hex()).mkdir()
             folder.chmod(0o755)
             yield folder.resolve()
+        finally:
+            files.remove_tree(parent)
+
+    def _new_folder(self, home: Path) -> Path:
+        folder = home / f"{self.scratch_prefix}{os.urandom(6).hex()}"
+        folder.mkdir(mode=0o700)
+        return folder
 
     def _scratch_home(self) -> Path:
         homes = (str(self.root / "tmp"), os.path.realpath(tempfile.gettempdir()))

@@ -6,13 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from hotforge.core import HotforgeError
+from hotforge.core import HotforgeError, cache
 from hotforge.pgo.pipeline.checks import variation
 from hotforge.pgo.pipeline.checks.base import Finding, Subject, counted, listed
 from hotforge.pgo.workloads.observation import MAX_KEPT_BYTES, STDOUT, Observation, Output
 
-_SCRATCH_FOLDER = re.compile(r"hotforge-[0-9a-f]{10}-\w{8,12}(/[0-9a-f]{32})?")
-"""Each build is made, and installed, in a folder of its own."""
 _FIX = (
     "if that line may differ, give --ignore-output a pattern that matches it; if not, the "
     "result depends on the compiler, as through undefined behaviour or the order of evaluation"
@@ -121,7 +119,8 @@ def _difference(
         return None
     texts = []
     for path in copies:
-        text = _SCRATCH_FOLDER.sub("hotforge", os.fsdecode(path.read_bytes()))
+        # Each build is made, and installed, in a folder of its own.
+        text = cache.RUN_SCRATCH_NAME.sub("hotforge", os.fsdecode(path.read_bytes()))
         lines = (mask(text) if mask else text).split("\n")
         kept = [line for line in lines if not any(re.search(each, line) for each in patterns)]
         tally.ignored_lines += len(lines) - len(kept) if path == output.copy else 0
