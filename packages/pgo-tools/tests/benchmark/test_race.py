@@ -26,10 +26,13 @@ def test_a_race_finds_the_best_in_noise_and_drops_losers_early(monkeypatch):
     assert wins >= 26
 
 
-@pytest.mark.parametrize(("noise", "rounds"), [(0, 9), (0.2, 24)])
-def test_a_tie_is_raced_for_longer_on_a_noisy_machine(noise, rounds):
-    costs = itertools.cycle([1, 1 + noise, 1 + 3 * noise]), itertools.cycle([1 + 2 * noise, 1])
-    runners = {number: each.__next__ for number, each in enumerate(costs)}
+@pytest.mark.parametrize(
+    ("costs", "rounds"),
+    [(([1], [1]), 9), (([1, 1.2, 1.6], [1.4, 1]), 24), (([1, 1.2], [1.2, 1]), 24)],
+    ids=["quiet", "noisy", "two values"],
+)
+def test_a_tie_is_raced_for_longer_on_a_noisy_machine(costs, rounds):
+    runners = {number: itertools.cycle(each).__next__ for number, each in enumerate(costs)}
     _, found, ranking = race.run(lambda: 2, runners, 1e6, 24)
     assert [len(found[number]) for number in ranking] == [rounds, rounds]
 

@@ -21,16 +21,16 @@ Costs = Sequence[float]
 
 def gain(slow: Costs, fast: Costs) -> float:
     """The speed-up over the rounds that both ran in, since the machine's speed drifts."""
-    return stats.final([a / b for a, b in zip(slow, fast, strict=False)]).speedup
+    return stats.final(_ratios(slow, fast)).speedup
 
 
 def lead(slow: Costs, fast: Costs) -> float:
     """The gain in standard errors."""
-    return math.log(gain(slow, fast)) / max(_standard_error(slow, fast), 1e-9)
+    return math.log(gain(slow, fast)) / max(stats.standard_error(_ratios(slow, fast)), 1e-9)
 
 
-def _standard_error(first: Costs, second: Costs) -> float:
-    return stats.standard_error([a / b for a, b in zip(first, second, strict=False)])
+def _ratios(slow: Costs, fast: Costs) -> list[float]:
+    return [a / b for a, b in zip(slow, fast, strict=False)]
 
 
 def _is_beaten(costs: Costs, leader: Costs) -> bool:
@@ -85,7 +85,7 @@ def run(
         alive = [key for key in alive[:room] if not _is_beaten(costs[key], costs[alive[0]])]
         if len(alive) == 1 or spent >= 1 or rounds >= max_rounds:
             break
-        error = _standard_error(costs[alive[0]], costs[alive[1]])
+        error = stats.standard_error(_ratios(costs[alive[0]], costs[alive[1]]))
         if rounds >= _ROUNDS_TO_SETTLE and error <= _SETTLED_ERROR:
             break
     return base, dict(costs), alive

@@ -70,6 +70,8 @@ def standard_error(ratios: Sequence[float]) -> float:
     """
     if (interval := _estimate(ratios, 0.2).interval) is None:
         return math.inf
+    if math.isclose(*interval):  # A coarse metric has so many ties that ranks show no spread.
+        return statistics.stdev(map(math.log, ratios)) / math.sqrt(len(ratios))
     return math.log(interval[1] / interval[0]) / (2 * statistics.NormalDist().inv_cdf(0.9))
 
 
