@@ -10,6 +10,7 @@ from helpers import output
 from hotforge import pgo
 from hotforge.core import HotforgeError, UsageError
 from hotforge.pgo.exporting import exporting
+from hotforge.pgo.remedies import allocators
 from hotforge.pgo.settings import ExportSettings
 
 pytestmark = [pytest.mark.requires("gcc"), pytest.mark.one_python]
@@ -64,6 +65,8 @@ def test_an_allocator_is_carried_and_what_is_not_is_named(compiler, monkeypatch)
     assert "linking the project's libraries into its programs" in export(built.profile).not_carried
     shell(". pgo/env.sh && make", source)
     assert output("bin/churn", env={"LD_LIBRARY_PATH": "lib"}) == "8"
+    if allocators.huge_page_mode() == "madvise":
+        assert output("bin/churn", "arena", env={"LD_LIBRARY_PATH": "lib"}) == "1"
 
 
 def test_a_profile_that_does_not_apply_is_an_error_and_edits_are_kept(build_program, compiler):

@@ -10,9 +10,11 @@ from hotforge import pgo, probes
 from hotforge.core import HotforgeError, UsageError
 from hotforge.pgo.artifacts import elf
 from hotforge.pgo.artifacts.install_tree import InstallTree
+from hotforge.pgo.pipeline.tuning import remedies
 from hotforge.pgo.remedies import allocators, own_libraries
 from hotforge.pgo.remedies.base import Programs
 from hotforge.pgo.toolchains import instruction_sets
+from hotforge.pgo.workloads.time_profile import PAGE_FAULTS, Share, TimeProfile
 
 pytestmark = [pytest.mark.requires("gcc"), pytest.mark.one_python]
 QUICK = {"metric": "stdout", "budget": 0.01}
@@ -65,6 +67,7 @@ def test_a_forced_allocator_is_in_use_wherever_the_tree_is_put(churn, name):
     assert subprocess.run([program, "fork"], env={}).returncode == 0
     if probes.probe("allocators").value.huge_pages == "madvise":
         assert output(program, "huge", env={}) == "1"
+        assert output(program, "arena", env={}) == "1"
     loaded = [line for line in output("ldd", program).splitlines() if "malloc" in line]
     assert [str(tree) in line for line in loaded] == [True] * (name == "mimalloc")
     assert (tree / f"share/licenses/{name}/LICENSE").exists() == (name != "glibc")
@@ -96,6 +99,20 @@ def compiled(code, *flags):
     Path("tree").mkdir(exist_ok=True)
     output("cc", "source/main.c", *flags, "-o", "tree/program")
     return Programs(InstallTree.read(Path("tree")), [Path("source")])
+
+
+@pytest.mark.parametrize(
+    ("body", "is_proposed"), [("return 0;", False), ("return !mmap(0, 1, 0, 0, 0, 0);", True)]
+)
+def test_few_page_faults_call_for_huge_pages_if_the_program_maps_memory(body, is_proposed):
+    programs = compiled(f"#include <sys/mman.h>\nint main() {{ {body} }}")
+    shares = Share("main", "own", 0.98, "program"), Share(PAGE_FAULTS, "kernel", 0.02)
+    profile = TimeProfile(
+        shares=shares, seconds=1, sampler="perf", binaries=("program",), vector_share=0
+    )
+    allowed = {"allocator": ["system", "glibc"]}
+    found = remedies.propose(allowed, programs, profile, lambda: profile, is_thorough=False)
+    assert found.changes == [{"allocator": "glibc"}] * is_proposed
 
 
 def loading(call):

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -36,11 +37,20 @@ static int forks_beside_threads(void) {
     return failures;
 }
 
-static int heap_asks_for_huge_pages(void) {
-    char line[512], *block = NULL;
-    unsigned long start, end, is_inside = 0;
+static void *late_block(void) {
+    void *volatile block = NULL;
     for (int count = 0; count < 8000; count++)
         block = malloc(1000);
+    return block;
+}
+
+static void *arena(void) {
+    return mmap(NULL, 1 << 18, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
+static int asks_for_huge_pages(void *block) {
+    char line[512];
+    unsigned long start, end, is_inside = 0;
     for (FILE *maps = fopen("/proc/self/smaps", "r"); fgets(line, sizeof line, maps);) {
         if (sscanf(line, "%lx-%lx ", &start, &end) == 2)
             is_inside = start <= (unsigned long)block && (unsigned long)block < end;
@@ -64,7 +74,9 @@ int main(int count, char **words) {
     else if (!strcmp(what, "fork"))
         return forks_beside_threads();
     else if (!strcmp(what, "huge"))
-        printf("%d\n", heap_asks_for_huge_pages());
+        printf("%d\n", asks_for_huge_pages(late_block()));
+    else if (!strcmp(what, "arena"))
+        printf("%d\n", asks_for_huge_pages(arena()));
     else if (!strcmp(what, "sets"))
         printf("%s %s\n", own_set, instruction_set());
     else if (!strcmp(what, "width"))

@@ -1,8 +1,12 @@
 /* Linked into a program to set up its allocator before any library's constructor allocates.
- * Define one of GLIBC, MIMALLOC and JEMALLOC, and define HUGE_PAGES as 0 or 1. */
+ * Define one of GLIBC, MIMALLOC and JEMALLOC, and define HUGE_PAGES as 0 or 1. With 1, link with
+ * -Wl,--wrap=mmap,--wrap=mmap64. */
 
 #include <stdint.h>
 #include <sys/mman.h>
+#include <unistd.h>
+
+#define HUGE_PAGE ((uintptr_t)2 << 20)
 
 #if defined JEMALLOC
 const char *malloc_conf = HUGE_PAGES ? "thp:always" : "";
@@ -23,7 +27,6 @@ static void set_up_allocator(void) { mi_option_set_default(mi_option_large_os_pa
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
-#include <unistd.h>
 
 static void advise_huge_pages(void *start, void *end);
 
@@ -59,10 +62,81 @@ static void set_up_allocator(void) {
 #endif
 
 static void advise_huge_pages(void *start, void *end) {
-    uintptr_t size = 2 << 20, first = ((uintptr_t)start + size - 1) & -size;
-    if (first + size <= (uintptr_t)end)
-        madvise((void *)first, ((uintptr_t)end & -size) - first, MADV_HUGEPAGE);
+    uintptr_t first = ((uintptr_t)start + HUGE_PAGE - 1) & -HUGE_PAGE;
+    if (first + HUGE_PAGE <= (uintptr_t)end)
+        madvise((void *)first, ((uintptr_t)end & -HUGE_PAGE) - first, MADV_HUGEPAGE);
 }
+
+#if HUGE_PAGES
+/* Interpreters and databases map their arenas themselves, and no malloc sees that memory. */
+
+#define READ_WRITE (PROT_READ | PROT_WRITE)
+#define MEMORY (MAP_PRIVATE | MAP_ANONYMOUS)
+#define SMALLEST_ARENA ((size_t)64 << 10)
+
+void *__real_mmap(void *, size_t, int, int, int, long);
+void *__real_mmap64(void *, size_t, int, int, int, int64_t);
+
+static size_t room_after(char *place) { return -(uintptr_t)place & (HUGE_PAGE - 1); }
+
+static void unmap_rest(char *place) {
+    if (room_after(place))
+        munmap(place, room_after(place));
+}
+
+static char *new_huge_page(void) {
+    char *wide = __real_mmap(0, 2 * HUGE_PAGE, READ_WRITE, MEMORY, -1, 0);
+    if (wide == MAP_FAILED)
+        return 0;
+    char *page = wide + room_after(wide);
+    unmap_rest(wide);
+    munmap(page + HUGE_PAGE, wide + HUGE_PAGE - page);
+    advise_huge_pages(page, page + HUGE_PAGE);
+    return page;
+}
+
+/* Small arenas share a huge page. No part is given out twice, so the program may unmap, move or
+ * protect its own. There is no lock for a fork or a signal to find held. */
+static char *part_of_huge_page(size_t size) {
+    static char *spare;
+    char *part = __atomic_exchange_n(&spare, 0, __ATOMIC_ACQ_REL);
+    size = (size + getpagesize() - 1) & -(size_t)getpagesize();
+    if (room_after(part) < size) {
+        unmap_rest(part);
+        part = new_huge_page();
+    }
+    if (part)
+        unmap_rest(__atomic_exchange_n(&spare, part + size, __ATOMIC_ACQ_REL));
+    return part;
+}
+
+/* Null unless this asks for plain memory, anywhere, and there is some. */
+static void *arena(void *address, size_t size, int protection, int flags) {
+    if (address || size < SMALLEST_ARENA || protection != READ_WRITE || flags != MEMORY)
+        return 0;
+    if (size <= HUGE_PAGE / 2)
+        return part_of_huge_page(size);
+    char *block = __real_mmap(0, size, READ_WRITE, MEMORY, -1, 0);
+    if (block == MAP_FAILED)
+        return 0;
+    /* Advice for a part would split the mapping, and mremap refuses one that is split. */
+    madvise(block, size, MADV_HUGEPAGE);
+    return block;
+}
+
+/* Weak, so that a program which wraps these itself keeps its own. */
+__attribute__((weak, visibility("hidden"))) void *
+__wrap_mmap(void *address, size_t size, int protection, int flags, int file, long offset) {
+    void *found = arena(address, size, protection, flags);
+    return found ? found : __real_mmap(address, size, protection, flags, file, offset);
+}
+
+__attribute__((weak, visibility("hidden"))) void *
+__wrap_mmap64(void *address, size_t size, int protection, int flags, int file, int64_t offset) {
+    void *found = arena(address, size, protection, flags);
+    return found ? found : __real_mmap64(address, size, protection, flags, file, offset);
+}
+#endif
 
 static void start(void) {
     extern char __bss_start[], _end[];

@@ -14,6 +14,7 @@ from hotforge.core import UsageError, process
 from hotforge.pgo import assets
 from hotforge.pgo.profiles import functions, profdata
 from hotforge.pgo.profiles.bundle import Bundle
+from hotforge.pgo.remedies import allocators
 from hotforge.pgo.toolchains.llvm_profiles import MERGED
 from hotforge.pgo.toolchains.recipe import Recipe
 
@@ -40,6 +41,7 @@ def contents(bundle: Bundle, recipe: Recipe, folder: str) -> dict[str, bytes]:
         "allocator_file": _ALLOCATOR_FILES.get(remedies.allocator),
         "heap_flags": [f"-D{remedies.allocator.upper()}", f"-DHUGE_PAGES={remedies.huge_pages:d}"]
         * has_allocator,
+        "heap_link_flags": [allocators.WRAP_MMAP] * remedies.huge_pages,
         "programs": [os.path.basename(each) for each in remedies.binaries],
         **compiler_names(bundle),
     }

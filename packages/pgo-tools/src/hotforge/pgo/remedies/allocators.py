@@ -17,6 +17,8 @@ from hotforge.probes.internal_api import Allocator as Installed
 
 NAMES = ("glibc", "jemalloc", "mimalloc")
 """Those that leave less to ship come first."""
+WRAP_MMAP = "-Wl,--wrap=mmap,--wrap=mmap64"
+"""With huge pages, heap.c serves the program's own requests for memory."""
 
 _HOME = "lib/hotforge"
 _UNWINDER_CALLS = frozenset({"dl_iterate_phdr", "_dl_find_object"})
@@ -54,6 +56,7 @@ class Allocator:
         options += [] if has_unwinder else ["-DNO_UNWINDER"]
         options += [f"-I{self.installed.include}"] if self.installed else []
         edit.added.append(str(runtime.small_object(store, "heap.c", *options)))
+        edit.added += [WRAP_MMAP] * self.huge_pages
         if not self.installed:
             return
         library = self.installed.library

@@ -16,6 +16,8 @@ Knobs = dict[str, Sequence[str]]
 
 _CPUS = ("auto", "baseline", instruction_sets.V3, "native")
 _MIN_SHARE = 0.04
+_MIN_SHARE_WITH_ARENAS = 0.01
+"""For a program that maps memory itself, since its own allocator's time counts as its own code."""
 _MIN_VECTOR_SHARE = 0.1
 _MIN_SECONDS = 0.02
 """A shorter training is mostly the start of a process, and has too few samples."""
@@ -93,7 +95,8 @@ def propose(
             notes = (f"{name} {what}: {why}" for name, why in reasons.items() if why)
             found.notes += [note for note in notes if note not in found.notes]
 
-    if is_thorough or plain.memory_share >= _MIN_SHARE:
+    has_arenas = any({"mmap", "mmap64"} & set(programs.interfaces[n].imports) for n in names)
+    if is_thorough or plain.memory_share >= (_MIN_SHARE_WITH_ARENAS if has_arenas else _MIN_SHARE):
         add(ALLOCATOR, "keeps its allocator", lambda n, to: allocators.obstacle(programs, n, to))
     names = [name for name in names if programs.own_libraries(name)]
     libraries = {each for name in names for each in programs.own_libraries(name)}
