@@ -29,7 +29,7 @@ echo "$@" >> "$(dirname "$0")/calls"
 cost=8
 case "$*" in *-fprofile-partial-training*) cost="$cost/2";; esac
 case "$*" in *-O3*) cost="$cost/2";; esac
-case "$*" in *max-inline-insns-auto*) cost=0.125;; *-fno-gcse*) echo no gcse >&2; exit 1;; esac
+case "$*" in *max-inline-insns-auto*) cost=0.125;; *-falign-loops*) echo no room >&2; exit 1;; esac
 exec gcc "-DCOST=$cost" "$@"
 """
     return {"compiler": str(helpers.script("rigged/gcc", body)), "tune": True, "budget": 20}
@@ -54,7 +54,7 @@ def test_the_search_combines_gains_skips_failures_and_its_bundle_repeats_it(
 ):
     knobs, rigged_knobs = (
         toolchains.find("gcc").knobs,
-        ("level", "partial training", "inlining", "jumps"),
+        ("level", "partial training", "inlining", "alignment"),
     )
     fix_knobs({name: next(iter(knobs[name])) for name in knobs if name not in rigged_knobs})
     source = helpers.program("make")
@@ -63,7 +63,7 @@ def test_the_search_combines_gains_skips_failures_and_its_bundle_repeats_it(
     assert {"-O3", "-fprofile-partial-training"} <= {*result.flags}
     assert [each.recipe for each in result.candidates if each.status == "chosen"] == [result.recipe]
     problems = " ".join(each.problem for each in result.candidates if each.status == "failed")
-    assert "no gcse" in problems
+    assert "no room" in problems
     assert "check of the optimised build failed" in problems
     assert len({each.recipe for each in result.candidates}) == len(result.candidates)
     assert all(each.name in result.report.read_text() for each in result.candidates)
@@ -168,6 +168,13 @@ def test_only_a_cluster_gets_large_waves(build_program, monkeypatch, engine, siz
     monkeypatch.setattr(jobtree, "run", stop)
     with pytest.raises(LookupError, match=f"^{size}$"):
         build_program(helpers.program("make"), tune=True, engine=engine)
+
+
+@pytest.mark.parametrize(
+    ("building", "spent", "seconds"), [(100, 0, 60), (2, 0, 30), (2, 588, 10), (50, 590, 0.001)]
+)
+def test_a_race_has_time_even_after_quick_builds_but_stays_in_the_budget(building, spent, seconds):
+    assert Search(None, 600, 5, spent=spent).race_seconds(building) == pytest.approx(seconds)
 
 
 def test_identical_binaries_are_never_raced():

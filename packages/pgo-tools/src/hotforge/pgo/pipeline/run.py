@@ -332,7 +332,7 @@ def _fastest(
     if not search.seconds:
         seconds = min(plan.method.budget or DEFAULT_BUDGET, _SHORT_RACE_SECONDS)
         return racing.fastest(reference, runners, search.best, seconds, _SHORT_RACE_ROUNDS)
-    seconds = max(min(RACE_SHARE * building, search.seconds - search.spent - building), 1e-3)
+    seconds = search.race_seconds(building)
     best = racing.fastest(reference, runners, search.best, seconds, race.MAX_ROUNDS)
     if best:
         _log.info("best so far: %s, about %.2f times plain", best.point, best.speedup)

@@ -42,7 +42,6 @@ _KNOBS: Knobs = {
         "own": Option(),
         "more": codegen("--param=max-inline-insns-auto=100 --param=inline-unit-growth=100"),
     },
-    "jumps": {"own": Option(), "unmerged": codegen("-fno-crossjumping -fno-gcse")},
     "alignment": {"own": Option(), "64": codegen("-falign-functions=64 -falign-loops=32")},
     "unrolling": {"own": Option(), "off": codegen("-fno-unroll-loops -fno-peel-loops")},
     "function order": {"by first call": Option(), "own": codegen("-fno-profile-reorder-functions")},

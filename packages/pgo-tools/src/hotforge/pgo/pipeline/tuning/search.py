@@ -18,6 +18,8 @@ MIN_REMEDY_GAIN = 1.01
 """A remedy has a price, so it must gain this much."""
 RACE_SHARE = 0.6
 """A race's time, over that of the builds before it."""
+_MIN_RACE_SHARE = 0.05
+"""A race's least time, over the search's. Builds that were quick are no easier to rank."""
 
 
 @dataclass
@@ -79,6 +81,11 @@ class Search:
     def first_wave(self) -> list[Point]:
         points = self.space.defaults()
         return points + self.space.first_changes() if self.seconds else points
+
+    def race_seconds(self, building: float) -> float:
+        """The time for the race that follows so many seconds of builds."""
+        wanted = max(RACE_SHARE * building, _MIN_RACE_SHARE * self.seconds)
+        return max(min(wanted, self.seconds - self.spent - building), 1e-3)
 
     def next_wave(self, seconds_per_trial: float) -> list[Point]:
         """The points to build next. There are none when the search is over."""
