@@ -1,6 +1,6 @@
 /* Linked into a program to set up its allocator before any library's constructor allocates.
- * Define one of GLIBC, MIMALLOC and JEMALLOC, and define HUGE_PAGES as 0 or 1. With 1, link with
- * -Wl,--wrap=mmap,--wrap=mmap64. */
+ * Define one of SYSTEM, GLIBC, MIMALLOC and JEMALLOC, and define HUGE_PAGES as 0 or 1. With 1,
+ * link with -Wl,--wrap=mmap,--wrap=mmap64. */
 
 #include <stdint.h>
 #include <sys/mman.h>
@@ -8,7 +8,10 @@
 
 #define HUGE_PAGE ((uintptr_t)2 << 20)
 
-#if defined JEMALLOC
+#if defined SYSTEM
+static void set_up_allocator(void) {}
+
+#elif defined JEMALLOC
 const char *malloc_conf = HUGE_PAGES ? "thp:always" : "";
 static void set_up_allocator(void) {}
 #ifdef NO_UNWINDER

@@ -27,7 +27,6 @@ def contents(bundle: Bundle, recipe: Recipe, folder: str) -> dict[str, bytes]:
     """Each file by its path in the export. `folder` is where that lies in the project."""
     family, remedies = bundle.compiler.family, recipe.remedies
     version = ".".join(map(str, bundle.compiler.version[: recipe.toolchain.version_parts]))
-    has_allocator = remedies.allocator != "system"
     lto = [flag for flag in recipe.flags if flag.startswith("-Clto")]
     facts: dict[str, object] = {
         "family": family,
@@ -37,10 +36,9 @@ def contents(bundle: Bundle, recipe: Recipe, folder: str) -> dict[str, bytes]:
         "lto": lto[-1].partition("=")[2] or "fat" if lto else "",
         "default_flags": bundle.default_flags,
         "units": _trained_units(bundle) if family == "gcc" else [],
-        "allocator": remedies.allocator,
         "allocator_file": _ALLOCATOR_FILES.get(remedies.allocator),
         "heap_flags": [f"-D{remedies.allocator.upper()}", f"-DHUGE_PAGES={remedies.huge_pages:d}"]
-        * has_allocator,
+        * remedies.change_memory,
         "heap_link_flags": [allocators.WRAP_MMAP] * remedies.huge_pages,
         "programs": [os.path.basename(each) for each in remedies.binaries],
         **compiler_names(bundle),
@@ -57,7 +55,7 @@ def contents(bundle: Bundle, recipe: Recipe, folder: str) -> dict[str, bytes]:
         for tool in ("ar", "ranlib", "nm"):
             script = _render("archiver", {"tool": tool, "version": version})
             found |= dict.fromkeys([f"bin/{tool}", f"bin/llvm-{tool}"], script)
-    if has_allocator:
+    if remedies.change_memory:
         found["heap.c"] = (assets.FOLDER / "heap.c").read_bytes()
     return found | {f"profile/{name}": data for name, data in profile(bundle, recipe).items()}
 

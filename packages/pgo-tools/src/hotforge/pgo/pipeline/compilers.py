@@ -114,9 +114,10 @@ def _saved_remedies(settings: BuildSettings, bundle: Bundle) -> Remedies:
         )
         raise UsageError(cause, f"leave out --cpu, {RETRAIN}")
     allocator = saved.allocator
-    if settings.allocator != "auto" or (settings.huge_pages and allocator == "system"):
+    if settings.allocator != "auto" or (settings.huge_pages and not saved.change_memory):
         allocator = allowed[ALLOCATOR][0]
-    huge_pages = saved.huge_pages if allocator == saved.allocator else allocator != "system"
+    is_kept = allocator == saved.allocator and settings.allocator != "system"
+    huge_pages = saved.huge_pages if is_kept else allocator != "system"
     if settings.huge_pages is not None:
         huge_pages = settings.huge_pages
     return replace(

@@ -8,7 +8,7 @@ from hotforge.pgo.toolchains.base import Toolchain
 from hotforge.pgo.toolchains.recipe import Recipe, Remedies, compose
 from hotforge.pgo.transforms import TRANSFORMS
 
-ALLOCATOR, HUGE_PAGES = "allocator", "huge pages"
+ALLOCATOR, HUGE_PAGES, ARENAS = "allocator", "huge pages", "huge pages for arenas"
 OWN_LIBRARIES, DISPATCH = "own libraries", "dispatch"
 
 _CLOSE = 0.96
@@ -60,7 +60,7 @@ class Space:
         allocator = chosen.get(ALLOCATOR, "system")
         remedies = Remedies(
             allocator=allocator,
-            huge_pages=allocator != "system" and chosen.get(HUGE_PAGES) == "on",
+            huge_pages=chosen.get(ARENAS if allocator == "system" else HUGE_PAGES) == "on",
             own_libraries=chosen.get(OWN_LIBRARIES, "off") != "off",
             dispatch=chosen.get(DISPATCH, ""),
             cpu=self.cpu,

@@ -31,7 +31,7 @@ class Allocator:
     name: str
     huge_pages: bool
     installed: Installed | None
-    """None for glibc's."""
+    """None for glibc's, whether it is tuned or, as "system", left as it is."""
 
     @property
     def shared_library(self) -> str | None:
@@ -85,6 +85,8 @@ class Allocator:
 
     def price(self) -> str:
         parts = ["freed memory goes back to the system later"]
+        if self.name == "system":
+            parts = ["memory that the program maps is taken 2 MB at a time"]
         if self.name == "glibc" and self.huge_pages:
             parts = ["the first 2 GB of the heap never go back to the system"]
         if self.installed:
@@ -99,7 +101,7 @@ class Allocator:
 
 
 def find(name: str, huge_pages: bool) -> Allocator:
-    if name == "glibc":
+    if name in ("system", "glibc"):
         return Allocator(name, huge_pages, None)
     if not (installed := getattr(probes.probe("allocators").value, name, None)):
         fix = f"install it with its headers and its licence (Debian: apt install lib{name}-dev)"
@@ -117,7 +119,7 @@ def huge_page_mode() -> str:
 
 
 def obstacle(programs: Programs, name: str, allocator: str) -> str | None:
-    """Why that program must keep its allocator, or None."""
+    """Why that program must keep its allocator, or None. "system" means huge pages alone."""
     interface, imports = programs.interfaces[name], programs.imports(name)
     content, own = programs.artifact.content(name), programs.own_libraries(name)
     exports = {
@@ -133,11 +135,13 @@ def obstacle(programs: Programs, name: str, allocator: str) -> str | None:
         return "it has a malloc of its own"
     if programs.is_privileged(name):
         return "it is setuid or setgid"
-    if "dlmopen" in imports or ("dlopen" in imports and programs.may_bind_deeply):
+    if allocator != "system" and (
+        "dlmopen" in imports or ("dlopen" in imports and programs.may_bind_deeply)
+    ):
         return "it may load plug-ins with dlmopen or RTLD_DEEPBIND"
     if "mlockall" in imports:
         return "it may lock all its memory, which would take in what an allocator only reserves"
-    if not interface.loader and allocator != "glibc":
+    if not interface.loader and allocator not in ("system", "glibc"):
         return "it is linked statically"
     if interface.loader and "libc.so.6" not in interface.needed:
         return "it does not use glibc"

@@ -72,7 +72,7 @@ def apply(
     """`newer` is the same build for the instruction set of the dispatch."""
     store, programs = cache.store, Programs(base.built.artifact, source_folders)
     allocator = None
-    if remedies.allocator != "system":
+    if remedies.change_memory:
         allocator = allocators.find(remedies.allocator, remedies.huge_pages)
 
     @progress.stage(STAGE)
@@ -102,8 +102,8 @@ def apply(
 def prices(remedies: Remedies) -> dict[str, str]:
     """What each remedy costs the one who ships the build."""
     found = {}
-    if remedies.allocator != "system":
-        name = " with ".join(remedies.names()[: 1 + remedies.huge_pages])
+    if remedies.change_memory:
+        name = " with ".join(remedies.memory_names())
         found[name] = allocators.find(remedies.allocator, remedies.huge_pages).price()
     if remedies.own_libraries:
         found["own libraries linked in"] = own_libraries.PRICE
@@ -125,8 +125,9 @@ class _Linker:
         self.names = programs.among(remedies.binaries)
         self.with_allocator, self.with_libraries = [], []
         if allocator:
+            what = "huge pages" if allocator.name == "system" else "another allocator"
             self.with_allocator = self._fit(
-                "another allocator", lambda n: allocators.obstacle(programs, n, remedies.allocator)
+                what, lambda n: allocators.obstacle(programs, n, remedies.allocator)
             )
         if remedies.own_libraries:
             self.with_libraries = self._fit(

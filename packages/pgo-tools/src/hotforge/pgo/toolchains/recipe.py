@@ -13,6 +13,7 @@ class Remedies:
 
     allocator: str = "system"
     huge_pages: bool = False
+    """With the system's allocator, only for the memory that does not come from `malloc`."""
     own_libraries: bool = False
     """Whether the project's shared libraries are linked into its programs."""
     dispatch: str = ""
@@ -23,18 +24,25 @@ class Remedies:
     """The programs and libraries that training ran. No other is changed."""
 
     @property
+    def change_memory(self) -> bool:
+        return self.allocator != "system" or self.huge_pages
+
+    @property
     def need_new_links(self) -> bool:
-        return self.allocator != "system" or self.own_libraries or bool(self.dispatch)
+        return self.change_memory or self.own_libraries or bool(self.dispatch)
+
+    def memory_names(self) -> list[str]:
+        if self.allocator == "system":
+            return ["huge pages for the program's own arenas"] * self.huge_pages
+        allocator = "glibc's allocator, tuned" if self.allocator == "glibc" else self.allocator
+        return [allocator, "huge pages"] if self.huge_pages else [allocator]
 
     def names(self) -> list[str]:
-        allocator = "glibc's allocator, tuned" if self.allocator == "glibc" else self.allocator
         wanted = {
-            allocator: self.allocator != "system",
-            "huge pages": self.huge_pages,
             "own libraries linked in": self.own_libraries,
             f"{self.dispatch} behind a dispatch": bool(self.dispatch),
         }
-        return [name for name, is_on in wanted.items() if is_on]
+        return [*self.memory_names(), *(name for name, is_on in wanted.items() if is_on)]
 
 
 @dataclass(frozen=True)

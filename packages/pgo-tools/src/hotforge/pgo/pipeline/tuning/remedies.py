@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from hotforge.core import UsageError
 from hotforge.core.errors import suggest
-from hotforge.pgo.pipeline.space import ALLOCATOR, DISPATCH, HUGE_PAGES, OWN_LIBRARIES
+from hotforge.pgo.pipeline.space import ALLOCATOR, ARENAS, DISPATCH, HUGE_PAGES, OWN_LIBRARIES
 from hotforge.pgo.remedies import allocators, own_libraries
 from hotforge.pgo.remedies.base import Programs
 from hotforge.pgo.settings import AllocatorSettings, BuildSettings
@@ -54,6 +54,8 @@ def knobs(settings: BuildSettings, is_for_python: bool) -> Knobs:
     if required_cpu(settings):
         instruction_sets.require(settings.cpu)
     found = allocator_knobs(settings)
+    if settings.allocator == "auto" and found[HUGE_PAGES][1:]:
+        found[ARENAS] = ["off", "on"]
     found[OWN_LIBRARIES] = {None: ["off", "linked in"], True: ["linked in"], False: ["off"]}[
         settings.link_libraries
     ]
@@ -98,6 +100,12 @@ def propose(
     has_arenas = any({"mmap", "mmap64"} & set(programs.interfaces[n].imports) for n in names)
     if is_thorough or plain.memory_share >= (_MIN_SHARE_WITH_ARENAS if has_arenas else _MIN_SHARE):
         add(ALLOCATOR, "keeps its allocator", lambda n, to: allocators.obstacle(programs, n, to))
+        if has_arenas and not found.changes:  # Every allocator would bring these with it.
+            add(
+                ARENAS,
+                "gets no huge pages",
+                lambda n, _: allocators.obstacle(programs, n, "system"),
+            )
     names = [name for name in names if programs.own_libraries(name)]
     libraries = {each for name in names for each in programs.own_libraries(name)}
     if plain.in_own_files(libraries) >= _MIN_SHARE:
