@@ -62,7 +62,9 @@ def test_an_allocator_is_carried_and_what_is_not_is_named(compiler, monkeypatch)
     flags = {"allocator": "jemalloc", "link_libraries": True, "compiler": compiler}
     built = pgo.build(source, train="churn", metric="stdout", budget=0.01, **flags)
     monkeypatch.chdir(source)
-    assert "linking the project's libraries into its programs" in export(built.profile).not_carried
+    not_carried = export(built.profile).not_carried
+    assert "linking the project's libraries into its programs" in not_carried
+    assert any("indirect calls" in each for each in not_carried) == ("-flto=thin" in built.flags)
     shell(". pgo/env.sh && make", source)
     assert output("bin/churn", env={"LD_LIBRARY_PATH": "lib"}) == "8"
     if allocators.huge_page_mode() == "madvise":

@@ -118,6 +118,9 @@ def _not_carried(bundle: Bundle, recipe: Recipe) -> tuple[str, ...]:
             remedies.allocator not in ("system", "glibc")
         ),
         "machine code in installed static libraries, which hold LTO code": recipe.has_c_lto,
+        "inlining of indirect calls to another file's static functions": (
+            "-flto=thin" in recipe.flags
+        ),
         "the profile of the C code": is_rust and any(n.endswith(".gcda") for n in bundle.profile),
     }
     return (
