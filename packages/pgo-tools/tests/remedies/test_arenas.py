@@ -1,5 +1,4 @@
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -8,7 +7,9 @@ import helpers
 from helpers import output
 from hotforge import pgo
 from hotforge.pgo import assets
+from hotforge.pgo.exporting import exporting
 from hotforge.pgo.remedies.allocators import WRAP_MMAP, huge_page_mode
+from hotforge.pgo.settings import ExportSettings
 
 pytestmark = [pytest.mark.requires("gcc"), pytest.mark.one_python]
 WITH_HUGE_PAGES = [assets.FOLDER / "heap.c", "-DGLIBC", "-DHUGE_PAGES=1", WRAP_MMAP]
@@ -31,7 +32,7 @@ def test_a_program_that_wraps_mmap_itself_keeps_its_wrapper():
     assert output("./program") == "7"
 
 
-def test_a_program_with_deeply_bound_plug_ins_gets_huge_pages_and_keeps_its_malloc():
+def test_a_program_with_deeply_bound_plug_ins_gets_huge_pages_and_keeps_its_malloc(monkeypatch):
     if huge_page_mode() != "madvise":
         pytest.skip("needs huge pages in the mode madvise")
     source = helpers.churn()
@@ -51,8 +52,7 @@ def test_a_program_with_deeply_bound_plug_ins_gets_huge_pages_and_keeps_its_mall
     without = pgo.build(source, profile=result.profile, out="without", allocator="system")
     assert output(without.artifact / "bin/churn", "arena") == "0"
 
-    output(
-        sys.executable, "-m", "hotforge.cli", "pgo.export", "--profile", result.profile, cwd=source
-    )
+    monkeypatch.chdir(source)
+    exporting.export(ExportSettings(profile=str(result.profile)))
     subprocess.run(". pgo/env.sh && make", shell=True, cwd=source, check=True)
     assert output(source / "bin/churn", "arena", env={"LD_LIBRARY_PATH": source / "lib"}) == "1"
