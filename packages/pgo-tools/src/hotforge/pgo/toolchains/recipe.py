@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from hotforge.pgo.toolchains.base import Toolchain
 
+_NO_LTO = ("-fno-lto", "-Clto=false", "-Clto=off", "-Clto=no", "-Clto=n")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Remedies:
@@ -67,9 +69,15 @@ class Recipe:
         )
 
     @property
+    def has_lto(self) -> bool:
+        """Whether the flags ask any compiler for LTO. Of several, the last one counts."""
+        asked = [flag for flag in self.flags if flag.startswith(("-flto", "-fno-lto", "-Clto"))]
+        return bool(asked) and asked[-1] not in _NO_LTO
+
+    @property
     def has_c_lto(self) -> bool:
         """Whether gcc or clang leaves LTO code in its objects."""
-        return any(flag.startswith("-flto") for flag in self.flags)
+        return self.has_lto and self.toolchain.language == "C"
 
     @property
     def all_flags(self) -> tuple[str, ...]:
