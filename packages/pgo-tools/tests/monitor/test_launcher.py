@@ -84,3 +84,29 @@ def test_work_that_used_the_network_is_not_reused(monitor):
         monitor.run([sys.executable, "-c", code], cwd=None, env=os.environ, log=None).check()
     assert monitor.usage.used_network
     assert inputs.collect(monitor.usage, []).first_change()
+
+
+def compiled(source):
+    headers = "#include <signal.h>\n#include <stdio.h>\n#include <unistd.h>\n"
+    Path("program.c").write_text(headers + source)
+    subprocess.run(["cc", "program.c", "-o", "program"], check=True)
+
+
+def test_a_slowed_command_has_its_children_paused_again_and_again(monitor):
+    compiled("""
+        static volatile sig_atomic_t resumed;
+        static void count(int signal) { resumed++; }
+        int main(void) { signal(SIGCONT, count); while (resumed < 20); puts("resumed"); }
+    """)
+    assert run(monitor, "./program | cat", slowed=True, timeout=10).stdout == "resumed\n"
+
+
+def test_a_process_that_leaves_its_group_during_a_slowed_run_is_not_left_stopped(monitor):
+    compiled("""
+        int main(void) {
+            pid_t group = getpgrp();
+            for (int round = 0; round < 300000; round++) setpgid(0, 0), setpgid(0, group);
+            puts("ended");
+        }
+    """)
+    assert run(monitor, "./program | cat", slowed=True, timeout=10).stdout == "ended\n"

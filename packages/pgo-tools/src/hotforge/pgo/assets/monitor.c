@@ -8,6 +8,7 @@
  * tracer is detached, so that the command's signals, exit status and daemons work as without it. */
 
 #define _GNU_SOURCE
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -282,22 +283,38 @@ static void start_tracing(void) {
     prctl(PR_SET_PTRACER, 0, 0, 0, 0);
 }
 
-/* Lets the process group run for a quarter of the time, for as long as it exists. */
-static void slow_down(pid_t group) {
-    while (!kill(-group, SIGSTOP)) {
-        usleep(6000);
-        kill(-group, SIGCONT);
-        usleep(2000);
-    }
-    _exit(0);
-}
-
 static long microseconds(struct timeval time) { return time.tv_sec * 1000000L + time.tv_usec; }
 
 static long now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return time.tv_sec * 1000000L + time.tv_nsec / 1000;
+}
+
+/* Lets the process group run for a quarter of the time, for as long as it exists.
+ *
+ * Each process is signalled by its own number: one that is just leaving the group would get the
+ * group's SIGSTOP and miss its SIGCONT. Children resume first, so no shell sees a stopped job. */
+static void slow_down(pid_t group) {
+    enum { MOST_PROCESSES = 4096, LONGEST_PAUSE = 100000 };
+    pid_t stopped[MOST_PROCESSES];
+    DIR *processes = opendir("/proc");
+    while (processes && !kill(-group, 0)) {
+        long resumed = now();
+        int count = 0;
+        usleep(2000);
+        rewinddir(processes);
+        for (struct dirent *entry; count < MOST_PROCESSES && (entry = readdir(processes));) {
+            pid_t pid = atoi(entry->d_name);
+            if (pid > 0 && getpgid(pid) == group && !kill(pid, SIGSTOP))
+                stopped[count++] = pid;
+        }
+        long pause = 3 * (now() - resumed);
+        usleep(pause < LONGEST_PAUSE ? pause : LONGEST_PAUSE);
+        while (count > 0)
+            kill(stopped[--count], SIGCONT);
+    }
+    _exit(0);
 }
 
 int main(int count, char **words) {
