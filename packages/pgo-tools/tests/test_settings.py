@@ -11,7 +11,7 @@ from hotforge.pgo.settings import BuildSettings, CompareSettings, DependencySett
 @pytest.mark.parametrize(
     ("call", "model", "others"),
     [
-        (pgo.build, BuildSettings, {"engine": None, "metric": "wall", "lto": False}),
+        (pgo.build, BuildSettings, {"engine": None, "metric": "wall"}),
         (
             pgo.compare,
             CompareSettings,

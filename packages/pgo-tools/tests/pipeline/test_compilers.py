@@ -8,7 +8,6 @@ import helpers
 from hotforge import probes
 from hotforge.core import CommandError, HotforgeError
 from hotforge.pgo.pipeline import compilers
-from hotforge.pgo.profiles import bundle
 from hotforge.pgo.settings import BuildSettings
 
 pytestmark = [pytest.mark.requires("gcc", "clang", "linkers.lld"), pytest.mark.one_python]
@@ -54,22 +53,6 @@ def test_the_faster_one_wins_and_its_bundle_keeps_the_baseline(
     assert again.plain_compiler.startswith("gcc")
 
 
-@pytest.mark.parametrize(
-    ("flags", "wanted"),
-    [({}, True), ({"lto": True}, True), ({"lto": False}, False), ({"cflags": "-fno-lto"}, False)],
-)
-def test_both_compilers_get_lto_unless_it_is_ruled_out(source, flags, wanted):
-    space = compilers.search_space(BuildSettings(**flags), None, source)
-    assert [space.recipe(point).has_lto for point in space.defaults()] == [wanted, wanted]
-
-
-def test_a_bundle_keeps_its_lto_and_a_note_says_so(source, build_program):
-    saved = bundle.read(build_program(source, compiler="gcc").profile)
-    space, (note,) = compilers.saved_space(BuildSettings(lto=False), saved, source)
-    assert "-flto=auto" in space.only.flags
-    assert "in spite of --no-lto" in note
-
-
 def test_a_failed_trial_link_falls_back(source, build_program, monkeypatch):
     real = os.path.realpath(probes.probe("clang").value.path)
     broken = helpers.script(
@@ -102,9 +85,6 @@ def test_a_flag_of_ours_that_breaks_the_build_is_named(source, build_program):
         build_program(source, compiler="gcc", lto=True, option="CFLAGS=-O2 -flto-partition=max")
     assert "the plain build works" in caught.value.fix
     assert "-flto=auto" in caught.value.fix
-    result = build_program(source, compiler="gcc", option="CFLAGS=-O2 -flto-partition=max")
-    assert "-flto=auto" not in result.flags
-    assert [each.status for each in result.candidates] == ["failed", "chosen"]
 
 
 def test_a_project_that_clang_cannot_build_gets_gcc(source, build_program):

@@ -61,11 +61,10 @@ def build(
 ) -> BuildResult:
     """Build a project with profile-guided optimisation, and check it against a plain build.
 
-    Each argument is the `pgo.build` flag of the same name. `lto=False` is the absence of `--lto`,
-    and `cflags="-fno-lto"` rules LTO out. Settings files and HOTFORGE_PGO_* variables are not
-    read. Raises `SlowerError` if the result is significantly slower or falls short of
-    `min_speedup`, and another `hotforge.core.HotforgeError` if a stage fails or no candidate
-    passes the checks.
+    Each argument is the `pgo.build` flag of the same name. Settings files and HOTFORGE_PGO_*
+    variables are not read. Raises `SlowerError` if the result is significantly slower or falls
+    short of `min_speedup`, and another `hotforge.core.HotforgeError` if a stage fails or no
+    candidate passes the checks.
     """
     listed = [dependency] if isinstance(dependency, str | os.PathLike) else dependency
     libraries = [each if isinstance(each, dict) else os.fspath(each) for each in listed]
@@ -89,7 +88,7 @@ def build(
         option=_as_tuple(option),
         python=_as_tuple(python),
         compiler=compiler,
-        lto=lto or None,
+        lto=lto,
         cflags=cflags,
         allocator=allocator,
         huge_pages=huge_pages,

@@ -149,8 +149,8 @@ class BuildSettings(AllocatorSettings):
     compiler: str | None = setting(
         None, text, "gcc, clang, rustc, or a name or path. Default: $CC, or the faster of both."
     )
-    lto: bool | None = setting(
-        None, switch, "Require link-time optimisation. Default: use it unless that build fails."
+    lto: bool = setting(
+        False, switch, "Require link-time optimisation, which clang and rustc get by default."
     )
     cflags: str = setting("", text, "More flags for the instrumented and the optimised build.")
     cpu: str = setting(

@@ -205,17 +205,3 @@ exec gcc "-DCOST=$cost" "$@"
     assert (result.verdict, result.speedup) == ("faster", 2)
     assert "-falign-loops=32" in result.flags
     assert [each.status for each in result.candidates].count("chosen") == 1
-
-
-@pytest.mark.parametrize(
-    ("speeds", "gains"),
-    [([3.0], {"the profile, LTO": 3}), ([3.0, 2.0], {"the profile": 2, "LTO": 1.5})],
-)
-def test_lto_has_its_own_gain_only_if_a_candidate_lacked_it(speeds, gains):
-    gcc = toolchains.find("gcc")
-    space = Space(baseline=gcc, toolchains=[gcc])
-    trials = [
-        Trial(point, space.recipe(point), "run", speedup=speed)
-        for point, speed in zip([Point(gcc), Point(gcc, {"lto": "off"})], speeds, strict=False)
-    ]
-    assert Search(space, 60, 5, trials, best=trials[0]).gains() == gains

@@ -46,8 +46,6 @@ def search_space(settings: BuildSettings, system: System | None, folder: Path | 
         toolchains.require_lto(baseline)
         fixed["lto"] = "on"
         compilers = [each for each in compilers if "lto" in each.knobs]
-    elif settings.lto is False:
-        fixed["lto"] = baseline.no_lto_option
     return Space(
         baseline=baseline,
         toolchains=tuple(compilers),
@@ -75,8 +73,6 @@ def saved_space(settings: BuildSettings, bundle: Bundle, folder: Path) -> tuple[
     if recipe.remedies.allocator != "system":
         allocators.find(recipe.remedies.allocator, recipe.remedies.huge_pages)
     baseline, notes = _saved_baseline(bundle, recipe.toolchain.with_default_flags(()), folder)
-    if settings.lto is False and recipe.has_lto:
-        notes.append("the profile was made with LTO, so this build has it in spite of --no-lto")
     return replace(Space.of(recipe), baseline=baseline), notes
 
 
@@ -172,7 +168,7 @@ def _require_nothing_new(settings: BuildSettings, toolchain: Toolchain, bundle: 
     new = [flag for flag in asked if flag not in bundle.flags]
     if settings.lto:
         toolchains.require_lto(toolchain)
-        if not Recipe(toolchain, bundle.flags).has_lto:
+        if toolchain.knobs["lto"]["on"].flags[0] not in bundle.flags:
             new.append("--lto")
     transforms = requested_transforms(settings, optimisations=True)
     new += [f"--{name}" for name in transforms if name not in bundle.transforms]

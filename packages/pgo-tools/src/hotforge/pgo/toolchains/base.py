@@ -123,8 +123,6 @@ class Toolchain(ABC):
     """How many parts of the version must be equal for a profile to be usable."""
     fallback_options: ClassVar[Sequence[Mapping[str, str]]]
     """Ever more cautious options, which add up, for a project that fails with the defaults."""
-    no_lto_option: ClassVar[str] = "off"
-    """The option of the knob `lto` with which hotforge adds none."""
     jump_padding_flag: ClassVar[str]
     post_link_flags: ClassVar[tuple[str, ...]] = ()
     """Code generation flags for binaries that will be rewritten after the link."""
@@ -139,7 +137,7 @@ class Toolchain(ABC):
 
     @abstractmethod
     def own_knobs(self) -> Knobs:
-        """Those that this installation can follow. `lto`, if it is there, defaults to `on`."""
+        """Those that this installation can follow. `lto` has the option `on`, if it is there."""
 
     @property
     def knobs(self) -> Knobs:

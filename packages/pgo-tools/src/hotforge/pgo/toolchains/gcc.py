@@ -31,12 +31,12 @@ MIN_VERSION = 11
 
 _MISMATCHES = ("does not match its profile data", "profile count data file", "expected version")
 _KNOBS: Knobs = {
-    "level": {"own": Option(), "-O3": flags("-O3"), "-O2": flags("-O2")},
     "lto": {
-        "on": flags("-flto=auto"),
         "off": Option(),
+        "on": flags("-flto=auto"),
         "full": Option(("-flto=auto",), ("-flto-partition=one",)),
     },
+    "level": {"own": Option(), "-O3": flags("-O3"), "-O2": flags("-O2")},
     "partial training": {"off": Option(), "on": codegen("-fprofile-partial-training")},
     "inlining": {
         "own": Option(),

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 
 from hotforge.pgo.toolchains.base import Toolchain
 
-_NO_LTO = ("-fno-lto", "-Clto=false", "-Clto=off", "-Clto=no", "-Clto=n")
-
 
 @dataclass(frozen=True, kw_only=True)
 class Remedies:
@@ -69,15 +67,9 @@ class Recipe:
         )
 
     @property
-    def has_lto(self) -> bool:
-        """Whether the flags ask any compiler for LTO. Of several, the last one counts."""
-        asked = [flag for flag in self.flags if flag.startswith(("-flto", "-fno-lto", "-Clto"))]
-        return bool(asked) and asked[-1] not in _NO_LTO
-
-    @property
     def has_c_lto(self) -> bool:
         """Whether gcc or clang leaves LTO code in its objects."""
-        return self.has_lto and self.toolchain.language == "C"
+        return any(flag.startswith("-flto") for flag in self.flags)
 
     @property
     def all_flags(self) -> tuple[str, ...]:

@@ -48,7 +48,6 @@ class Rust(LlvmProfiles):
 
     language: ClassVar[str] = "Rust"
     version_parts: ClassVar[int] = 3
-    no_lto_option = "own"
     fallback_options = ({"lto": "own", "units": "own", "jump padding": "off"},)
     jump_padding_flag = "-Cllvm-args=-x86-branches-within-32B-boundaries"
 

@@ -15,7 +15,7 @@ from hotforge.pgo.monitor.reuse import code_version
 from hotforge.pgo.toolchains.recipe import Recipe
 from hotforge.pgo.transforms.base import Context, Transform, Transformed
 
-_FIX = "give --no-lto"
+_FIX = "leave out --lto"
 
 
 class StaticLibraries(Transform):

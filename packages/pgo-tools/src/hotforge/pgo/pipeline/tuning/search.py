@@ -159,13 +159,9 @@ class Search:
         """The leader's speed as a product of factors, from the candidates that differ by one."""
         assert self.best
         best, options = self.best.point, self.best.point.options
-        first = Point(baseline := self.space.baseline)
-        steps = [("the profile", first)]
-        if self.space.recipe(first).has_lto:
-            without_lto = Point(baseline, {"lto": baseline.no_lto_option})
-            steps = [("the profile", without_lto), ("LTO", first)]
-        if best.toolchain != baseline:
-            steps.append((str(best.toolchain.compiler), Point(best.toolchain)))
+        steps = [("the profile", Point(self.space.baseline))]
+        if best.toolchain != self.space.baseline:
+            steps.append((f"{best.toolchain.compiler} and its LTO", Point(best.toolchain)))
         ordered = sorted(options, key=lambda knob: knob not in self.space.remedies)
         for number, knob in enumerate(ordered, 1):
             part = {each: options[each] for each in ordered[:number]}
