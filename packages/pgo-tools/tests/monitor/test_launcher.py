@@ -1,7 +1,6 @@
 import os
 import signal
 import socket
-import subprocess
 import sys
 from pathlib import Path
 
@@ -27,11 +26,14 @@ def here(paths):
     return {os.path.relpath(path) for path in paths if path.startswith(f"{Path.cwd()}/")}
 
 
+def compile_program(source, *flags, name="program"):
+    headers = "#include <signal.h>\n#include <stdio.h>\n#include <unistd.h>\n"
+    Path(f"{name}.c").write_text(headers + source)
+    helpers.output("cc", *flags, f"{name}.c", "-o", name)
+
+
 def test_reads_listings_and_writes_are_seen_in_static_programs_too(monitor):
-    Path("static.c").write_text(
-        '#include <stdio.h>\nint main(void) { return !fopen("by static", "r"); }'
-    )
-    subprocess.run(["cc", "-static", "static.c", "-o", "static"], check=True)
+    compile_program('int main(void) { return !fopen("by static", "r"); }', "-static", name="static")
     for name in ("by static", "log", "folder/a"):
         helpers.script(name, "")
     size = Path("log").stat().st_size
@@ -86,14 +88,8 @@ def test_work_that_used_the_network_is_not_reused(monitor):
     assert inputs.collect(monitor.usage, []).first_change()
 
 
-def compiled(source):
-    headers = "#include <signal.h>\n#include <stdio.h>\n#include <unistd.h>\n"
-    Path("program.c").write_text(headers + source)
-    subprocess.run(["cc", "program.c", "-o", "program"], check=True)
-
-
 def test_a_slowed_command_has_its_children_paused_again_and_again(monitor):
-    compiled("""
+    compile_program("""
         static volatile sig_atomic_t resumed;
         static void count(int signal) { resumed++; }
         int main(void) { signal(SIGCONT, count); while (resumed < 20); puts("resumed"); }
@@ -102,7 +98,7 @@ def test_a_slowed_command_has_its_children_paused_again_and_again(monitor):
 
 
 def test_a_process_that_leaves_its_group_during_a_slowed_run_is_not_left_stopped(monitor):
-    compiled("""
+    compile_program("""
         int main(void) {
             pid_t group = getpgrp();
             for (int round = 0; round < 300000; round++) setpgid(0, 0), setpgid(0, group);
