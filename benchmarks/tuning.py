@@ -187,7 +187,7 @@ def measure(trial: Trial, minutes: float, rounds: int, exports: bool) -> dict[st
     peers = trial.peers()
     trial.hotforge("default", "--budget", "20s")
     if minutes:
-        trial.hotforge("tuned", "--tune", "--budget", str(minutes))
+        trial.hotforge("tuned", "--tune", "--budget", f"{minutes}m")
     if exports:
         trial.exported("exported")
     gain = trial.race(rounds)
@@ -234,7 +234,9 @@ def main() -> None:
     prepare(work, BUILD_TOOLS)
     link = work / "tools/bin/llvm-profdata"  # maturin looks for this name.
     if not link.exists() and any(PROJECTS[name].system == "maturin" for name in args.projects):
-        link.symlink_to(os.path.realpath(str(toolchains.find("rustc", work).profdata_tool)))
+        link.symlink_to(
+            os.path.realpath(str(toolchains.find("rustc", work).profiles.llvm_profdata))
+        )
     tables: dict[bool, dict[str, dict[str, float]]] = {}
     for name in args.projects:
         trial = Trial(name, PROJECTS[name], archives[name], work)

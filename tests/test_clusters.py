@@ -12,7 +12,7 @@ import helpers
 @pytest.fixture
 def search(hotforge):
     def call(*flags):
-        commands = ("--train", "counter left 999 && env > seen", "--eval", "counter")
+        commands = ("--train", "counter left 999 && env >> seen", "--eval", "counter")
         tuning = ("--metric", "stdout", "--cflags=-DCOST=0.5", "--tune", "--budget", "0.01")
         finished = hotforge(
             "pgo.build", "--source", helpers.program("make"), *commands, *tuning, *flags, "--json"

@@ -23,11 +23,28 @@ PROMISES = Path(__file__).with_name("promises")
 def test_nothing_public_has_gone_and_all_that_is_public_is_recorded():
     path, now = PROMISES / "surface.txt", surface.current()
     promised = {*path.read_text().splitlines()}
-    assert sorted(promised - now) == []
+    changelog = (surface.ROOT / "CHANGELOG.md").read_text()
+    assert sorted(line for line in promised - now if not surface.has_step(line, changelog)) == []
     if os.environ.get("HOTFORGE_TEST_RECORD"):
         path.write_text("".join(f"{line}\n" for line in sorted(now)))
     else:
         assert sorted(now - promised) == [], "promise these with HOTFORGE_TEST_RECORD=1"
+
+
+@pytest.mark.parametrize(
+    ("line", "is_released"),
+    [
+        ("task pgo.old --flag VALUE", True),
+        ("task pgo.old --kept VALUE", False),
+        ("task pgo.other --flag VALUE", False),
+        ("task pgo.old", False),
+        ("hotforge.pgo.call(size=1)", True),
+        ("hotforge.pgo.call(other=1)", False),
+    ],
+)
+def test_a_name_may_go_only_if_one_step_of_the_changelog_names_it(line, is_released):
+    steps = "- `pgo.old` has no `--flag`.\n- Give `--kept` to `pgo.new`.\n- `pgo.call`:\n  leave out `size=1`.\n"
+    assert surface.has_step(line, steps) == is_released
 
 
 @pytest.mark.parametrize(

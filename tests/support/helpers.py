@@ -131,3 +131,8 @@ def mark_of(wheel):
         archive.extractall("site")
     code = "import tiny; print(tiny.mark(), tiny.cold_one())"
     return subprocess.check_output([sys.executable, "-c", code], cwd="site", text=True).strip()
+
+
+def has_huge_pages_on_request():
+    path = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+    return path.exists() and "[madvise]" in path.read_text()

@@ -1,6 +1,7 @@
 """The public names, arguments, tasks, flags and settings, a line each."""
 
 import inspect
+import re
 from pathlib import Path
 
 import griffe
@@ -74,3 +75,16 @@ def current():
     lines = {*python_api([*ROOT.glob("packages/*/src")]), *tasks()}
     lines |= {f"setting {section}.{key}" for section, keys in SETTINGS.items() for key in keys}
     return lines | {f"probe {name}" for name in registry.select(None)}
+
+
+def has_step(line, changelog):
+    """Whether one item of the changelog names a flag or an argument that went, and its owner.
+
+    A whole task, setting, probe or Python name must be named as `NAME` is gone.
+    """
+    steps = [" ".join(each.split()) for each in changelog.split("\n- ")]
+    name = re.sub(r"^(task|setting|probe) |^hotforge\.", "", line)
+    if parts := re.match(r"([\w.-]+)(?: (--[\w-]+)|\((?:\d+: )?(\w+))", name):
+        owner, part = f"`{parts[1]}`", re.compile(rf"`{parts[2] or parts[3]}[`= ]")
+        return any(owner in step and part.search(step) for step in steps)
+    return any(f"`{name.split()[0]}` is gone" in step for step in steps)

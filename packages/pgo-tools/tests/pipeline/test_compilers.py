@@ -6,7 +6,7 @@ import pytest
 
 import helpers
 from hotforge import probes
-from hotforge.core import CommandError, HotforgeError
+from hotforge.core import CommandError, HotforgeError, UsageError
 from hotforge.pgo.pipeline import compilers
 from hotforge.pgo.settings import BuildSettings
 
@@ -44,6 +44,7 @@ def test_the_faster_one_wins_and_its_bundle_keeps_the_baseline(
     assert (result.compiler.split()[0], result.speedup) == (winner, speedup)
     assert sorted(each.status for each in result.candidates) == ["beaten", "chosen"]
     assert ("-flto=thin" in result.flags) == (winner == "clang")
+    assert result.gains[-1].name.endswith(" and its LTO") == (winner == "clang")
     again = build_program(source, profile=result.profile)
     assert (again.plain_compiler, again.speedup, again.notes) == (
         result.plain_compiler,
@@ -103,3 +104,12 @@ def test_so_does_one_that_would_need_another_library(source, build_program, monk
     result = build_program(source, build=f"$CC -O2 main.c steps.c {flags} -o counter")
     assert result.compiler.startswith("gcc")
     assert any("would need libtheirs.so" in note for note in result.notes)
+
+
+def test_no_lto_turns_clangs_off_and_the_report_credits_none(source, build_program):
+    only_with_clang(source, "#define COST 0.5")
+    result = build_program(source, lto=False)
+    assert not any("lto" in flag for flag in result.flags)
+    assert [each.name for each in result.gains] == ["the profile", result.compiler]
+    with pytest.raises(UsageError, match="--lto"):
+        build_program(source, profile=result.profile, lto=True)

@@ -42,12 +42,12 @@ def test_ways_to_write_requirements(tiny, text, expected):
         ("90", False, 90),
         ("90s", False, 90),
         ("2m", False, 120),
-        ("10", True, 600),
+        ("10", True, 10),
         ("90s", True, 90),
         ("1h", True, 3600),
     ],
 )
-def test_a_budget_with_a_unit_means_the_same_with_and_without_tune(tiny, budget, tune, seconds):
+def test_a_budget_means_the_same_with_and_without_tune(tiny, budget, tune, seconds):
     made = plan(tiny, budget=duration(budget), tune=tune)
     assert made.search_seconds + made.method.budget == pytest.approx(seconds)
 

@@ -30,8 +30,8 @@ def test_every_option_of_every_knob_changes_the_machine_code(compiler):
             profile.mkdir()
             (raw := profile / "raw").mkdir()
             build([*recipe.flags, *toolchain.profile_flags(Injection(instrument=True))])
-            helpers.output("./program", env=toolchain.counting_into(raw))
-            toolchain.merge(raw, profile)
+            helpers.output("./program", env=toolchain.profiles.counting_into(raw))
+            toolchain.profiles.merge(raw, profile)
         return build([*recipe.all_flags, *toolchain.profile_flags(Injection(profile=profile))])
 
     idle = []

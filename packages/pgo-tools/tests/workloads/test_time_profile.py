@@ -7,13 +7,13 @@ import pytest
 import helpers
 from hotforge.pgo.monitor import sampling
 from hotforge.pgo.pipeline import project
-from hotforge.pgo.settings import BuildSettings
+from hotforge.pgo.settings import ProjectSettings
 
 pytestmark = pytest.mark.requires("gcc")
 
 
 def shares(source, *train, **more):
-    found = project.find_hotspots(BuildSettings(source=str(source), train=train, **more))
+    found = project.find_hotspots(ProjectSettings(source=str(source), train=train, **more))
     assert sum(each.share for each in found.shares) == pytest.approx(1)
     busy = sum(each.share for each in found.shares if each.kind != "waiting")  # Load adds waiting.
     totals = Counter()
@@ -34,10 +34,10 @@ def perf(request, monkeypatch):
 def test_time_is_found_in_children_and_in_stripped_binaries(perf):
     churn = helpers.churn()
     totals, found = shares(churn, "sh -c 'exec churn churn'; churn churn; churn churn")
-    assert totals["allocator"] > 0.3
+    assert totals["allocator"] > 0.5
     assert totals["own", "churn"] > 0
     assert perf != "forbidden" or found.sampler == "timer"
-    assert shares(churn, *["churn mix"] * 10)[0]["own", "mix"] > 0.3
+    assert shares(churn, *["churn mix"] * 10)[0]["own", "mix"] > 0.5
 
 
 @pytest.mark.one_python

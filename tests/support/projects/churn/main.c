@@ -39,8 +39,8 @@ static int forks_beside_threads(void) {
 
 static void *late_block(void) {
     void *volatile block = NULL;
-    for (int count = 0; count < 8000; count++)
-        block = malloc(1000);
+    for (int count = 0; count < 80000; count++)
+        block = malloc(100);
     return block;
 }
 
@@ -81,7 +81,7 @@ int main(int count, char **words) {
         printf("%s %s\n", own_set, instruction_set());
     else if (!strcmp(what, "width"))
         puts(*own_set == 'v' ? "1" : "2");
-    else /* A cost that no load can change: 24 with glibc, and 8 with the others. */
+    else /* A cost that no load can change: 24 with glibc, 16 with slabs, and 8 with the others. */
         printf("%zu\n", malloc_usable_size(strdup("")));
     return 0;
 }

@@ -19,6 +19,7 @@ from hotforge.pgo.settings import (
     EngineSettings,
     ExportSettings,
     LlvmSettings,
+    ProjectSettings,
 )
 
 if TYPE_CHECKING:
@@ -61,14 +62,14 @@ def build(flags: Flags) -> None:
             raise
 
 
-@declared.task(BuildSettings, switches=_JSON)
+@declared.task(ProjectSettings, switches=_JSON)
 def hotspots(flags: Flags) -> None:
     """Build plainly, run the training, and show where its time goes."""
     with contract.running(flags["json"]) as output:
         from hotforge.pgo.internal_api import by_part, project
 
         found = project.find_hotspots(
-            BuildSettings(**declared.values(BuildSettings, flags, SCHEMA))
+            ProjectSettings(**declared.values(ProjectSettings, flags, SCHEMA))
         )
         lines = [f"Where {found.seconds:.2f} s of training go:"]
         for part in by_part(found.shares):

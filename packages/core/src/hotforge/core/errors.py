@@ -38,6 +38,10 @@ class CommandError(HotforgeError):
     """A command could not start, failed or ran out of time."""
 
 
+class DiskFullError(CommandError):
+    """A command failed for lack of room, which no other way of doing the work would cure."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The fix for a misspelt name."""
     import difflib

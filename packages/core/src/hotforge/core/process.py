@@ -17,7 +17,7 @@ from typing import IO
 
 from hotforge.core import lifeline, shutdown
 from hotforge.core.credentials import without_credentials
-from hotforge.core.errors import MAKE_ROOM, CommandError
+from hotforge.core.errors import MAKE_ROOM, CommandError, DiskFullError
 
 KEPT_BYTES = 64 << 20
 """How much of each stream, counted from its end, stays in memory. The log has all of it."""
@@ -54,8 +54,9 @@ class Finished:
         lines += [f"  | {line[:400]}" for line in tail]
         if self.log:
             lines.append(f"Log: {self.log}")
-        is_full = any(words in self.stderr + self.stdout for words in _FULL_DISK)
-        raise CommandError("\n".join(lines), MAKE_ROOM if is_full else fix)
+        if any(words in self.stderr + self.stdout for words in _FULL_DISK):
+            raise DiskFullError("\n".join(lines), MAKE_ROOM)
+        raise CommandError("\n".join(lines), fix)
 
 
 def _excerpt(output: str, count: int) -> list[str]:

@@ -42,8 +42,9 @@ def setting(default: T, reader: Reader, help: str, *, saved: bool = True) -> T:
 
 def declarations(model: type) -> dict[str, Declaration]:
     """The settings of a dataclass by their Python names, its own before those that it inherits."""
-    own_first = sorted(fields(model), key=lambda each: each.name not in model.__annotations__)
-    return {each.name: each.metadata["setting"] for each in own_first}
+    declared = {each.name: each.metadata["setting"] for each in fields(model)}
+    names = (name for group in model.__mro__[:-1] for name in group.__annotations__)
+    return {name: declared[name] for name in names}
 
 
 def keys_of(*models: type) -> dict[str, Reader]:
@@ -83,21 +84,15 @@ def number(value: object) -> float:
     return result
 
 
-class Seconds(float):
-    """A time that was written with its unit. What a bare number means depends on the setting."""
-
-
 def duration(value: object) -> float:
-    """Read 90s, 10m or 1.5h as `Seconds`, and a bare number as a plain float."""
-    if isinstance(value, Seconds):
-        return value
+    """Read 90s, 10m or 1.5h as seconds. A bare number is seconds too."""
     match = re.fullmatch(r"(.*?) ?(s|m|min|h)?", str(value).strip(), re.DOTALL)
     assert match
     try:
         amount = number(match[1])
     except ValueError:
         raise ValueError("a time such as 90s, 10m or 1h") from None
-    return Seconds(amount * {"s": 1, "m": 60, "h": 3600}[match[2][0]]) if match[2] else amount
+    return amount * {"s": 1, "m": 60, "h": 3600}[(match[2] or "s")[0]]
 
 
 def count(value: object) -> int:

@@ -41,7 +41,7 @@ def build(
     option: str | Sequence[str] = (),
     python: PathArgument | Sequence[PathArgument] = (),
     compiler: str | None = None,
-    lto: bool = False,
+    lto: bool | None = None,
     cflags: str = "",
     allocator: str = "auto",
     huge_pages: bool | None = None,

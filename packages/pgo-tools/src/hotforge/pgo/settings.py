@@ -22,7 +22,14 @@ DEFAULT_TIMEOUT = 3600.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class MeasureSettings:
+class TimeoutSettings:
+    timeout: float = setting(
+        DEFAULT_TIMEOUT, duration, "The time that one run of a command may take. Default: 1h."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeasureSettings(TimeoutSettings):
     """How two things are compared."""
 
     metric: tuple[str, ...] = setting(
@@ -34,9 +41,6 @@ class MeasureSettings:
     higher_is_better: bool = setting(False, switch, "The number on stdout is a rate, not a time.")
     budget: float | None = setting(
         None, duration, "The time to spend comparing. Default: 60s, or as long as 8 pairs take."
-    )
-    timeout: float = setting(
-        DEFAULT_TIMEOUT, duration, "The time that one run of a command may take. Default: 1h."
     )
     min_speedup: float | None = setting(
         None, number, "Exit with 1 unless the interval's lower end reaches this, such as 1.1."
@@ -67,16 +71,20 @@ class VerifySettings(MeasureSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AllocatorSettings(VerifySettings):
-    """Which allocator a program gets."""
+class RemedySettings:
+    """Which remedies a program gets."""
 
     allocator: str = setting(
         "auto",
         text,
-        "auto (default) races those that may help; or system, glibc, mimalloc, jemalloc.",
+        "auto (default) tries slabs where they are safe and may help; "
+        "or system, slabs, glibc, mimalloc, jemalloc.",
     )
     huge_pages: bool | None = setting(
-        None, switch, "Put the heap in huge pages. Default: with any other allocator than system."
+        None, switch, "Put all of the heap in huge pages. Default: only slabs, once they fill 4 MB."
+    )
+    link_libraries: bool | None = setting(
+        None, switch, "Link the project's shared libraries into its programs."
     )
 
 
@@ -102,38 +110,30 @@ def dependencies(value: object) -> tuple[DependencySettings, ...]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class BuildSettings(AllocatorSettings):
-    """The settings of `pgo.build`."""
+class TrainingSettings(TimeoutSettings):
+    """The commands that do typical work."""
 
-    source: str = setting(
-        ".", text, "A folder (default: this one), a source archive, a requirement or a git URL."
-    )
     train: tuple[str, ...] = setting(
         (), texts, "A shell command that does typical work. Repeatable."
-    )
-    eval: str | None = setting(
-        None, text, "The shell command to compare on. Default: the training commands."
     )
     serve: str | None = setting(
         None, text, "A shell command that runs a server. The other commands are then its clients."
     )
     ready: str | None = setting(None, text, "A shell command that passes once the server answers.")
+    fresh: bool = setting(False, switch, "Use nothing that earlier runs cached.", saved=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProjectSettings(TrainingSettings):
+    """How a project is built plainly and trained. These are the settings of `pgo.hotspots`."""
+
+    source: str = setting(
+        ".", text, "A folder (default: this one), a source archive, a requirement or a git URL."
+    )
     dependency: tuple[DependencySettings, ...] = setting(
         (), dependencies, "The source of a library to build, train and ship with it. Repeatable."
     )
-    requires: tuple[str, ...] = setting(
-        (), texts, "A package that those commands need. Repeatable."
-    )
-    out: str = setting(
-        "dist", text, "The folder for the build, the profile bundle and the reports. Default: dist."
-    )
-    profile: str | None = setting(
-        None, text, "Build from this profile bundle, a file or a published URL, without training."
-    )
-    max_stale: float = setting(
-        0.0, number, "With --profile, the share of its counts that may no longer fit. Default: 0."
-    )
-    keep_plain: bool = setting(False, switch, "Also put the plain build in --out, under plain/.")
+    requires: tuple[str, ...] = setting((), texts, "A package that your commands need. Repeatable.")
     system: str | None = setting(
         None, text, "wheel, cargo, meson, cmake, autotools or make. Default: detected."
     )
@@ -149,32 +149,46 @@ class BuildSettings(AllocatorSettings):
     compiler: str | None = setting(
         None, text, "gcc, clang, rustc, or a name or path. Default: $CC, or the faster of both."
     )
-    lto: bool = setting(
-        False, switch, "Require link-time optimisation, which clang and rustc get by default."
+    no_isolation: bool = setting(
+        False, switch, "Build and run with the packages that are installed beside hotforge."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildSettings(ProjectSettings, VerifySettings, RemedySettings):
+    """The settings of `pgo.build`."""
+
+    eval: str | None = setting(
+        None, text, "The shell command to compare on. Default: the training commands."
+    )
+    out: str = setting(
+        "dist", text, "The folder for the build, the profile bundle and the reports. Default: dist."
+    )
+    profile: str | None = setting(
+        None, text, "Build from this profile bundle, a file or a published URL, without training."
+    )
+    max_stale: float = setting(
+        0.0, number, "With --profile, the share of its counts that may no longer fit. Default: 0."
+    )
+    keep_plain: bool = setting(False, switch, "Also put the plain build in --out, under plain/.")
+    lto: bool | None = setting(
+        None, switch, "Require link-time optimisation. Default: wherever it works."
     )
     cflags: str = setting("", text, "More flags for the instrumented and the optimised build.")
     cpu: str = setting(
         "auto",
         text,
         "x86-64-v3 or native for a build that needs such a processor, or baseline. "
-        "auto (default) may add code for x86-64-v3 behind a dispatch.",
-    )
-    link_libraries: bool | None = setting(
-        None, switch, "Link the project's libraries into its programs. Default: if that is faster."
+        "auto (default) is baseline, or with --profile the bundle's choice.",
     )
     bolt: bool = setting(False, switch, "Rearrange the linked binaries with BOLT.")
     tune: bool = setting(False, switch, "Search for the fastest compiler and flags.")
     repair: bool = setting(False, switch, "Run auditwheel on the wheel.")
-    no_isolation: bool = setting(
-        False, switch, "Build and run with the packages that are installed beside hotforge."
-    )
     budget: float | None = setting(
         None,
         duration,
-        "The time to spend comparing (default: 60s), or with --tune in all (default: 15m). "
-        "A bare number is seconds, or with --tune minutes.",
+        "The time to spend comparing (default: 60s), or with --tune in all (default: 15m).",
     )
-    fresh: bool = setting(False, switch, "Use nothing that earlier runs cached.", saved=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -198,7 +212,7 @@ class BackendSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LlvmSettings(AllocatorSettings):
+class LlvmSettings(VerifySettings, RemedySettings):
     """The settings of `pgo.llvm`, which only flags give."""
 
     source: str = setting(".", text, "An llvm-project tree. Default: this folder.")
@@ -227,22 +241,15 @@ class LlvmSettings(AllocatorSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AppSettings(VerifySettings):
+class AppSettings(TrainingSettings, VerifySettings):
     """The settings of `pgo.app`."""
 
     requirements: str = setting(
         ".", text, "A requirements file, a pylock.toml, or a project's folder (default: this one)."
     )
-    train: tuple[str, ...] = setting(
-        (), texts, "A shell command that runs the application on typical work. Repeatable."
-    )
     eval: str | None = setting(
         None, text, "The shell command to compare on. Default: the training commands."
     )
-    serve: str | None = setting(
-        None, text, "A shell command that runs a server. The other commands are then its clients."
-    )
-    ready: str | None = setting(None, text, "A shell command that passes once the server answers.")
     python: tuple[str, ...] = setting(
         (), texts, "The Python that the application runs on. Default: the running one."
     )
@@ -250,7 +257,6 @@ class AppSettings(VerifySettings):
         0.03, number, "The share of the time at which a package is built. Default: 0.03."
     )
     out: str = setting("dist", text, "The folder for the wheels. Default: dist.")
-    fresh: bool = setting(False, switch, "Use nothing that earlier runs cached.", saved=False)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,9 +12,9 @@ import helpers
 from hotforge import jobtree
 from hotforge.core import CommandError
 from hotforge.pgo import toolchains
-from hotforge.pgo.pipeline import compilers
+from hotforge.pgo.pipeline import compilers, run
 from hotforge.pgo.pipeline.space import Point, Space
-from hotforge.pgo.pipeline.tuning.search import Search, Trial
+from hotforge.pgo.pipeline.tuning import search
 from hotforge.pgo.profiles import bundle
 
 one_python = pytest.mark.one_python
@@ -32,7 +32,7 @@ case "$*" in *-O3*) cost="$cost/2";; esac
 case "$*" in *max-inline-insns-auto*) cost=0.125;; *-falign-loops*) echo no room >&2; exit 1;; esac
 exec gcc "-DCOST=$cost" "$@"
 """
-    return {"compiler": str(helpers.script("rigged/gcc", body)), "tune": True, "budget": 20}
+    return {"compiler": str(helpers.script("rigged/gcc", body)), "tune": True, "budget": "20m"}
 
 
 @pytest.fixture
@@ -93,7 +93,7 @@ def test_a_search_on_an_executor_tries_both_compilers_and_never_times_beside_a_b
             "eval": f"{helpers.IF_TIMED} echo t >> events; counter",
             "engine": jobtree.Pool(pool),
         }
-        result = build_program(source, tune=True, budget=0.25, **options)
+        result = build_program(source, tune=True, budget=15, **options)
     assert (result.compiler.split()[0], result.speedup) == ("clang", pytest.approx(3))
     marks = events.read_text().split()
     building = itertools.accumulate({"+": 1, "-": -1, "t": 0}[mark] for mark in marks)
@@ -101,11 +101,13 @@ def test_a_search_on_an_executor_tries_both_compilers_and_never_times_beside_a_b
 
 
 @one_python
-def test_a_killed_search_goes_on_without_building_again(build_program, rigged, caplog):
+def test_a_killed_search_repeats_no_build_and_no_finished_race(build_program, rigged, caplog):
     source, calls = helpers.program("make"), Path("rigged/calls")
-    arguments = rigged | {"budget": 1e-6, "metric": "stdout", "train": "counter left 100000"}
-    arguments["eval"] = f"test -e go || {helpers.IF_TIMED} {{ echo $$ > pid; sleep 600; }}; counter"
-    code = f"from hotforge import pgo; pgo.build({str(source)!r}, **{arguments!r})"
+    arguments = rigged | {"budget": 1e-4, "metric": "stdout", "train": "counter left 100000"}
+    stall = "test -e go || ! grep -q comparison log || { echo $$ > pid; sleep 600; }"
+    arguments["eval"] = f"{stall}; counter"
+    code = "import logging; logging.basicConfig(filename='log', level='INFO')\n"
+    code += f"from hotforge import pgo; pgo.build({str(source)!r}, **{arguments!r})"
     with subprocess.Popen([sys.executable, "-c", code]) as first:
         pid = helpers.pid_in("pid")
         first.kill()
@@ -114,8 +116,10 @@ def test_a_killed_search_goes_on_without_building_again(build_program, rigged, c
     Path("go").touch()
     caplog.set_level("INFO")
     result = build_program(source, **arguments)
-    assert "resumes from where it stopped" in caplog.text
-    assert len(result.candidates) == 1
+    assert "race ..." in Path("log").read_text()
+    assert "race ..." not in caplog.text
+    assert [each.status for each in result.candidates] == ["chosen"]
+    assert result.candidates[0].runs >= 5
     assert calls.read_text().count(" -o counter ") == before == 3
 
 
@@ -134,7 +138,7 @@ def test_context_sensitive_training_adds_to_the_profile(build_program, fix_knobs
     saved = bundle.read(result.profile)
     Path("merged").write_bytes(saved.profile["merged.profdata"])
     shown = subprocess.check_output(
-        [toolchains.find("clang").profdata_tool, "show", "--showcs", "merged"]
+        [toolchains.find("clang").profiles.llvm_profdata, "show", "--showcs", "merged"]
     )
     assert saved.context_sensitive
     assert not any("missed" in note for note in result.notes)
@@ -153,7 +157,7 @@ def test_every_knob_is_tried_and_a_fixed_one_never():
         ),
         Point(gcc),
     )
-    proposed = space.proposals(start, [(start, 1.0)])
+    proposed = search.proposals(space, start, [(start, 1.0)])
     assert {knob for point in proposed for knob in point.options} == {*gcc.knobs, "bolt"} - {"lto"}
     assert all(space.recipe(point).flags[-1] == "-g" for point in proposed)
 
@@ -161,33 +165,26 @@ def test_every_knob_is_tried_and_a_fixed_one_never():
 @pytest.mark.parametrize(
     ("engine", "size"), [(None, 5), (jobtree.Local(workers=2), 5), (jobtree.Slurm(), 16)]
 )
-def test_only_a_cluster_gets_large_waves(build_program, monkeypatch, engine, size):
-    def stop(root, *_, **__):
-        raise LookupError(root._args[1].wave_size)
-
-    monkeypatch.setattr(jobtree, "run", stop)
-    with pytest.raises(LookupError, match=f"^{size}$"):
-        build_program(helpers.program("make"), tune=True, engine=engine)
+def test_only_a_cluster_gets_large_waves(engine, size):
+    assert run.wave_size(engine) == size
 
 
 @pytest.mark.parametrize(
     ("building", "spent", "seconds"), [(100, 0, 60), (2, 0, 30), (2, 588, 10), (50, 590, 0.001)]
 )
 def test_a_race_has_time_even_after_quick_builds_but_stays_in_the_budget(building, spent, seconds):
-    assert Search(None, 600, 5, spent=spent).race_seconds(building) == pytest.approx(seconds)
+    assert search.race_seconds(600, spent, building) == pytest.approx(seconds)
 
 
-def test_identical_binaries_are_never_raced():
-    gcc = toolchains.find("gcc")
-    search = Search(space := Space(baseline=gcc, toolchains=[gcc]), 60, 5)
-    points = [Point(gcc), Point(gcc, {"level": "-O2"}), Point(gcc, {"level": "-O3"})]
-    trials = [
-        Trial(point, space.recipe(point), "run", digest=digest)
-        for point, digest in zip(points, "aab", strict=True)
-    ]
-    search.add(trials)
-    assert [each.same_as for each in trials] == [None, points[0], None]
-    assert "the same binaries as" in search.candidates()[1].name
+@one_python
+def test_identical_binaries_are_never_raced(build_program, fix_knobs):
+    knobs = toolchains.find("gcc").knobs
+    fix_knobs({name: next(iter(knobs[name])) for name in knobs if name != "level"})
+    source = helpers.program("make")
+    result = build_program(source, compiler="gcc", tune=True, budget="20m", option="CFLAGS=-O2")
+    (same,) = (each for each in result.candidates if "-O2" in each.name.partition("(")[0])
+    assert "the same binaries as gcc" in same.name
+    assert same.runs == 0
 
 
 @one_python

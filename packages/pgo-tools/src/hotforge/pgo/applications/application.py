@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hotforge.core import HotforgeError, UsageError, cache, files
 from hotforge.core.credentials import without_credentials
-from hotforge.core.errors import MAKE_ROOM, require_linux
+from hotforge.core.errors import DiskFullError, require_linux
 from hotforge.pgo.applications import deployment, wheelhouse
 from hotforge.pgo.applications.deployment import Deployment
 from hotforge.pgo.artifacts.wheel import Wheel
@@ -19,11 +19,11 @@ from hotforge.pgo.pipeline import planning, project
 from hotforge.pgo.pipeline.checks import behaviour, command, memory
 from hotforge.pgo.pipeline.checks.base import Reference, Subject, Tolerances, listed
 from hotforge.pgo.pipeline.plan import method_of, server_of, tolerances_of
+from hotforge.pgo.pipeline.standings import summary
 from hotforge.pgo.pipeline.tuning import racing
-from hotforge.pgo.pipeline.tuning.search import summary
 from hotforge.pgo.python import interpreter
 from hotforge.pgo.python.venvs import Packages
-from hotforge.pgo.settings import AppSettings, BuildSettings, VerifySettings
+from hotforge.pgo.settings import AppSettings, BuildSettings, TrainingSettings, VerifySettings
 from hotforge.pgo.workloads import time_profile
 from hotforge.pgo.workloads.shell import Workload
 from hotforge.pgo.workloads.time_profile import Share
@@ -76,9 +76,9 @@ def optimise(settings: AppSettings) -> Result:
             try:
                 own = _build(wheel, best, settings, arguments, today)
                 speedup = _require_better(best.replacing(wheel, own), best, today, tolerances)
+            except DiskFullError:
+                raise
             except HotforgeError as error:
-                if error.fix == MAKE_ROOM:
-                    raise
                 _log.warning("%s is left as it is: %s", wheel.title, error.cause)
                 detail = without_credentials(f"left as it is: {summary(error)}")
                 packages.append(replace(facts, detail=detail))
@@ -137,19 +137,18 @@ def _build(
 ) -> Wheel:
     """Build a package from its source, trained inside the application."""
     python, folder = today.workload.packages.python, today.store.lasting_scratch()
-    shared = {each.name: getattr(settings, each.name) for each in fields(VerifySettings)}
+    shared = {
+        f.name: getattr(settings, f.name)
+        for f in (*fields(TrainingSettings), *fields(VerifySettings))
+    }
     del shared["min_speedup"]  # That is for the whole application.
     asked = BuildSettings(
         **shared,
         source=deployment.source_of(wheel, arguments),
-        train=settings.train,
         eval=settings.eval,
-        serve=settings.serve,
-        ready=settings.ready,
         requires=tuple(str(each.path) for each in beside.wheels if each is not wheel),
         python=(python.executable,),
         out=str(folder),
-        fresh=settings.fresh,
     )
     built = _wheel_from(asked)
     if built.warnings():  # It needs a library from the system, which the published one carries.

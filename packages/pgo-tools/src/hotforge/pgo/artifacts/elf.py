@@ -47,6 +47,8 @@ class Interface:
     """Whether `run_path` is a DT_RPATH, which also serves the libraries that it loads."""
     loader: str | None = None
     """The dynamic loader. A library or a static program has none."""
+    has_constructors: bool = False
+    """Whether it has constructors or destructors, beside those of the start-up files."""
 
 
 def has_linked_header(header: bytes) -> bool:
@@ -150,6 +152,8 @@ def _interface(binary: ELFFile) -> Interface:
             filter(None, (paths.get("DT_RUNPATH") or paths.get("DT_RPATH") or "").split(":"))
         ),
         has_old_run_path="DT_RPATH" in paths and "DT_RUNPATH" not in paths,
+        has_constructors=max(values.get("DT_INIT_ARRAYSZ", 0), values.get("DT_FINI_ARRAYSZ", 0))
+        > binary.elfclass // 8,
         loader=loader.data().rstrip(b"\0").decode() if loader else None,
         exports=frozenset(_exports(binary, symbols)),
         soname=next((vars(tag)["soname"] for tag in tags if tag["d_tag"] == "DT_SONAME"), None),

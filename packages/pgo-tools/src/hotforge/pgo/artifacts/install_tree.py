@@ -22,7 +22,9 @@ MANIFEST_VERSION = 2
 UNINSTALLED = "uninstalled:"
 """Starts the name of a binary that the build made and did not install."""
 
-_NO_BUILD_FOLDER = "/dev/null/name-HOTFORGE_BUILD-in-the-command-itself"
+NO_BUILD_FOLDER = "no-build-folder"
+"""An empty folder beside an installed tree, which is $HOTFORGE_BUILD until a command uses that."""
+
 _SEARCH_PATHS = {
     "PATH": ("bin", "sbin"),
     "LD_LIBRARY_PATH": ("lib", "lib64"),
@@ -123,7 +125,9 @@ class InstalledTree:
     """Tells by their access times that its programs ran, which costs a timed run nothing."""
 
     def __init__(self, tree: InstallTree, top: Path, venv: Path | None) -> None:
-        self.tops, self.venv, self.build_folder = [top], venv, tree.build_folder
+        self.tops, self.venv = [top], venv
+        self.build_folder = tree.build_folder or top.with_name(NO_BUILD_FOLDER)
+        self.build_folder.mkdir(exist_ok=True)
         self.paths = {name: top / name for name in tree.native}
         if tree.uninstalled:
             copy = shutil.copytree(tree.uninstalled, top.with_name("uninstalled"), symlinks=True)
@@ -144,7 +148,7 @@ class InstalledTree:
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         env = {"PATH": os.defpath, **base, "HOTFORGE_TREE": str(self.tops[0])}
-        env["HOTFORGE_BUILD"] = str(self.build_folder or _NO_BUILD_FOLDER)
+        env["HOTFORGE_BUILD"] = str(self.build_folder)
         if self.venv:
             env = venvs.activated(self.venv, env)
         return with_search_paths(env, self.tops)

@@ -1,5 +1,5 @@
 /* Linked into a program to set up its allocator before any library's constructor allocates.
- * Define one of SYSTEM, GLIBC, MIMALLOC and JEMALLOC, and define HUGE_PAGES as 0 or 1. With 1,
+ * Define one of GLIBC, MIMALLOC and JEMALLOC, and define HUGE_PAGES as 0 or 1. With 1,
  * link with -Wl,--wrap=mmap,--wrap=mmap64. */
 
 #include <stdint.h>
@@ -8,10 +8,9 @@
 
 #define HUGE_PAGE ((uintptr_t)2 << 20)
 
-#if defined SYSTEM
-static void set_up_allocator(void) {}
+static void advise_huge_pages(void *start, void *end);
 
-#elif defined JEMALLOC
+#if defined JEMALLOC
 const char *malloc_conf = HUGE_PAGES ? "thp:always" : "";
 static void set_up_allocator(void) {}
 #ifdef NO_UNWINDER
@@ -22,7 +21,20 @@ __attribute__((weak, visibility("hidden"))) uintptr_t _Unwind_GetIP(void) { retu
 
 #elif defined MIMALLOC
 #include <mimalloc.h>
-static void set_up_allocator(void) { mi_option_set_default(mi_option_large_os_pages, HUGE_PAGES); }
+
+/* mimalloc's own option would take the huge pages that the host has reserved for other programs. */
+static void set_up_allocator(void) {
+    size_t size = 1 << 30, alignment = 64 << 20;
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    if (!HUGE_PAGES)
+        return;
+    char *start = mmap(0, size + alignment, PROT_READ | PROT_WRITE, flags, -1, 0);
+    if (start == MAP_FAILED)
+        return;
+    start += -(uintptr_t)start % alignment;
+    advise_huge_pages(start, start + size);
+    mi_manage_os_memory(start, size, true, false, true, -1);
+}
 
 #elif defined GLIBC
 #include <fcntl.h>
@@ -30,8 +42,6 @@ static void set_up_allocator(void) { mi_option_set_default(mi_option_large_os_pa
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
-
-static void advise_huge_pages(void *start, void *end);
 
 static int is_address_space_free(void) {
     struct rlimit space, data;

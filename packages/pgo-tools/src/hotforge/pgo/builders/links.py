@@ -4,10 +4,11 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from hotforge.pgo.artifacts import elf
+from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.monitor import inputs
 from hotforge.pgo.monitor.launcher import Monitor
 from hotforge.pgo.toolchains.wrappers import LINKS
@@ -27,17 +28,19 @@ class Link:
     env: Mapping[str, str]
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Edit:
-    """How a second link differs from the first."""
+    """How a second link differs from the first. Two edits can be added."""
 
-    first: list[str] = field(default_factory=list)
+    first: tuple[str, ...] = ()
     """Libraries that go before the command's own, so that their symbols win."""
-    added: list[str] = field(default_factory=list)
-    dropped: set[str] = field(default_factory=set)
-    run_path: list[str] = field(default_factory=list)
+    added: tuple[str, ...] = ()
+    dropped: tuple[str, ...] = ()
+    run_path: tuple[str, ...] = ()
     """Folders to search before the binary's own."""
-    keep_symbols: bool = False
+
+    def __add__(self, other: "Edit") -> "Edit":
+        return Edit(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
 
 def save(workspace: Path, links: Sequence[Link]) -> None:
@@ -55,7 +58,16 @@ def by_code(workspace: Path) -> dict[str | None, Link]:
     }
 
 
-def again(link: Link, installed: bytes, edit: Edit, monitor: Monitor) -> bytes:
+def of(artifact: Artifact, workspace: Path) -> dict[str, Link]:
+    """The link of each of an artifact's binaries that was linked in that workspace."""
+    linked = by_code(workspace)
+    codes = {name: elf.code_digest(content) for name, content in artifact.binaries().items()}
+    return {name: linked[code] for name, code in codes.items() if code in linked}
+
+
+def again(
+    link: Link, installed: bytes, edit: Edit, monitor: Monitor, *, keep_symbols: bool = False
+) -> bytes:
     """Link a binary anew, with the run path and the stripping that installing it gave it."""
     interface, sections = elf.interface(installed), elf.section_names(installed)
     argv = [arg for arg in _without_finish(link.argv) if arg not in edit.dropped]
@@ -64,7 +76,7 @@ def again(link: Link, installed: bytes, edit: Edit, monitor: Monitor) -> bytes:
     if run_path := dict.fromkeys([*edit.run_path, *interface.run_path]):
         kind = "disable" if interface.has_old_run_path else "enable"
         argv += [f"-Wl,--{kind}-new-dtags", "-Xlinker", f"-rpath={':'.join(run_path)}"]
-    if not edit.keep_symbols and ".debug_info" not in sections:
+    if not keep_symbols and ".debug_info" not in sections:
         argv.append("-Wl,--strip-debug" if ".symtab" in sections else "-Wl,--strip-all")
     with monitor.store.scratch() as scratch:
         output = scratch / os.path.basename(link.output)
@@ -73,7 +85,7 @@ def again(link: Link, installed: bytes, edit: Edit, monitor: Monitor) -> bytes:
             cwd=Path(link.cwd),
             env={**inputs.environment(), **link.env, "TMPDIR": str(scratch)},
             log=monitor.store.new_log("link"),
-        ).check(f"linking {output.name} again", "turn that remedy off")
+        ).check(f"linking {output.name} again", "give --allocator system and --no-link-libraries")
         return output.read_bytes()
 
 

@@ -28,7 +28,7 @@ from hotforge.pgo.python.interpreter import Interpreter
 from hotforge.pgo.python.venvs import Packages
 from hotforge.pgo.sources import working_copies
 from hotforge.pgo.sources.snapshot import Source
-from hotforge.pgo.toolchains import instruction_sets, runtime, wrappers
+from hotforge.pgo.toolchains import processor, runtime, wrappers
 from hotforge.pgo.toolchains.base import Injection, Toolchain, WrapperSite
 
 
@@ -58,7 +58,6 @@ class Project:
 
     @property
     def digest(self) -> str:
-        """Covers all the source that a profile depends on."""
         beneath = [each.source.digest for each in self.dependencies]
         return cache_key(self.source.digest, beneath) if beneath else self.source.digest
 
@@ -96,7 +95,14 @@ class Project:
         entry = cache.entry("requirements", project.key(), fill)
         return with_requirements(json.loads((entry.folder / "requires.json").read_text()))
 
-    def build(self, toolchain: Toolchain, injection: Injection, cache: RunCache) -> Built:
+    def build(
+        self,
+        toolchain: Toolchain,
+        injection: Injection,
+        cache: RunCache,
+        *,
+        in_workspace: bool = False,
+    ) -> Built:
         @progress.stage(f"{injection.stage} build ({toolchain.compiler})")
         def fill(folder: Path) -> Inputs:
             with self._workspace(toolchain, injection, cache) as workspace:
@@ -107,10 +113,16 @@ class Project:
                     _keep_symbols(workspace, folder)
                 return _inputs_of(workspace, cache)
 
-        if self.keeps_build_folder:  # An earlier run's is gone.
-            cache = replace(cache, fresh=True)
+        def is_usable(folder: Path) -> bool:
+            return (
+                not (in_workspace or self.keeps_build_folder)
+                or target.workspace_of(folder).exists()
+            )
+
         with cache.store.heavy_work():
-            entry = cache.entry("build", target.build_key(self, toolchain, injection), fill)
+            entry = cache.entry(
+                "build", target.build_key(self, toolchain, injection), fill, is_usable
+            )
         built = target.load(entry, self.system.makes.read(target.artifact_path(entry.folder)))
         if not isinstance(built.artifact, InstallTree):
             return built
@@ -165,8 +177,8 @@ class Project:
     ) -> Iterator[Workspace]:
         store = cache.store
         jobs = min(self.jobs, len(os.sched_getaffinity(0)))  # A cluster's job may get fewer.
-        # An optimised program may be linked again. The run's end removes its workspace.
-        stays = self.keeps_build_folder or (injection.stage == "optimised" and not self.python)
+        # A program may be tested there or linked again. The run's end removes its workspace.
+        stays = self.keeps_build_folder or not (injection.instrument or self.python)
         with (
             nullcontext(store.lasting_scratch()) if stays else store.scratch() as root,
             working_copies.working_copy(
@@ -186,7 +198,7 @@ class Project:
                 injection=injection,
                 python=self.python,
                 runtime=linked_in,
-                cpu_check=instruction_sets.compiled_check(store, cpu) if cpu else None,
+                cpu_check=processor.compiled_check(store, cpu) if cpu else None,
                 position_independent=bool(self.python and self.dependencies),
             )
             yield Workspace(
@@ -241,6 +253,7 @@ def _keep_symbols(workspace: Workspace, folder: Path) -> None:
     for content in stripped:
         if link := linked.get(elf.code_digest(content)):
             with suppress(CommandError):  # The build may have removed its objects.
-                edit = links.Edit(keep_symbols=True)
-                copy = links.again(link, content, edit, workspace.monitor)
+                copy = links.again(
+                    link, content, links.Edit(), workspace.monitor, keep_symbols=True
+                )
                 (folder / "symbols" / str(elf.code_digest(content))).write_bytes(copy)

@@ -36,10 +36,26 @@ class Target(Protocol):
     @property
     def source_folders(self) -> Sequence[Path]: ...
 
+    @property
+    def digest(self) -> str:
+        """Covers all the source that a profile depends on."""
+
+    @property
+    def keeps_build_folder(self) -> bool:
+        """Whether the user's commands need the folder in which a build was made."""
+
     def key(self) -> str:
         """A digest of all that hotforge gives to each of its builds."""
 
-    def build(self, toolchain: Toolchain, injection: Injection, cache: RunCache) -> Built: ...
+    def build(
+        self,
+        toolchain: Toolchain,
+        injection: Injection,
+        cache: RunCache,
+        *,
+        in_workspace: bool = False,
+    ) -> Built:
+        """With `in_workspace`, a cached build serves only if its workspace is still there."""
 
 
 def build_key(target: Target, toolchain: Toolchain, injection: Injection) -> str:
@@ -76,8 +92,13 @@ def load(entry: Entry, artifact: Artifact) -> Built:
     return Built(artifact, entry.folder, entry.inputs, compilations, *facts)
 
 
+def workspace_of(folder: Path) -> Path:
+    """Where the build in that cache entry was made."""
+    return Path(json.loads((folder / _FACTS).read_text())[2])
+
+
 def fix_for_failure(toolchain: Toolchain, injection: Injection) -> str:
-    """What to do about a failed build. Any other's error is shown only if the plain one works."""
+    """What to do about a failed build. Other builds are made only if the plain one works."""
     if injection.stage == "plain":
         return "read the log, and check that the project builds without hotforge"
     added = shlex.join([*injection.flags, *injection.codegen_flags])

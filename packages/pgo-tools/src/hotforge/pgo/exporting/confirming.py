@@ -78,7 +78,7 @@ def _after_sourcing(export: Path, env: dict[str, str]) -> dict[str, str]:
 
 
 def _staleness(bundle: Bundle, recipe: Recipe, log: Path) -> Staleness:
-    tool = recipe.toolchain.profdata_tool
+    tool = recipe.toolchain.profiles.llvm_profdata
     if not tool:  # gcc's notes list the functions as this build identifies them.
         keys = {
             functions.gcc_key(f"{path.stem}.gcda", number, checksum)

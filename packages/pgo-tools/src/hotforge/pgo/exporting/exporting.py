@@ -14,7 +14,8 @@ from hotforge.core.errors import require_linux
 from hotforge.pgo.exporting import confirming, writing
 from hotforge.pgo.pipeline import compilers, planning
 from hotforge.pgo.profiles.bundle import Bundle
-from hotforge.pgo.settings import BuildSettings, ExportSettings
+from hotforge.pgo.remedies import REMEDIES
+from hotforge.pgo.settings import ExportSettings
 from hotforge.pgo.toolchains.recipe import Recipe
 
 MANIFEST = "hotforge-export.json"
@@ -38,7 +39,7 @@ def export(settings: ExportSettings) -> Result:
         raise UsageError("no profile is named", "give --profile the bundle that pgo.build wrote")
     bundle, folder = planning.read_bundle(settings.profile), planning.output_folder(settings.to)
     # Nothing is linked here, so the bundle's allocator need not be installed.
-    recipe = compilers.saved_recipe(BuildSettings(), bundle, Path.cwd())
+    recipe = compilers.saved_recipe(bundle, Path.cwd())
     inside = (
         str(folder.relative_to(Path.cwd())) if folder.is_relative_to(Path.cwd()) else folder.name
     )
@@ -109,14 +110,14 @@ def _commands(bundle: Bundle, folder: str) -> tuple[str, ...]:
 
 
 def _not_carried(bundle: Bundle, recipe: Recipe) -> tuple[str, ...]:
-    remedies, is_rust = recipe.remedies, bundle.compiler.family == "rustc"
-    parts = {
-        "linking the project's libraries into its programs": remedies.own_libraries,
-        f"the second copy for {remedies.dispatch}": remedies.dispatch,
-        f"the message on a processor without {remedies.cpu}": remedies.cpu,
-        f"a copy of {remedies.allocator}, which must be installed where the project is built": (
-            remedies.allocator not in ("system", "glibc")
-        ),
+    is_rust, parts = bundle.compiler.family == "rustc", dict[str, bool]()
+    for name, option in recipe.remedies.items():
+        if not (exported := REMEDIES[name].exported(option)):
+            parts[option] = True
+        elif exported.library:
+            parts[f"{exported.library}, which must be installed where the project is built"] = True
+    parts |= {
+        f"the message on a processor without {recipe.cpu}": bool(recipe.cpu),
         "machine code in installed static libraries, which hold LTO code": recipe.has_c_lto,
         "inlining of indirect calls to another file's static functions": (
             "-flto=thin" in recipe.flags

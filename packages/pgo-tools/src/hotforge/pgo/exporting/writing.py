@@ -14,18 +14,22 @@ from hotforge.core import UsageError, process
 from hotforge.pgo import assets
 from hotforge.pgo.profiles import functions, profdata
 from hotforge.pgo.profiles.bundle import Bundle
-from hotforge.pgo.remedies import allocators
+from hotforge.pgo.remedies import REMEDIES
 from hotforge.pgo.toolchains.llvm_profiles import MERGED
 from hotforge.pgo.toolchains.recipe import Recipe
 
-_ALLOCATOR_FILES = {"jemalloc": "libjemalloc_pic.a", "mimalloc": "libmimalloc.so"}
 _OWNER_FOLDER = re.compile(r"(?m)^[^#\n]*/(?=[^/\n]+[:;][^/\n]+$)")
 _DRIVERS = {"CC": ("cc", "gcc", "clang"), "CXX": ("c++", "g++", "clang++"), "FC": ("gfortran",)}
 
 
 def contents(bundle: Bundle, recipe: Recipe, folder: str) -> dict[str, bytes]:
     """Each file by its path in the export. `folder` is where that lies in the project."""
-    family, remedies = bundle.compiler.family, recipe.remedies
+    family = bundle.compiler.family
+    remedies = [
+        each
+        for name, option in recipe.remedies.items()
+        if (each := REMEDIES[name].exported(option))
+    ]
     version = ".".join(map(str, bundle.compiler.version[: recipe.toolchain.version_parts]))
     lto = [flag for flag in recipe.flags if flag.startswith("-Clto")]
     facts: dict[str, object] = {
@@ -36,11 +40,8 @@ def contents(bundle: Bundle, recipe: Recipe, folder: str) -> dict[str, bytes]:
         "lto": lto[-1].partition("=")[2] or "fat" if lto else "",
         "default_flags": bundle.default_flags,
         "units": _trained_units(bundle) if family == "gcc" else [],
-        "allocator_file": _ALLOCATOR_FILES.get(remedies.allocator),
-        "heap_flags": [f"-D{remedies.allocator.upper()}", f"-DHUGE_PAGES={remedies.huge_pages:d}"]
-        * remedies.change_memory,
-        "heap_link_flags": [allocators.WRAP_MMAP] * remedies.huge_pages,
-        "programs": [os.path.basename(each) for each in remedies.binaries],
+        "remedies": remedies,
+        "programs": [os.path.basename(each) for each in bundle.trained or ()],
         **compiler_names(bundle),
     }
     names = ["rustc"] if family == "rustc" else ["compile", "hotforge.cmake", "hotforge.ini"]
@@ -55,8 +56,7 @@ def contents(bundle: Bundle, recipe: Recipe, folder: str) -> dict[str, bytes]:
         for tool in ("ar", "ranlib", "nm"):
             script = _render("archiver", {"tool": tool, "version": version})
             found |= dict.fromkeys([f"bin/{tool}", f"bin/llvm-{tool}"], script)
-    if remedies.change_memory:
-        found["heap.c"] = (assets.FOLDER / "heap.c").read_bytes()
+    found |= {each.source: (assets.FOLDER / each.source).read_bytes() for each in remedies}
     return found | {f"profile/{name}": data for name, data in profile(bundle, recipe).items()}
 
 
@@ -73,7 +73,7 @@ def profile(bundle: Bundle, recipe: Recipe) -> dict[str, bytes]:
         return {name: data for name, data in bundle.profile.items() if name.endswith(".gcda")}
     if bundle.compiler.family == "rustc":
         return {MERGED: bundle.profile[MERGED]}
-    tool = recipe.toolchain.profdata_tool
+    tool = recipe.toolchain.profiles.llvm_profdata
     with tempfile.TemporaryDirectory() as name:
         merged, text = Path(name, MERGED), Path(name, "profile.proftext")
         merged.write_bytes(bundle.profile[MERGED])

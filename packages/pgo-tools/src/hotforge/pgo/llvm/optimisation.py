@@ -2,11 +2,13 @@
 
 import json
 import logging
+import os
 import shutil
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from hotforge.core import UsageError, cache, files, locks
@@ -16,12 +18,12 @@ from hotforge.pgo.llvm import plan as planning
 from hotforge.pgo.llvm import workload as default_work
 from hotforge.pgo.llvm.target import Llvm
 from hotforge.pgo.monitor.launcher import Monitor
-from hotforge.pgo.monitor.reuse import code_version
-from hotforge.pgo.pipeline import delivery, run, stages
-from hotforge.pgo.pipeline.plan import Plan, method_of, tolerances_of
+from hotforge.pgo.monitor.reuse import RunCache, code_version
+from hotforge.pgo.pipeline import compilers, delivery, run, stages
+from hotforge.pgo.pipeline.plan import Plan, Work, method_of, tolerances_of
 from hotforge.pgo.pipeline.result import Check, Remedy
+from hotforge.pgo.pipeline.run import Outcome
 from hotforge.pgo.pipeline.space import Space
-from hotforge.pgo.pipeline.tuning import remedies
 from hotforge.pgo.profiles import profdata, publishing
 from hotforge.pgo.python import interpreter
 from hotforge.pgo.python.venvs import Packages
@@ -57,13 +59,17 @@ class Setup:
 
     target: Llvm
     recipe: Recipe
-    plan: Plan
+    workload: Workload
+    """The user's commands. Without any, the default ones are known only after configuring."""
+    plan: Callable[[Workload], Plan]
     revision: str
     out: Path
 
     @property
     def injections(self) -> Mapping[str, Injection]:
-        return stages.injections(self.recipe, self.target.work / "profile")
+        instrumenting = stages.instrumenting(self.recipe, None)
+        optimising = stages.optimising(self.recipe, self.target.work / "profile")
+        return {each.stage: each for each in (Injection(), instrumenting, optimising)}
 
     def commands(self) -> dict[str, list[list[str]]]:
         """The commands of each build, for `--dry-run`."""
@@ -90,11 +96,13 @@ def set_up(settings: LlvmSettings) -> Setup:
         outputs=(out, target.work),
     )
     tolerances = tolerances_of(settings)
-    space = replace(Space.of(recipe), remedies=remedies.allocator_knobs(settings))
-    plan = Plan(space=space, workload=workload, tolerances=tolerances, method=method)
-    return Setup(
-        target, recipe, plan, planning.revision_name(settings.revision, target.source), out
-    )
+    space = compilers.with_remedies(Space.of(recipe), settings, is_for_python=False)
+
+    def plan(workload: Workload) -> Plan:
+        return Plan(space=space, workload=workload, tolerances=tolerances, method=method)
+
+    revision = planning.revision_name(settings.revision, target.source)
+    return Setup(target, recipe, workload, plan, revision, out)
 
 
 def configure_only(setup: Setup) -> None:
@@ -112,7 +120,7 @@ def configure_only(setup: Setup) -> None:
 
 def _empty_profile(setup: Setup, work: Path) -> Path:
     (folder := work / "profile").mkdir()
-    setup.recipe.toolchain.write_empty_profile(folder)
+    setup.recipe.toolchain.profiles.write_empty(folder)
     return folder
 
 
@@ -124,25 +132,28 @@ def optimise(setup: Setup) -> Result:
         shared.for_run(cache.key(target.work)) as store,
     ):
         _discard_what_does_not_fit(setup, store)
-        plan = replace(setup.plan, workload=_workload(setup, store))
+        plan = setup.plan(_workload(setup, store))
         if plan.workload.compared_on == "train":
             _log.warning("no --eval: comparing on the training command, which flatters the result")
-        outcome = run.optimise(plan, target, store, jobs)
-        assert outcome.comparison
-        is_slower = outcome.comparison.verdict == "slower"
-        return Result(
-            artifact=None if is_slower else _deliver_program(setup, outcome.build.artifact),
-            profile=None
-            if is_slower
-            else _deliver_profile(setup, outcome.build.profile_folders[0]),
-            revision=setup.revision,
-            compiler=str(setup.recipe.toolchain.compiler),
-            comparison=outcome.comparison,
-            same_output=outcome.findings["behaviour"].is_exact or None,
-            checks=delivery.checks_of(outcome),
-            store=jobs,
-            remedies=delivery.remedies_of(outcome),
-        )
+        work = Work(plan, target, RunCache(store, os.urandom(8).hex()), jobs)
+        return run.optimise(work, partial(_deliver, setup, jobs))
+
+
+def _deliver(setup: Setup, jobs: Path, outcome: Outcome) -> Result:
+    winner, build = outcome.winner, outcome.winner.build
+    assert winner.comparison
+    is_slower = winner.comparison.verdict == "slower"
+    return Result(
+        artifact=None if is_slower else _deliver_program(setup, build.artifact),
+        profile=None if is_slower else _deliver_profile(setup, build.profile_folders[0]),
+        revision=setup.revision,
+        compiler=str(setup.recipe.toolchain.compiler),
+        comparison=winner.comparison,
+        same_output=winner.findings["behaviour"].is_exact or None,
+        checks=delivery.checks_of(winner),
+        store=jobs,
+        remedies=delivery.remedies_of(build.recipe),
+    )
 
 
 @contextmanager
@@ -161,20 +172,22 @@ def _discard_what_does_not_fit(setup: Setup, store: cache.Cache) -> None:
     before = json.loads(marker.read_text() or "{}")
     now = {
         "version": _MARKER_VERSION,
-        "key": cache.key(repr(setup), repr(store), code_version()),
+        "key": cache.key(
+            repr(setup.plan(setup.workload)), repr(target), repr(store), code_version()
+        ),
         # CMake keeps its compiler, its source and every -D that it was ever given.
         "place": cache.key(target.source, setup.recipe.toolchain.identity(), target.defines),
     }
     for name, folders in (("key", ["jobs"]), ("place", ["plain", "profiled", "profile"])):
         for folder in folders if before.get(name) != now[name] else ():
             files.remove_tree(target.work / folder)
-    with files.replacing(marker) as partial:
-        partial.write_text(json.dumps(now))
+    with files.replacing(marker) as unfinished:
+        unfinished.write_text(json.dumps(now))
 
 
 def _workload(setup: Setup, store: cache.Cache) -> Workload:
     """Without --train, clang compiles files that the plain build's configuration lists."""
-    workload = setup.plan.workload
+    workload = setup.workload
     if workload.train:
         return workload
     setup.target.configure(setup.recipe.toolchain, Injection(), Monitor(store))
@@ -187,8 +200,8 @@ def _deliver_program(setup: Setup, artifact: Artifact) -> Path:
     for name in artifact.files:
         if name == program or not name.startswith("bin/"):
             (setup.out / name).parent.mkdir(parents=True, exist_ok=True)
-            with files.replacing(setup.out / name) as partial:
-                shutil.copy(artifact.path / name, partial, follow_symlinks=False)
+            with files.replacing(setup.out / name) as unfinished:
+                shutil.copy(artifact.path / name, unfinished, follow_symlinks=False)
     return setup.out / program
 
 
@@ -197,14 +210,14 @@ def _deliver_profile(setup: Setup, folder: Path) -> Path:
     contents = {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
     indexed = next((data for data in contents.values() if data.startswith(profdata.MAGIC)), None)
     path = setup.out / f"llvm-profdata-{setup.revision}{'.profdata' if indexed else '.gcda.zip'}"
-    with files.replacing(path) as partial:
+    with files.replacing(path) as unfinished:
         if indexed:
-            partial.write_bytes(indexed)
+            unfinished.write_bytes(indexed)
         else:
-            with zipfile.ZipFile(partial, "w") as archive:
+            with zipfile.ZipFile(unfinished, "w") as archive:
                 for name, data in contents.items():
                     archive.writestr(zipfile.ZipInfo(name), data)
     manifest = publishing.manifest_of(path, setup.revision, str(setup.recipe.toolchain.compiler))
-    with files.replacing(Path(f"{path}.json")) as partial:
-        partial.write_bytes(publishing.encoded(manifest))
+    with files.replacing(Path(f"{path}.json")) as unfinished:
+        unfinished.write_bytes(publishing.encoded(manifest))
     return path

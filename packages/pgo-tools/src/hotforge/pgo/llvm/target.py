@@ -67,9 +67,15 @@ class Llvm:
     jobs: int
     link_jobs: int
 
+    keeps_build_folder = True
+
     @property
     def source_folders(self) -> list[Path]:
         return [self.source / project for project in ("llvm", *self.projects)]
+
+    @property
+    def digest(self) -> str:
+        return self.key()
 
     def key(self) -> str:
         return cache_key(self.source, self.tool, self.projects, self.targets, self.defines)
@@ -113,16 +119,29 @@ class Llvm:
             f"configuring the {injection.stage} build", "correct --projects, --targets or --define"
         )
 
-    def build(self, toolchain: Toolchain, injection: Injection, cache: RunCache) -> Built:
+    def build(
+        self,
+        toolchain: Toolchain,
+        injection: Injection,
+        cache: RunCache,
+        *,
+        in_workspace: bool = False,
+    ) -> Built:
         @progress.stage(f"{injection.stage} build ({toolchain.compiler})")
         def fill(entry: Path) -> Inputs:
             return self._build(toolchain, self._with_own_profile(injection), entry, cache.store)
 
-        # Other programs of the plain build are used where they lie.
-        is_there = (self.folder("plain") / "bin").exists() or injection.stage != "plain"
-        key = target.build_key(self, toolchain, injection)
+        def is_usable(entry: Path) -> bool:
+            folder = self.folder(injection.stage)
+            if in_workspace:
+                return bool(links.of(LlvmTree.read(target.artifact_path(entry)), folder))
+            # Other programs of the plain build are used where they lie.
+            return injection.stage != "plain" or (folder / "bin").exists()
+
         with cache.store.heavy_work():
-            entry = (cache if is_there else replace(cache, fresh=True)).entry("build", key, fill)
+            entry = cache.entry(
+                "build", target.build_key(self, toolchain, injection), fill, is_usable
+            )
         tree = LlvmTree.read(target.artifact_path(entry.folder))
         return target.load(
             entry, replace(tree, source=self.source, plain_folder=self.folder("plain"))
@@ -195,7 +214,7 @@ class Llvm:
 
     def _environment(self, toolchain: Toolchain) -> dict[str, str]:
         # The build runs its own instrumented generators, whose counts belong in no profile.
-        discarded = toolchain.counting_into(self.work / "discarded")
+        discarded = toolchain.profiles.counting_into(self.work / "discarded")
         return {**inputs.environment(), **discarded, "CCACHE_DISABLE": "1", "LC_ALL": "C"}
 
     def _log(self, injection: Injection) -> Path:

@@ -15,7 +15,7 @@ from hotforge.pgo.monitor.launcher import Usage
 _NOT_FILES = ("/proc/", "/sys/", "/dev/")
 _OF_THE_TERMINAL = re.compile(
     r"_|SHLVL|(OLD)?PWD|WINDOWID|TMUX(_PANE)?|STY|(I?TERM|XDG)_SESSION_ID|GPG_TTY"
-    r"|SSH_(CLIENT|CONNECTION|TTY)|HOTFORGE_PGO_\w+"
+    r"|COLUMNS|LINES|SSH_(CLIENT|CONNECTION|TTY)|HOTFORGE_PGO_\w+"
 )
 
 State = list[int] | str | None

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from hotforge.core import MissingError, cache, files, process, shutdown
-from hotforge.pgo import assets
+from hotforge.core import cache, files, process, shutdown
+from hotforge.pgo import assets, c_compiler
 
 SLOWDOWN = 4
 """How many times as long a slowed command takes."""
@@ -135,22 +135,15 @@ def _compiled(store: cache.Cache) -> Path:
     sources = [assets.FOLDER / name for name in ("monitor.c", "cpu_clocks.c", "sampler.c")]
 
     def fill(folder: Path) -> None:
-        cc = next(filter(None, map(shutil.which, ("cc", "gcc", "clang", *_chosen_cc()))), None)
-        if not cc:
-            raise MissingError("there is no cc", "install one (Debian: apt install gcc)")
         for arguments in (
             [str(sources[0]), "-o", "monitor"],
             [str(sources[1]), "-shared", "-fPIC", "-ldl", "-o", "cpu_clocks.so"],
             [str(sources[2]), "-shared", "-fPIC", "-pthread", "-lrt", "-o", "sampler.so"],
         ):
-            process.run([cc, "-O1", *arguments], cwd=folder).check(
+            process.run([c_compiler.of_system(), "-O1", *arguments], cwd=folder).check(
                 "compiling hotforge's monitor",
                 "install the headers of the C library and of Linux (Debian: apt install libc6-dev)",
             )
 
     key = cache.key(platform.machine(), platform.libc_ver(), [*map(files.file_digest, sources)])
     return store.entry("monitor", key, fill)
-
-
-def _chosen_cc() -> list[str]:
-    return [word for word in os.environ.get("CC", "").split() if not word.startswith("-")][-1:]

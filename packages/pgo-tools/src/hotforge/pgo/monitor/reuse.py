@@ -32,7 +32,13 @@ class RunCache:
     """Changes when a run is resumed, since anything may have changed in between."""
     fresh: bool = False
 
-    def entry(self, kind: str, key: str, fill: Callable[[Path], Inputs]) -> Entry:
+    def entry(
+        self,
+        kind: str,
+        key: str,
+        fill: Callable[[Path], Inputs],
+        is_usable: Callable[[Path], bool] = lambda folder: True,
+    ) -> Entry:
         """`key` covers what hotforge gives the work. `fill` does it, and tells what it read."""
         key = cache.key(key, code_version())
 
@@ -46,7 +52,7 @@ class RunCache:
             reasons = []
             for folder in sorted(versions, key=os.path.getmtime)[::-1][:_MAX_VERSIONS_TRIED]:
                 run, inputs = _read_record(folder)
-                if run != self.run and self.fresh:
+                if (run != self.run and self.fresh) or not is_usable(folder):
                     continue
                 if run == self.run or not (reason := inputs.first_change()):
                     os.utime(folder)

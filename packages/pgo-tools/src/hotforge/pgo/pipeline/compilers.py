@@ -10,14 +10,13 @@ from pathlib import Path
 from hotforge.core import MissingError, UsageError
 from hotforge.pgo import toolchains
 from hotforge.pgo.builders.system import System
-from hotforge.pgo.pipeline.space import ALLOCATOR, Space
-from hotforge.pgo.pipeline.tuning import remedies
+from hotforge.pgo.pipeline.space import Space
 from hotforge.pgo.profiles.bundle import RETRAIN, Bundle, CompilerName
-from hotforge.pgo.remedies import allocators
-from hotforge.pgo.settings import BuildSettings
-from hotforge.pgo.toolchains import wrappers
+from hotforge.pgo.remedies import REMEDIES
+from hotforge.pgo.settings import BuildSettings, RemedySettings
+from hotforge.pgo.toolchains import processor, wrappers
 from hotforge.pgo.toolchains.base import Toolchain
-from hotforge.pgo.toolchains.recipe import Recipe, Remedies
+from hotforge.pgo.toolchains.recipe import Recipe
 from hotforge.pgo.transforms import TRANSFORMS
 
 
@@ -46,14 +45,34 @@ def search_space(settings: BuildSettings, system: System | None, folder: Path | 
         toolchains.require_lto(baseline)
         fixed["lto"] = "on"
         compilers = [each for each in compilers if "lto" in each.knobs]
-    return Space(
+    elif settings.lto is not None:
+        fixed["lto"] = "off"
+    space = Space(
         baseline=baseline,
         toolchains=tuple(compilers),
         fixed=fixed,
         extra_flags=tuple(wrappers.split_flags(settings.cflags, "--cflags")),
         transforms=tuple(_usable_optimisations()) if settings.tune else (),
-        remedies=remedies.knobs(settings, bool(system and system.makes.is_for_python)),
-        cpu=remedies.required_cpu(settings),
+        cpu=processor.required(settings.cpu),
+    )
+    return with_remedies(space, settings, is_for_python=bool(system and system.makes.is_for_python))
+
+
+def with_remedies(space: Space, settings: RemedySettings, *, is_for_python: bool) -> Space:
+    """Add the remedies that the settings force, and those that they leave to the time profile."""
+    choices = {
+        n: choice for n, remedy in REMEDIES.items() if (choice := remedy.choose(settings, None))
+    }
+    forced = {name: each.option for name, each in choices.items() if each.is_forced}
+    optional = {name: each.option for name, each in choices.items() if not each.is_forced}
+    if is_for_python and forced:
+        raise UsageError(
+            "only a program can have another allocator or its libraries linked in: in a wheel, "
+            "two allocators would free each other's memory",
+            "leave out --allocator, --huge-pages and --link-libraries",
+        )
+    return replace(
+        space, forced_remedies=forced, optional_remedies={} if is_for_python else optional
     )
 
 
@@ -69,65 +88,40 @@ def _usable_optimisations() -> list[str]:
 
 def saved_space(settings: BuildSettings, bundle: Bundle, folder: Path) -> tuple[Space, list[str]]:
     """The bundle's recipe, with the plain compiler of the run that made it, and notes."""
-    recipe = saved_recipe(settings, bundle, folder)
-    if recipe.remedies.allocator != "system":
-        allocators.find(recipe.remedies.allocator, recipe.remedies.huge_pages)
+    recipe = saved_recipe(bundle, folder, settings.compiler)
+    _require_nothing_new(settings, recipe)
+    choices = {
+        name: each.choose(settings, bundle.remedies.get(name)) for name, each in REMEDIES.items()
+    }
+    kept = {
+        name: choice.option
+        for name, choice in choices.items()
+        if choice and name in bundle.remedies
+    }
+    space = Space.of(replace(recipe, remedies=kept))
+    asked = with_remedies(space, settings, is_for_python=bool(bundle.python_abi)).forced_remedies
+    forced = {name: choice.option for name in asked if (choice := choices[name])}
     baseline, notes = _saved_baseline(bundle, recipe.toolchain.with_default_flags(()), folder)
-    return replace(Space.of(recipe), baseline=baseline), notes
+    return replace(space, baseline=baseline, forced_remedies=forced), [*bundle.notes, *notes]
 
 
-def saved_recipe(settings: BuildSettings, bundle: Bundle, folder: Path) -> Recipe:
-    toolchain = _find(settings.compiler or _name_of(bundle.compiler), folder)
+def saved_recipe(bundle: Bundle, folder: Path, compiler: str | None = None) -> Recipe:
+    toolchain = _find(compiler or _name_of(bundle.compiler), folder)
     if not _matches(toolchain, bundle.compiler):
         raise UsageError(
             f"the profile was made with {bundle.compiler}, and this is {toolchain.compiler}",
             f"name that compiler with --compiler, {RETRAIN}",
         )
-    if unknown := set(bundle.transforms) - TRANSFORMS.keys():
+    if unknown := {*bundle.transforms, *bundle.remedies} - {*TRANSFORMS, *REMEDIES}:
         raise UsageError(f"the profile needs {', '.join(sorted(unknown))}", "upgrade hotforge")
-    _require_nothing_new(settings, toolchain, bundle)
     return Recipe(
         toolchain.with_default_flags(bundle.default_flags),
         bundle.flags,
         bundle.codegen_flags,
         bundle.context_sensitive,
         bundle.transforms,
-        _saved_remedies(settings, bundle),
-    )
-
-
-def _remedies_of(bundle: Bundle) -> Remedies:
-    try:
-        return Remedies(
-            **{**bundle.remedies, "binaries": tuple(bundle.remedies.get("binaries", ()))}
-        )
-    except TypeError:
-        raise UsageError("the profile needs an unknown remedy", "upgrade hotforge") from None
-
-
-def _saved_remedies(settings: BuildSettings, bundle: Bundle) -> Remedies:
-    """The bundle's, as far as the flags that turn a remedy off or on leave them."""
-    saved, allowed = _remedies_of(bundle), remedies.knobs(settings, bool(bundle.python_abi))
-    if settings.cpu != "auto" and remedies.required_cpu(settings) != saved.cpu:
-        cause = (
-            f"the profile was made with --cpu {saved.cpu or 'auto'}, which every build must have"
-        )
-        raise UsageError(cause, f"leave out --cpu, {RETRAIN}")
-    allocator = saved.allocator
-    if settings.allocator != "auto" or (settings.huge_pages and not saved.change_memory):
-        allocator = allowed[ALLOCATOR][0]
-    is_kept = allocator == saved.allocator and settings.allocator != "system"
-    huge_pages = saved.huge_pages if is_kept else allocator != "system"
-    if settings.huge_pages is not None:
-        huge_pages = settings.huge_pages
-    return replace(
-        saved,
-        allocator=allocator,
-        huge_pages=huge_pages,
-        own_libraries=saved.own_libraries
-        if settings.link_libraries is None
-        else settings.link_libraries,
-        dispatch=saved.dispatch if settings.cpu == "auto" else "",
+        bundle.remedies,
+        bundle.cpu,
     )
 
 
@@ -163,18 +157,17 @@ def _matches(toolchain: Toolchain, saved: CompilerName) -> bool:
     return (saved.family, saved.version[:parts]) == (own.family, own.version[:parts])
 
 
-def _require_nothing_new(settings: BuildSettings, toolchain: Toolchain, bundle: Bundle) -> None:
-    asked = wrappers.split_flags(settings.cflags, "--cflags")
-    new = [flag for flag in asked if flag not in bundle.flags]
-    if settings.lto:
-        toolchains.require_lto(toolchain)
-        if toolchain.knobs["lto"]["on"].flags[0] not in bundle.flags:
-            new.append("--lto")
+def _require_nothing_new(settings: BuildSettings, saved: Recipe) -> None:
+    new = [f for f in wrappers.split_flags(settings.cflags, "--cflags") if f not in saved.flags]
+    if settings.lto not in (None, saved.has_lto):
+        new.append("--lto" if settings.lto else "--no-lto")
+    if settings.cpu != "auto" and processor.required(settings.cpu) != saved.cpu:
+        new.append(f"--cpu={settings.cpu}")
     transforms = requested_transforms(settings, optimisations=True)
-    new += [f"--{name}" for name in transforms if name not in bundle.transforms]
+    new += [f"--{name}" for name in transforms if name not in saved.transforms]
     if new:
         raise UsageError(
             f"the profile was made without {shlex.join(new)}, and flags must be equal "
             "in the instrumented and the optimised build",
-            f"leave that out, {RETRAIN}",
+            f"leave out {shlex.join(new)}, {RETRAIN}",
         )

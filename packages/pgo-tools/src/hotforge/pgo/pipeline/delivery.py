@@ -4,7 +4,7 @@ import logging
 import os
 import platform
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from hotforge.core import files
@@ -16,12 +16,15 @@ from hotforge.pgo.pipeline.plan import Plan
 from hotforge.pgo.pipeline.reports import rendering
 from hotforge.pgo.pipeline.result import BuildResult, Check, Gain, Remedy
 from hotforge.pgo.pipeline.run import Outcome
+from hotforge.pgo.pipeline.standings import Runner
 from hotforge.pgo.profiles import bundle, functions, inspection
 from hotforge.pgo.profiles.bundle import Bundle, CompilerName
 from hotforge.pgo.python import venvs
-from hotforge.pgo.remedies import relinking
+from hotforge.pgo.remedies import REMEDIES
 from hotforge.pgo.sources.location import Location
+from hotforge.pgo.toolchains import processor
 from hotforge.pgo.toolchains.base import Toolchain
+from hotforge.pgo.toolchains.recipe import Recipe
 
 _log = logging.getLogger(__name__)
 
@@ -29,15 +32,16 @@ _log = logging.getLogger(__name__)
 def deliver(
     plan: Plan,
     project: Project,
-    outcome: Outcome,
     out: Path,
     location: Location,
     notes: Sequence[str],
     plain_out: Path | None,
+    outcome: Outcome,
 ) -> BuildResult:
     """A slower build gets the reports alone."""
-    build, recipe, artifact = outcome.build, outcome.recipe, outcome.build.artifact
-    is_slower = outcome.comparison is not None and outcome.comparison.verdict == "slower"
+    winner, plain, build = outcome.winner, outcome.plain, outcome.winner.build
+    recipe, artifact = build.recipe, build.artifact
+    is_slower = winner.comparison is not None and winner.comparison.verdict == "slower"
     artifact_path, bundle_path = out / artifact.path.name, out / f"{artifact.stem}{bundle.SUFFIX}"
     notes = [*notes, *outcome.notes]
     if is_slower and (
@@ -60,22 +64,22 @@ def deliver(
         functions=build.functions,
         profiled_functions=build.profiled_functions,
         size=artifact.native_size(),
-        plain_size=outcome.plain.artifact.native_size(),
-        peak_memory=outcome.peak_memory,
-        plain_peak_memory=outcome.plain_peak_memory,
+        plain_size=plain.build.artifact.native_size(),
+        peak_memory=winner.peak_memory,
+        plain_peak_memory=max((each.peak_memory for each in plain.reference.runs), default=None),
         build_seconds=build.seconds,
-        plain_build_seconds=outcome.plain.seconds,
-        comparison=outcome.comparison,
-        compared_on=plan.workload.compared_on if outcome.comparison else None,
+        plain_build_seconds=plain.build.seconds,
+        comparison=winner.comparison,
+        compared_on=plan.workload.compared_on if winner.comparison else None,
         candidates=tuple(outcome.candidates),
-        checks=checks_of(outcome),
+        checks=checks_of(winner),
         notes=tuple(map(without_credentials, notes)),
-        remedies=remedies_of(outcome),
+        remedies=remedies_of(recipe),
         gains=tuple(Gain(*each) for each in outcome.gains.items()),
-        plain_hotspots=hotspots.of(outcome.time_before, artifact) if outcome.time_before else None,
-        hotspots=hotspots.of(outcome.time_after, artifact) if outcome.time_after else None,
+        plain_hotspots=hotspots.of(plain.time_profile, artifact) if plain.time_profile else None,
+        hotspots=hotspots.of(outcome.time_profile, artifact) if outcome.time_profile else None,
         stale_share=build.stale_share,
-        plain_artifact=plain_out and plain_out / outcome.plain.artifact.path.name,
+        plain_artifact=plain_out and plain_out / plain.build.artifact.path.name,
     )
     out.mkdir(parents=True, exist_ok=True)
     profile = build.profile_files()
@@ -85,8 +89,8 @@ def deliver(
         bundle.write(replace(saved, units=saved.units or _units(project, outcome)), bundle_path)
     if result.plain_artifact:
         result.plain_artifact.parent.mkdir(exist_ok=True)
-        outcome.plain.artifact.save(result.plain_artifact)
-    counts = inspection.count(profile, recipe.toolchain.profdata_tool)
+        plain.build.artifact.save(result.plain_artifact)
+    counts = inspection.count(profile, recipe.toolchain.profiles.llvm_profdata)
     report = rendering.Report(artifact.title, result, _method(plan, project, location), counts)
     for path, text in ((result.report, report.html()), (result.summary, report.markdown())):
         with files.replacing(path) as partial:
@@ -94,18 +98,23 @@ def deliver(
     return result
 
 
-def remedies_of(outcome: Outcome) -> tuple[Remedy, ...]:
-    return tuple(Remedy(*each) for each in relinking.prices(outcome.recipe.remedies).items())
+def remedies_of(recipe: Recipe) -> tuple[Remedy, ...]:
+    found = [
+        Remedy(option, REMEDIES[name].price(option)) for name, option in recipe.remedies.items()
+    ]
+    if recipe.cpu:
+        found.append(Remedy(f"--cpu {recipe.cpu}", processor.price(recipe.cpu)))
+    return tuple(found)
 
 
-def checks_of(outcome: Outcome) -> tuple[Check, ...]:
+def checks_of(winner: Runner) -> tuple[Check, ...]:
     return tuple(
         Check(
             name=name,
             status="passed" if finding.is_verified else "unverified",
             detail=without_credentials(finding.detail),
         )
-        for name, finding in outcome.findings.items()
+        for name, finding in winner.findings.items()
     )
 
 
@@ -129,9 +138,10 @@ def _method(plan: Plan, project: Project, location: Location) -> list[tuple[str,
 
 
 def _bundle(plan: Plan, project: Project, outcome: Outcome, profile: dict[str, bytes]) -> Bundle:
-    recipe = outcome.recipe
+    build = outcome.winner.build
+    recipe = build.recipe
     return Bundle(
-        package=outcome.build.artifact.title,
+        package=build.artifact.title,
         source_digest=project.digest,
         source_date=project.source_date,
         compiler=_name(recipe.toolchain),
@@ -145,9 +155,11 @@ def _bundle(plan: Plan, project: Project, outcome: Outcome, profile: dict[str, b
         context_sensitive=recipe.context_sensitive,
         transforms=recipe.transforms,
         build_tools=tuple(venvs.pins(project.tools)) if project.tools else (),
-        functions=outcome.build.functions,
+        functions=build.functions,
         profile=profile,
-        remedies=asdict(recipe.remedies),
+        remedies=recipe.remedies,
+        cpu=recipe.cpu,
+        trained=outcome.plain.baseline.trained,
         binaries=_binaries_by_function(outcome, profile),
     )
 
@@ -161,14 +173,15 @@ def _units(project: Project, outcome: Outcome) -> list[tuple[str, str, str]]:
             path.removeprefix(own if path.startswith(own) else "build/"),
             source,
         )
-        for each in outcome.build.compilations
+        for each in outcome.winner.build.compiled.compilations
         for source, path in zip(each.sources, each.paths, strict=False)  # rustc gives no paths.
         if each.name and path.startswith((own, "build/"))
     )
 
 
 def _binaries_by_function(outcome: Outcome, profile: dict[str, bytes]) -> dict[str, str]:
-    plain, tool = outcome.plain.artifact, outcome.recipe.toolchain.profdata_tool
+    plain = outcome.plain.build.artifact
+    tool = outcome.winner.build.recipe.toolchain.profiles.llvm_profdata
     nameless = {f.name for f in functions.read(profile, tool) if f.count and not f.file}
     if len(plain.native) == 1 or not nameless:
         return {name: os.path.basename(plain.native[0]) for name in nameless}

@@ -70,5 +70,5 @@ def _next_step(part: Share, artifact: Artifact) -> str | None:
         where = "the allocator" if part.kind == "allocator" else part.name
         if artifact.is_for_python:
             return f"in {where}, which only the program that loads a wheel may change"
-        return f"in {where}: pgo.build races other allocators, with huge pages"
+        return f"in {where}: pgo.build tries a faster allocator"
     return None

@@ -3,10 +3,15 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from hotforge.core import UsageError
+from hotforge.core.cache import Cache
+from hotforge.jobtree.internal_api import Engine
 from hotforge.pgo.benchmark.meter import Method
+from hotforge.pgo.builders.target import Target
+from hotforge.pgo.monitor.reuse import RunCache
 from hotforge.pgo.pipeline.checks.base import Tolerances
 from hotforge.pgo.pipeline.space import Space
 from hotforge.pgo.profiles.bundle import Bundle
@@ -28,8 +33,8 @@ class Plan:
     """The transforms that every build gets, the plain one too."""
     bundle: Bundle | None = None
     """The saved profile that takes the place of training."""
-    max_stale: float | None = None
-    """If the bundle was made from other source, the share of its counts that may not fit."""
+    max_stale: float = 0
+    """The share of the bundle's counts that may no longer fit the source."""
     wants_verdict: bool = True
     fresh: bool = False
 
@@ -37,6 +42,26 @@ class Plan:
     def compares(self) -> bool:
         """Whether the winner is timed against the plain build."""
         return self.wants_verdict and bool(self.workload.evaluate)
+
+
+@dataclass(frozen=True)
+class Work:
+    """A plan, with what it is carried out on and where."""
+
+    plan: Plan
+    target: Target
+    cache: RunCache
+    state: Path
+    """A folder for the job store and the races' results, from which a killed run goes on."""
+    engine: Engine | None = None
+
+    @property
+    def store(self) -> Cache:
+        return self.cache.store
+
+    def for_jobs(self) -> "Work":
+        """Without the engine, which may hold a connection that cannot be sent to a worker."""
+        return replace(self, engine=None)
 
 
 def method_of(settings: MeasureSettings) -> Method:

@@ -14,7 +14,6 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from hotforge.core import MissingError, UsageError, cache
 from hotforge.core.errors import collect_missing, lacking_programs, raise_missing, suggest
-from hotforge.core.settings import Seconds
 from hotforge.pgo import builders
 from hotforge.pgo.benchmark.comparison import DEFAULT_BUDGET
 from hotforge.pgo.benchmark.meter import Method
@@ -57,7 +56,12 @@ class Planned:
 
 
 def make(
-    settings: BuildSettings, location: Location, folder: Path | None, bundle: Bundle | None
+    settings: BuildSettings,
+    location: Location,
+    folder: Path | None,
+    bundle: Bundle | None,
+    *,
+    wants_verdict: bool = True,
 ) -> Planned:
     """Check all that can be checked. `folder` is the project's, if its source is at hand."""
     _require_consistent(settings)
@@ -121,6 +125,8 @@ def make(
                 search_seconds=search_seconds / len(pythons),
                 packaging=packaging,
                 bundle=bundle,
+                max_stale=settings.max_stale,
+                wants_verdict=wants_verdict,
                 fresh=settings.fresh,
             )
         )
@@ -200,9 +206,7 @@ def _time_allowed(settings: BuildSettings) -> tuple[Method, float]:
     """The comparison's method, and the seconds for the search."""
     budget, search_seconds = settings.budget, 0.0
     if settings.tune:
-        total = DEFAULT_SEARCH_SECONDS
-        if budget is not None:
-            total = budget if isinstance(budget, Seconds) else budget * 60
+        total = DEFAULT_SEARCH_SECONDS if budget is None else budget
         if not 0 < total < math.inf:
             raise UsageError(f"--budget cannot be {budget}", "give a time above 0, as in 10m")
         budget = min(DEFAULT_BUDGET, total * _COMPARISON_SHARE)

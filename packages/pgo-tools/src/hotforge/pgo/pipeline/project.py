@@ -2,35 +2,39 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
 from hotforge import probes
-from hotforge.core import HotforgeError, cache, files, progress
+from hotforge.core import cache, progress
 from hotforge.core.credentials import without_credentials
 from hotforge.core.errors import require_linux
 from hotforge.core.settings import convert, count
-from hotforge.jobtree import JobsFailed
 from hotforge.jobtree.internal_api import Engine
 from hotforge.pgo.artifacts import wheel
 from hotforge.pgo.benchmark import comparison
 from hotforge.pgo.builders.dependencies import Dependency
 from hotforge.pgo.builders.project import Project
 from hotforge.pgo.monitor.reuse import RunCache, code_version
-from hotforge.pgo.pipeline import delivery, hotspots, planning, run, stages
+from hotforge.pgo.pipeline import delivery, dry_run, hotspots, planning, run, stages
 from hotforge.pgo.pipeline.hotspots import Hotspots
-from hotforge.pgo.pipeline.plan import Plan
+from hotforge.pgo.pipeline.plan import Plan, Work
 from hotforge.pgo.pipeline.planning import Planned
 from hotforge.pgo.pipeline.result import BuildResult, ShortfallError, SlowerError
-from hotforge.pgo.pipeline.run import Outcome
-from hotforge.pgo.settings import BuildSettings
+from hotforge.pgo.pipeline.space import Point
+from hotforge.pgo.settings import BuildSettings, ProjectSettings
 from hotforge.pgo.sources import fetching, snapshot
 from hotforge.pgo.sources import location as locations
 from hotforge.pgo.sources.location import Location
 from hotforge.pgo.sources.snapshot import Source
 from hotforge.pgo.toolchains import runtime
-from hotforge.pgo.workloads import time_profile
+from hotforge.pgo.workloads import observation, time_profile
+from hotforge.pgo.workloads.shell import BuildFolderNeeded
+
+T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
 
@@ -67,24 +71,25 @@ def build(
     if for_front_end and not settings.eval and not settings.tune and not settings.min_speedup:
         wants_verdict = False
     results: list[BuildResult] = []
-    with _opened(settings) as opened:
+    with _opened(settings, wants_verdict=wants_verdict) as opened:
         planned, out = opened.planned, opened.planned.out
-        plans = [replace(plan, wants_verdict=wants_verdict) for plan in planned.plans]
-        notes = [*planned.notes, *_notes_on_comparison(plans[0])]
+        notes = [*planned.notes, *_notes_on_comparison(planned.plans[0])]
         for note in notes:
             _log.warning("%s", note)
-        for plan in plans:
+        for plan in planned.plans:
             python = plan.workload.packages.python
             made = (each.artifact for each in results if each.artifact)
             if serving := next((path for path in made if wheel.serves(path, python)), None):
                 _log.info("%s serves Python %s too", serving.name, python.version)
                 continue
             project = _project(opened, plan, for_front_end)
-            if plan.bundle and plan.bundle.source_digest != project.digest:
-                plan = replace(plan, max_stale=settings.max_stale)
-            outcome = _optimise(plan, project, opened.store, engine)
             plain_out = out / planning.PLAIN_FOLDER if settings.keep_plain else None
-            last = delivery.deliver(plan, project, outcome, out, opened.location, notes, plain_out)
+            deliver = partial(
+                delivery.deliver, plan, project, out, opened.location, notes, plain_out
+            )
+            last = _carry_out(
+                partial(run.optimise, deliver=deliver), plan, project, opened.store, engine
+            )
             if last.verdict == "slower":
                 raise SlowerError(replace(last, others=tuple(results)))
             if cause := comparison.shortfall(last.comparison, settings.min_speedup):
@@ -93,18 +98,22 @@ def build(
     return replace(results[0], others=tuple(results[1:]))
 
 
-def find_hotspots(settings: BuildSettings) -> Hotspots:
+def find_hotspots(settings: ProjectSettings) -> Hotspots:
     """Build plainly, and see where the training's time goes."""
-    with _opened(replace(settings, profile=None)) as opened:
+
+    def profile(work: Work) -> Hotspots:
+        workload, plain = work.plan.workload, stages.make_plain(work).artifact
+        observation.observe(workload, plain, "plain", work.store, work.plan.method)
+        return hotspots.of(time_profile.take(workload, plain, work.store), plain)
+
+    with _opened(BuildSettings(**vars(settings))) as opened:
         plan = opened.planned.plans[0]
-        run_cache = RunCache(opened.store, os.urandom(8).hex(), plan.fresh)
-        plain = stages.make_plain(plan, _project(opened, plan, False), run_cache).artifact
-        return hotspots.of(time_profile.take(plan.workload, plain, opened.store), plain)
+        return _carry_out(profile, plan, _project(opened, plan, False), opened.store, None)
 
 
 @contextmanager
-def _opened(settings: BuildSettings) -> Iterator[_Run]:
-    location, planned = _plan_early(settings)
+def _opened(settings: BuildSettings, *, wants_verdict: bool = True) -> Iterator[_Run]:
+    location, planned = _plan_early(settings, wants_verdict=wants_verdict)
     first = planned.plans[0]
     with (
         cache.opened() as shared,
@@ -124,7 +133,9 @@ def _opened(settings: BuildSettings) -> Iterator[_Run]:
             for n, each in enumerate(settings.dependency)
         )
         if not location.folder:
-            planned = planning.make(settings, location, source.folder, first.bundle)
+            planned = planning.make(
+                settings, location, source.folder, first.bundle, wants_verdict=wants_verdict
+            )
         yield _Run(settings, location, planned, source, dependencies, store)
 
 
@@ -143,15 +154,17 @@ def describe(settings: BuildSettings) -> Description:
     }
     if not location.folder and not settings.compiler and not plan.bundle:
         notes.append("if the source turns out to be Rust, rustc takes these compilers' place")
-    stages = {name: without_credentials(what) for name, what in run.describe(plan).items()}
+    stages = {name: without_credentials(what) for name, what in dry_run.stages_of(plan).items()}
     return Description(facts, stages, [*notes, *_notes_on_comparison(plan)])
 
 
-def _plan_early(settings: BuildSettings) -> tuple[Location, Planned]:
+def _plan_early(settings: BuildSettings, *, wants_verdict: bool = True) -> tuple[Location, Planned]:
     require_linux()
     location = locations.parse(settings.source)
     bundle = planning.read_bundle(settings.profile) if settings.profile else None
-    return location, planning.make(settings, location, location.folder, bundle)
+    return location, planning.make(
+        settings, location, location.folder, bundle, wants_verdict=wants_verdict
+    )
 
 
 def _notes_on_comparison(plan: Plan) -> list[str]:
@@ -174,7 +187,7 @@ def _project(opened: _Run, plan: Plan, inherit_tools: bool) -> Project:
     assert system
     bundle, baseline = plan.bundle, plan.space.baseline
     if not bundle:  # Wrong --cflags, and a compiler that cannot instrument, show before any build.
-        runtime.compiled(store, baseline, plan.space.recipe(plan.space.defaults()[0]).flags)
+        runtime.compiled(store, baseline, plan.space.recipe(Point(baseline)).flags)
     date = os.environ.get("SOURCE_DATE_EPOCH") or (bundle and bundle.source_date) or source.date
     project = Project(
         source=source,
@@ -184,8 +197,6 @@ def _project(opened: _Run, plan: Plan, inherit_tools: bool) -> Project:
         source_date=convert(count, date, "SOURCE_DATE_EPOCH"),
         jobs=probes.probe("cpus").value or 1,
         dependencies=opened.dependencies,
-        keeps_build_folder=not system.makes.is_for_python
-        and plan.workload.mentions("HOTFORGE_BUILD"),
     )
     if not system.makes.is_for_python:
         return project
@@ -197,16 +208,20 @@ def _project(opened: _Run, plan: Plan, inherit_tools: bool) -> Project:
         return project.with_tools(packages, pinned, baseline, run_cache)
 
 
-def _optimise(plan: Plan, project: Project, store: cache.Cache, engine: Engine | None) -> Outcome:
-    """The job store outlasts only a run that is interrupted, or that fails in an unforeseen way."""
+def _carry_out(
+    task: Callable[[Work], T],
+    plan: Plan,
+    project: Project,
+    store: cache.Cache,
+    engine: Engine | None,
+) -> T:
+    """Cached builds have no build folder, so they serve only until a command asks for one."""
     compilers = [each.identity() for each in (plan.space.baseline, *plan.space.toolchains)]
     key = cache.key(repr(plan), repr(project), compilers, store.scratch_prefix, code_version())
-    jobs = store.root / "entries" / "jobs" / key
+    run_cache = RunCache(store, os.urandom(8).hex(), plan.fresh)
+    work = Work(plan, project, run_cache, store.root / "entries" / "jobs" / key, engine)
     try:
-        outcome = run.optimise(plan, project, store, jobs, engine)
-    except HotforgeError as error:
-        if not isinstance(error, JobsFailed):
-            files.remove_tree(jobs)
-        raise
-    files.remove_tree(jobs)
-    return outcome
+        return task(work)
+    except BuildFolderNeeded:
+        _log.info("the commands may use $HOTFORGE_BUILD, so each build's folder is kept")
+        return task(replace(work, target=replace(project, keeps_build_folder=True)))

@@ -5,27 +5,25 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, zip_longest
 
 from hotforge.pgo.toolchains.base import Toolchain
-from hotforge.pgo.toolchains.recipe import Recipe, Remedies, compose
+from hotforge.pgo.toolchains.recipe import Recipe, compose
 from hotforge.pgo.transforms import TRANSFORMS
 
-ALLOCATOR, HUGE_PAGES, ARENAS = "allocator", "huge pages", "huge pages for arenas"
-OWN_LIBRARIES, DISPATCH = "own libraries", "dispatch"
-
-_CLOSE = 0.96
-"""Another compiler stays in the search while its best has this share of the leader's speed."""
 _KNOBS_BEFORE_TRANSFORMS = 3
 
 
 @dataclass(frozen=True)
 class Point:
-    """A compiler with a position for each knob."""
+    """A compiler with a position for each knob, and with remedies."""
 
     toolchain: Toolchain
     options: Mapping[str, str] = field(default_factory=dict)
     """The knobs that are not at their default."""
+    remedies: Mapping[str, str] = field(default_factory=dict)
+    """The remedies that no flag forces, each with its option."""
 
     def __str__(self) -> str:
         changes = [f"{knob}: {option}" for knob, option in self.options.items()]
+        changes += self.remedies.values()
         return ", ".join([str(self.toolchain.compiler), *(changes or ["default"])])
 
 
@@ -41,12 +39,12 @@ class Space:
     """The optional transforms to try. Each is a knob that is off or on."""
     only: Recipe | None = None
     """The one recipe to build, if there is no choice but among the remedies."""
-    remedies: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """The knobs that only the time profile turns, each with its options. The default is first."""
+    forced_remedies: Mapping[str, str] = field(default_factory=dict)
+    """The remedies that flags give to every candidate, each with its option."""
+    optional_remedies: Mapping[str, str] = field(default_factory=dict)
+    """The remedies that are tried if the time profile calls for them."""
     cpu: str = ""
     """The instruction set that every candidate is built for, if the user has named one."""
-    binaries: tuple[str, ...] = ()
-    """Those that training runs, once the time profile has shown them."""
 
     @classmethod
     def of(cls, recipe: Recipe) -> "Space":
@@ -54,19 +52,9 @@ class Space:
 
     def recipe(self, point: Point) -> Recipe:
         recipe = self.only or self._compiling(point)
-        if not self.remedies:
-            return recipe
-        chosen = {knob: point.options.get(knob, each[0]) for knob, each in self.remedies.items()}
-        allocator = chosen.get(ALLOCATOR, "system")
-        remedies = Remedies(
-            allocator=allocator,
-            huge_pages=chosen.get(ARENAS if allocator == "system" else HUGE_PAGES) == "on",
-            own_libraries=chosen.get(OWN_LIBRARIES, "off") != "off",
-            dispatch=chosen.get(DISPATCH, ""),
-            cpu=self.cpu,
+        return replace(
+            recipe, remedies={**recipe.remedies, **self.forced_remedies, **point.remedies}
         )
-        binaries = self.binaries if remedies.need_new_links else ()
-        return replace(recipe, remedies=replace(remedies, binaries=binaries))
 
     def _compiling(self, point: Point) -> Recipe:
         chosen, toolchain = {**point.options, **self.fixed}, point.toolchain
@@ -76,7 +64,7 @@ class Space:
         if any(TRANSFORMS[name].needs_relocations for name in transforms):
             codegen_flags = (*recipe.codegen_flags, *toolchain.post_link_flags)
             recipe = replace(recipe, codegen_flags=codegen_flags)
-        return replace(recipe, transforms=transforms)
+        return replace(recipe, transforms=transforms, cpu=self.cpu)
 
     def knobs(self, toolchain: Toolchain) -> dict[str, Sequence[str]]:
         """The knobs that the search may turn, each with its options. The default comes first."""
@@ -89,20 +77,14 @@ class Space:
         chosen = {**point.options, **changes}
         options = {
             knob: chosen[knob]
-            for knob, choices in {**self.knobs(point.toolchain), **self.remedies}.items()
+            for knob, choices in self.knobs(point.toolchain).items()
             if chosen.get(knob, choices[0]) != choices[0]
         }
-        return Point(point.toolchain, options)
+        return replace(point, options=options)
 
-    def defaults(self) -> list[Point]:
-        """Each compiler with its default recipe."""
-        return [Point(each) for each in self.toolchains]
-
-    def first_changes(self) -> list[Point]:
-        """Each compiler with the change that is likeliest to help."""
-        return [
-            self.with_options(each, dict([next(self._steps(each))])) for each in self.defaults()
-        ]
+    def first_change(self, point: Point) -> Point:
+        """The point with the change that is likeliest to help."""
+        return self.with_options(point, dict([next(self.steps(point))]))
 
     def fallbacks(self) -> list[Point]:
         """Ever more cautious recipes for the plain build's compiler, for when all others fail."""
@@ -114,44 +96,17 @@ class Space:
 
     def with_other_code(self, point: Point) -> list[Point]:
         """Changes of one knob that need no new training."""
-        own, steps = self.recipe(point), () if self.only else self._steps(point)
+        own, steps = self.recipe(point), () if self.only else self.steps(point)
         return [
             other
             for other in (self.with_options(point, dict([step])) for step in steps)
             if replace(self.recipe(other), codegen_flags=own.codegen_flags) == own
         ]
 
-    def _steps(self, point: Point) -> Iterator[tuple[str, str]]:
+    def steps(self, point: Point) -> Iterator[tuple[str, str]]:
         """Changes of one knob. Every knob's first alternative comes before any knob's second."""
         alternatives = [
             [(knob, each) for each in options if each != point.options.get(knob, options[0])]
             for knob, options in self.knobs(point.toolchain).items()
         ]
         return filter(None, chain.from_iterable(zip_longest(*alternatives)))
-
-    def proposals(self, best: Point, tried: Sequence[tuple[Point, float | None]]) -> list[Point]:
-        """New points, the likeliest first. `tried` has each point's speed, or None if it failed."""
-        speeds = [(point, speed) for point, speed in tried if speed]
-        top = next(speed for point, speed in speeds if point == best)
-        centres = [best]
-        for point, speed in sorted(speeds, key=lambda each: -each[1]):
-            if speed >= _CLOSE * top and all(point.toolchain != c.toolchain for c in centres):
-                centres.append(point)
-        # What did well apart may do better together.
-        merged = best
-        for point, speed in sorted(speeds, key=lambda each: each[1]):
-            if point.toolchain == best.toolchain and speed >= 0.99 * top:
-                merged = self.with_options(merged, {**point.options, **best.options})
-        seen = [
-            (point.toolchain, (knob, point.options.get(knob, options[0])))
-            for point, _ in tried
-            for knob, options in self.knobs(point.toolchain).items()
-        ]
-        steps = [[(centre, change) for change in self._steps(centre)] for centre in centres]
-        in_turn = filter(None, chain.from_iterable(zip_longest(*steps)))
-        ordered = sorted(in_turn, key=lambda step: (step[0].toolchain, step[1]) in seen)
-        known, found = [point for point, _ in tried], []
-        for point in [merged, *(self.with_options(c, dict([change])) for c, change in ordered)]:
-            if point not in known and point not in found:
-                found.append(point)
-        return found

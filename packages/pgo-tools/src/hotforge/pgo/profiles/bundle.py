@@ -13,9 +13,10 @@ from typing import Any
 from packaging.requirements import Requirement
 
 from hotforge.core import UsageError, cache, files
+from hotforge.pgo.profiles import migrations
 
 FORMAT = "hotforge-profile"
-VERSION = 2
+VERSION = 3
 SUFFIX = ".hfprofile"
 MAX_BYTES = 1 << 30
 
@@ -53,12 +54,18 @@ class Bundle:
     plain_compiler: CompilerName | None = None
     """None, like `source_date`, in a bundle that does not record it."""
     source_date: int | None = None
-    remedies: Mapping[str, Any] = field(default_factory=dict)
-    """The fields of the recipe's `Remedies`."""
+    remedies: Mapping[str, str] = field(default_factory=dict)
+    cpu: str = ""
+    trained: Sequence[str] | None = None
+    """The programs and libraries that training ran. None in a bundle that does not record them."""
+    dropped_flags: tuple[str, ...] = ()
+    """Unsafe flags that the training had and that builds no longer get, so counts may not fit."""
     units: Sequence[Sequence[str]] = ()
     """For each of gcc's counter files: its name, its source's path, and how that was spelt."""
     binaries: Mapping[str, str] = field(default_factory=dict)
     """The program or library of each trained function whose file the profile does not name."""
+    notes: Sequence[str] = ()
+    """What reading an older version has changed."""
 
 
 def write(bundle: Bundle, path: Path) -> None:
@@ -79,6 +86,9 @@ def write(bundle: Bundle, path: Path) -> None:
         "context_sensitive": bundle.context_sensitive,
         "transforms": bundle.transforms,
         "remedies": bundle.remedies,
+        "cpu": bundle.cpu,
+        "trained": bundle.trained,
+        "dropped_flags": bundle.dropped_flags,
         "units": bundle.units,
         "binaries": bundle.binaries,
         "build_tools": bundle.build_tools,
@@ -104,8 +114,7 @@ def read(path: Path) -> Bundle:
             manifest = json.loads(archive.read("manifest.json"))
             if manifest["format"] != FORMAT:
                 raise ValueError("it is of another format")
-            if manifest["version"] == 1:
-                manifest = _upgraded(manifest)
+            manifest = migrations.upgraded(manifest)
             if manifest["version"] != VERSION:
                 raise UsageError(
                     f"{path} is a bundle of version {manifest['version']}, "
@@ -122,20 +131,6 @@ def read(path: Path) -> Bundle:
 def _member(name: str) -> str:
     """gcc's files are named after sources, whose names need not be UTF-8 as a zip file's must."""
     return f"profile/{name}".encode(errors="backslashreplace").decode()
-
-
-def _upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
-    """Turn a manifest of version 1 into one of version 2."""
-    return manifest | {
-        "version": 2,
-        "transforms": ["bolt"] if manifest["bolt"] else [],
-        "default_flags": [],
-        "plain_compiler": None,
-        "source_date": None,
-        "remedies": {},
-        "units": [],
-        "binaries": {},
-    }
 
 
 def _compiler(table: dict[str, Any]) -> CompilerName:
@@ -165,7 +160,11 @@ def _from_manifest(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Bundle
         context_sensitive=bool(manifest["context_sensitive"]),
         transforms=tuple(map(str, manifest["transforms"])),
         build_tools=tuple(str(Requirement(each)) for each in manifest["build_tools"]),
-        remedies=dict(manifest["remedies"]),
+        remedies={str(name): str(option) for name, option in manifest["remedies"].items()},
+        cpu=str(manifest["cpu"]),
+        trained=manifest["trained"] and tuple(map(str, manifest["trained"])),
+        dropped_flags=tuple(map(str, manifest["dropped_flags"])),
+        notes=manifest.get("notes", ()),
         units=tuple((str(name), str(path), str(spelt)) for name, path, spelt in manifest["units"]),
         binaries={str(name): str(file) for name, file in manifest["binaries"].items()},
         functions=int(manifest["functions"]),

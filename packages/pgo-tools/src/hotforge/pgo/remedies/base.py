@@ -1,68 +1,87 @@
-"""What the remedies have in common."""
+"""What a remedy is given, and what it must say about itself."""
 
-import os
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+from typing import ClassVar
 
-from hotforge.core import process
-from hotforge.pgo.artifacts import elf
-from hotforge.pgo.artifacts.base import Artifact
+from hotforge.core import cache
+from hotforge.pgo.builders.links import Edit, Link
+from hotforge.pgo.remedies.programs import Programs
+from hotforge.pgo.settings import RemedySettings
+from hotforge.pgo.workloads.time_profile import TimeProfile
 
-_PRIVATE_SCOPE = r"deep_?bind|dlopen *\([^;]*[,|] *\(?(0x[0-9a-f]+|[0-9]+)[ul]*\)? *[|)]"
-"""RTLD_DEEPBIND, or flags that are given as a number and so might hold it."""
-_SOURCE_SUFFIXES = ("[ch]", "[ch]pp", "[ch]xx", "cc", "hh", "C", "inc", "rs", "[fF]", "[fF]90")
+MIN_SHARE = 0.04
+"""The share of the time that a remedy must be able to reach, to be worth a new link and a race."""
 
 
 @dataclass(frozen=True)
-class Programs:
-    """A build's programs, with what decides whether a remedy is safe for each."""
+class Choice:
+    option: str
+    """The variant of the remedy, in the words that reports and bundles use for it."""
+    is_forced: bool
+    """Whether a flag insists on it. If not, it must be called for and win a race."""
 
-    artifact: Artifact
-    source_folders: Sequence[Path]
 
-    @cached_property
-    def interfaces(self) -> dict[str, elf.Interface]:
-        return {name: elf.interface(content) for name, content in self.artifact.binaries().items()}
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    """A program that is to be linked again."""
 
-    def among(self, binaries: Sequence[str]) -> list[str]:
-        """Those of the binaries that are final programs. A wheel has none that may be changed."""
-        return [
-            name
-            for name in binaries
-            if name in self.interfaces and not self.artifact.is_for_python
-            if not elf.is_library(name) and not self.interfaces[name].soname
-        ]
+    name: str
+    programs: Programs
+    links: Mapping[str, Link]
+    """The command that linked each of the build's binaries."""
+    store: cache.Cache
 
-    def own_libraries(self, name: str) -> list[str]:
-        """The build's shared libraries that a binary loads at its start, its own needs first."""
-        by_soname = {i.soname or os.path.basename(n): n for n, i in self.interfaces.items()}
-        found = [name]
-        for each in found:
-            needed = (by_soname.get(soname) for soname in sorted(self.interfaces[each].needed))
-            found += [library for library in needed if library and library not in found]
-        return found[1:]
 
-    def imports(self, name: str) -> set[str]:
-        """What a program and its own libraries take from the system's."""
-        binaries = (name, *self.own_libraries(name))
-        return {symbol for each in binaries for symbol in self.interfaces[each].imports}
+@dataclass(frozen=True, kw_only=True)
+class Exported:
+    """How a project's own build applies a remedy: by linking one more C file into its programs."""
 
-    def is_privileged(self, name: str) -> bool:
-        return bool((self.artifact.path / name).stat().st_mode & 0o6000)
+    source: str
+    """The file's name among the assets."""
+    flags: tuple[str, ...]
+    link_flags: tuple[str, ...]
+    library: str = ""
+    """The file name of a library that must be installed where the project is built."""
 
-    @cached_property
-    def may_bind_deeply(self) -> bool:
-        """Whether the source may load a plug-in that looks past the program for `malloc`."""
-        included = [f"--include=*.{suffix}" for suffix in _SOURCE_SUFFIXES]
-        search = [
-            "grep",
-            "-rqiE",
-            *included,
-            "-e",
-            _PRIVATE_SCOPE,
-            "--",
-            *map(str, self.source_folders),
-        ]
-        return process.run(search).status != 1
+
+class Remedy(ABC):
+    name: ClassVar[str]
+    """Its key in recipes and bundles."""
+    off_flag: ClassVar[str]
+
+    @abstractmethod
+    def choose(self, settings: RemedySettings, saved: str | None) -> Choice | None:
+        """Read its flags. `saved` is a bundle's option. None means that it is not to be used."""
+
+    def is_called_for(self, programs: Programs, profile: TimeProfile) -> bool:
+        """Whether it is worth trying unasked. Only a remedy that is safe as a default may be."""
+        return False
+
+    @abstractmethod
+    def obstacle(self, programs: Programs, name: str, option: str) -> str | None:
+        """Why that program cannot have it, or None."""
+
+    def refusal(self, name: str, option: str, reason: str) -> str:
+        """The sentence that reports an obstacle."""
+        return f'"{option}" is ruled out for {name}: {reason}'
+
+    @abstractmethod
+    def edit(self, site: Site, option: str) -> Edit:
+        """How it changes the program's link."""
+
+    def files(self, option: str) -> dict[str, bytes]:
+        """What it adds to the tree, by path."""
+        return {}
+
+    def confirm(self, programs: Programs, name: str, option: str) -> None:  # noqa: B027
+        """Raise if it has not taken effect in the newly linked program."""
+
+    @abstractmethod
+    def price(self, option: str) -> str:
+        """What it costs the one who ships the build."""
+
+    def exported(self, option: str) -> Exported | None:
+        """None if `pgo.export` cannot carry it."""
+        return None

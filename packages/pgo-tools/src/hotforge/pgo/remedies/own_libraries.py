@@ -1,54 +1,67 @@
-"""Links a project's shared libraries into its programs. The libraries are installed as before."""
+"""Links a project's shared libraries into its programs. The libraries are installed as before.
+
+This is never a default, because an upgrade of such a library no longer reaches the programs.
+"""
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from hotforge.pgo.builders.links import Edit, Link
-from hotforge.pgo.remedies.base import Programs
+from hotforge.pgo.remedies.base import Choice, Remedy, Site
+from hotforge.pgo.remedies.programs import Programs
+from hotforge.pgo.settings import RemedySettings
 
-PRICE = "a new version of those libraries no longer reaches the programs"
-
-_DYNAMIC = {"dlopen", "dlmopen", "dlsym", "dladdr"}
+_LOOKS_UP_CODE = {"dlopen", "dlmopen", "dlsym", "dladdr"}
 _KEPT_FLAG = re.compile(r"-l.+|-pthread|-fopenmp|-Wl,--(no-)?whole-archive|-Wl,--(start|end)-group")
 
 
-def obstacle(programs: Programs, name: str) -> str | None:
-    """Why that program must keep loading its libraries, or None."""
-    libraries = programs.own_libraries(name)
-    if not libraries:
-        return "it loads none of the project's libraries"
-    if _DYNAMIC & programs.imports(name):
-        return "it may load plug-ins, which would see a second copy of the libraries' state"
-    for other, interface in programs.interfaces.items():
-        is_plug_in = not interface.loader and not (interface.soname or "").startswith("lib")
-        if (
-            is_plug_in
-            and other not in libraries
-            and {*programs.own_libraries(other)} & {*libraries}
-        ):
-            return f"the plug-in {other} would see a second copy of the libraries' state"
-    return None
+class OwnLibraries(Remedy):
+    name = "libraries"
+    off_flag = "--no-link-libraries"
 
+    def choose(self, settings: RemedySettings, saved: str | None) -> Choice | None:
+        is_wanted = bool(saved) if settings.link_libraries is None else settings.link_libraries
+        return Choice("own libraries linked in", is_forced=True) if is_wanted else None
 
-def edit(edit: Edit, programs: Programs, name: str, links: Mapping[str, Link]) -> None:
-    """Put each library's objects where the program had the library. `links` has each binary's."""
-    libraries = [links[each] for each in programs.own_libraries(name)]
-    outputs = {os.path.realpath(link.output) for link in libraries}
-    stems = {os.path.basename(path).removeprefix("lib").partition(".so")[0] for path in outputs}
+    def obstacle(self, programs: Programs, name: str, option: str) -> str | None:
+        libraries = programs.own_libraries(name)
+        if not libraries:
+            return "it loads none of the project's libraries"
+        if call := programs.first_call(name, _LOOKS_UP_CODE):
+            return f"{call}, so a plug-in could meet a second copy of the libraries"
+        own = [programs.interfaces[each] for each in (name, *libraries)]
+        sonames = {programs.interfaces[each].soname or os.path.basename(each) for each in libraries}
+        for other, interface in programs.loaded(name).items():
+            if interface not in own and interface.needed & sonames:
+                return f"{other} would load a second copy of the libraries"
+        if sum(each.has_constructors for each in own) > 1:
+            return "the constructors of its binaries could run in another order"
+        return None
 
-    def names_one(link: Link, arg: str) -> bool:
-        if arg.startswith("-l"):
-            return arg[2:] in stems
-        return os.path.basename(arg).removeprefix("lib").rpartition(".so")[0] in stems
+    def edit(self, site: Site, option: str) -> Edit:
+        """Put each library's objects where the program had the library."""
+        libraries = [site.links[each] for each in site.programs.own_libraries(site.name)]
+        outputs = {os.path.realpath(link.output) for link in libraries}
+        stems = {os.path.basename(path).removeprefix("lib").partition(".so")[0] for path in outputs}
 
-    edit.dropped |= {arg for arg in links[name].argv[1:] if names_one(links[name], arg)}
-    for link in libraries:
-        edit.added += [arg for arg in _inputs(link) if not names_one(link, arg)]
-        edit.added += ["-lstdc++", "-lm"] if link.argv[0].endswith("g++") else []
-    # A program exports what its libraries call back, and must go on doing so.
-    exports = sorted(each.partition("@")[0] for each in programs.interfaces[name].exports)
-    edit.added += [f"-Wl,--export-dynamic-symbol={each}" for each in exports]
+        def names_a_library(arg: str) -> bool:
+            if arg.startswith("-l"):
+                return arg[2:] in stems
+            return os.path.basename(arg).removeprefix("lib").rpartition(".so")[0] in stems
+
+        added = []
+        for link in libraries:
+            added += [arg for arg in _inputs(link) if not names_a_library(arg)]
+            added += ["-lstdc++", "-lm"] if link.argv[0].endswith("g++") else []
+        # A program exports what its libraries call back, and must go on doing so.
+        exports = sorted(e.partition("@")[0] for e in site.programs.interfaces[site.name].exports)
+        added += [f"-Wl,--export-dynamic-symbol={each}" for each in exports]
+        dropped = filter(names_a_library, site.links[site.name].argv[1:])
+        return Edit(added=tuple(added), dropped=tuple(dropped))
+
+    def price(self, option: str) -> str:
+        return "an upgrade of those libraries, or LD_PRELOAD, no longer reaches the programs"
 
 
 def _inputs(link: Link) -> Iterator[str]:

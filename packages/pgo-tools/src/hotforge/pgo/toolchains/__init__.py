@@ -1,12 +1,13 @@
 """The compilers that can build with a profile."""
 
-import os
 import platform
-import shlex
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from hotforge.core import MissingError
+from hotforge.pgo import c_compiler
+from hotforge.pgo.toolchains import processor
 from hotforge.pgo.toolchains.base import Toolchain
 from hotforge.pgo.toolchains.clang import Clang
 from hotforge.pgo.toolchains.gcc import Gcc
@@ -21,16 +22,11 @@ _C_COMPILER = rf"(gcc|clang)(-\d+)?|{platform.machine()}-conda-linux-gnu-gcc"
 
 def find(name: str | None, project: Path = Path(), *, instrumenting: bool = True) -> Toolchain:
     """The compiler of that name or path. Without one: that of $CC, else gcc, else clang."""
-    words = [word for word in shlex.split(os.environ.get("CC", "")) if not word.startswith("-")]
-    names = [name] if name else words[-1:] or ["gcc", "clang", "cc"]
-    for each in names:
-        for family in FAMILIES.values():
-            if found := family.find(each, project, instrumenting=instrumenting):
-                return found
-    raise MissingError(
-        f"there is no compiler {names[0]!r}",
-        "install gcc or clang (Debian: apt install g++, or clang llvm libclang-rt-dev)",
-    )
+    name = name or c_compiler.from_environment() or c_compiler.of_system()
+    for family in FAMILIES.values():
+        if found := family.find(name, project, instrumenting=instrumenting):
+            return replace(found, pads_jumps=processor.has_jump_erratum())
+    raise MissingError(f"there is no compiler {name!r}", c_compiler.INSTALL)
 
 
 def alternatives(first: Toolchain, *, every_version: bool = False) -> list[Toolchain]:

@@ -1,6 +1,5 @@
 """What the pipeline needs from a compiler."""
 
-import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +8,6 @@ from typing import ClassVar, Self
 
 from hotforge.core.identity import file_identity
 from hotforge.pgo.python.interpreter import Interpreter
-from hotforge.pgo.toolchains import processor
 
 NOWHERE = "/dev/null/hotforge"
 """Compiled in as the profile's folder, so that only the environment can name a real one."""
@@ -87,7 +85,7 @@ class Injection:
     cpu: str = ""
     """The instruction set that the binaries must check for when they start."""
     survey: bool = False
-    """Make the compiler list its functions, as `Toolchain.surveyed` reads them."""
+    """Make the compiler list its functions, as `ProfileTools.surveyed` reads them."""
 
     @property
     def stage(self) -> str:
@@ -112,10 +110,45 @@ class WrapperSite:
     """Whether static libraries will become part of shared ones."""
 
 
+class ProfileTools(ABC):
+    """How a compiler's counts are collected and merged, and how their use is confirmed."""
+
+    llvm_profdata: str | None
+    """The program that reads the profiles, if they are LLVM's."""
+
+    @abstractmethod
+    def counting_into(self, raw: Path) -> dict[str, str]:
+        """The variables that make instrumented programs write their counts to `raw`."""
+
+    @abstractmethod
+    def merge(self, raw: Path, profile: Path) -> None:
+        """Add the counts in `raw` to the folder `profile`."""
+
+    @abstractmethod
+    def counts(self, profile: Path) -> dict[str, int]:
+        """Each function in the profile, with the sum of its counters."""
+
+    @abstractmethod
+    def misses(self, counts: Mapping[str, int], built: Sequence[Compilation]) -> Misses: ...
+
+    @abstractmethod
+    def surveyed(self, entry: Path, built: Sequence[Compilation]) -> set[str]:
+        """The key of each function of a survey build, as `profiles.functions` has it."""
+
+    def write_empty(self, profile: Path) -> None:  # noqa: B027
+        """Put a profile without counts in the folder, if the compiler needs a file for that."""
+
+    def require_readable(self, profile: Path, scratch: Path) -> None:  # noqa: B027
+        """Raise if the compiler would ignore this profile in silence."""
+
+
 @dataclass(frozen=True)
 class Toolchain(ABC):
+    """How a compiler is called."""
+
     compiler: Compiler
-    pads_jumps: bool = field(default_factory=processor.has_jump_erratum, kw_only=True)
+    pads_jumps: bool = field(default=False, kw_only=True)
+    """Whether this machine's processor needs jumps kept off 32-byte boundaries."""
 
     language: ClassVar[str]
     """Toolchains of one language can stand in for each other."""
@@ -135,9 +168,13 @@ class Toolchain(ABC):
         Raises `MissingError` if it is of this family and cannot build with a profile.
         """
 
+    @property
+    @abstractmethod
+    def profiles(self) -> ProfileTools: ...
+
     @abstractmethod
     def own_knobs(self) -> Knobs:
-        """Those that this installation can follow. `lto` has the option `on`, if it is there."""
+        """The knobs of this installation. `lto`, if it is there, has the options `on` and `off`."""
 
     @property
     def knobs(self) -> Knobs:
@@ -183,40 +220,6 @@ class Toolchain(ABC):
     @abstractmethod
     def build_runtime(self, recipe_flags: Sequence[str], folder: Path) -> None:
         """Make `runtime.o` in the folder, and prove that instrumented code links with it."""
-
-    @abstractmethod
-    def counting_into(self, raw: Path) -> dict[str, str]:
-        """The variables that make instrumented programs write their counts to `raw`."""
-
-    @abstractmethod
-    def merge(self, raw: Path, profile: Path) -> None:
-        """Add the counts in `raw` to the folder `profile`."""
-
-    @abstractmethod
-    def counts(self, profile: Path) -> dict[str, int]:
-        """Each function in the profile, with the sum of its counters."""
-
-    @abstractmethod
-    def misses(self, counts: Mapping[str, int], built: Sequence[Compilation]) -> Misses: ...
-
-    @abstractmethod
-    def surveyed(self, entry: Path, built: Sequence[Compilation]) -> set[str]:
-        """The key of each function of a survey build, as `profiles.functions` has it."""
-
-    def survey_profile(self, profile: Path, folder: Path) -> None:
-        """Fill the folder with the profile that a survey build is given."""
-        shutil.copytree(profile, folder, dirs_exist_ok=True)
-
-    def write_empty_profile(self, profile: Path) -> None:  # noqa: B027
-        """Make the empty folder into a profile that the compiler accepts."""
-
-    def require_readable(self, profile: Path, scratch: Path) -> None:  # noqa: B027
-        """Raise if the compiler would ignore this profile in silence."""
-
-    @property
-    def profdata_tool(self) -> str | None:
-        """The llvm-profdata that reads its profiles, if they are LLVM's."""
-        return None
 
     def lto_to_native_command(
         self, source: Path, target: Path, built_in: str

@@ -86,7 +86,8 @@ class CToolchain(Toolchain):
         return found | {"-fstack-protector-strong"} if "__SSP_STRONG__" in macros else found
 
     def cpu_flags(self, cpu: str) -> tuple[str, ...]:
-        return (f"-march={cpu}", "-ffp-contract=off")
+        # gcc fuses the products of complex numbers whatever -ffp-contract says.
+        return (f"-march={cpu}", "-ffp-contract=off", "-mno-fma")
 
     def build_runtime(self, recipe_flags: Sequence[str], folder: Path) -> None:
         (folder / "main.c").write_text("int main(void) { return 0; }\n")

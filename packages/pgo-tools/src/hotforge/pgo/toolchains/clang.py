@@ -1,7 +1,6 @@
-"""Profiles with clang."""
+"""Compiles with clang."""
 
 import os
-import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,25 +12,21 @@ from hotforge.core import MissingError
 from hotforge.pgo.toolchains import wrappers
 from hotforge.pgo.toolchains.base import (
     NOWHERE,
-    Compilation,
     Compiler,
     Injection,
     Knobs,
-    Misses,
     Option,
     WrapperSite,
     codegen,
     flags,
 )
 from hotforge.pgo.toolchains.c_family import CToolchain
-from hotforge.pgo.toolchains.llvm_profiles import ATOMIC, MERGED, LlvmProfiles
+from hotforge.pgo.toolchains.llvm_profiles import ATOMIC, MERGED, ClangProfiles
 from hotforge.probes import Result, unmet
 from hotforge.probes.internal_api import compilers
 
 # Unlike GNU ld, lld refuses a version script that names a symbol which is not there.
 _LLD = "-fuse-ld=lld -Wl,--undefined-version -Qunused-arguments"
-_FULL_LTO_MODULE = "ld-temp.o"
-"""Under full LTO, context-sensitive counters are added to one module of this name."""
 _AS_LLVM_OPTIONS = {
     "-falign-loops=32": "-align-loops=32",
     "-mbranches-within-32B-boundaries": "-x86-branches-within-32B-boundaries",
@@ -49,7 +44,8 @@ _KNOBS: Knobs = {
 
 
 @dataclass(frozen=True)
-class Clang(LlvmProfiles, CToolchain):
+class Clang(CToolchain):
+    llvm_profdata: str
     has_lld: bool
 
     family: ClassVar[str] = "clang"
@@ -69,6 +65,10 @@ class Clang(LlvmProfiles, CToolchain):
         beside = os.path.join(os.path.dirname(os.path.realpath(compiler.cc)), "ld.lld")
         has_lld = os.path.exists(beside) or not unmet("linkers.lld")
         return cls(compiler, probed.value.profdata, has_lld)
+
+    @property
+    def profiles(self) -> ClangProfiles:
+        return ClangProfiles(self.llvm_profdata)
 
     def own_knobs(self) -> Knobs:
         lacking = [] if self.has_lld else ["lto"]
@@ -109,21 +109,3 @@ class Clang(LlvmProfiles, CToolchain):
     def lto_to_native_command(self, source: Path, target: Path, built_in: str) -> list[str | Path]:
         options = ["-O2", "-fPIC", "-ffunction-sections", "-fdata-sections", "-fno-addrsig"]
         return [self.compiler.cc, *options, "-c", "-x", "ir", source, "-o", target]
-
-    def misses(self, counts: Mapping[str, int], built: Sequence[Compilation]) -> Misses:
-        # A static function's name starts with its file's, as the command line spelt it.
-        owners = {name: re.match(r"(.*)[:;]", name) for name in counts}
-        profiled = {owner[1] for owner in owners.values() if owner}
-        profiled |= {source for each in built if each.is_trained for source in each.sources}
-        sources = {_FULL_LTO_MODULE, *(source for each in built for source in each.sources)}
-        moved = [
-            n for n, owner in owners.items() if owner and counts[n] and owner[1] not in sources
-        ]
-        # Programs that training never ran have functions of the same names, such as main, and a
-        # file may be compiled again for them with other macros. Those mismatches are no loss.
-        warned = [(each, [w for w in each.warnings if "mismatch)" in w]) for each in built]
-        suspect = profiled - {
-            source for each, lines in warned if not lines for source in each.sources
-        }
-        mismatches = [line for each, lines in warned if suspect & {*each.sources} for line in lines]
-        return Misses(mismatches, len(moved))

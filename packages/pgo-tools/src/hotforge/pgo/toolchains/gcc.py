@@ -1,35 +1,30 @@
-"""Profiles with gcc."""
+"""Compiles with gcc."""
 
 import os
 import re
 import shutil
-from collections import Counter
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Self
 
-from hotforge.core import HotforgeError, MissingError, process
-from hotforge.pgo.profiles import functions, gcda, gcno
+from hotforge.core import MissingError, process
 from hotforge.pgo.toolchains.base import (
     NOWHERE,
-    Compilation,
     Compiler,
     Injection,
     Knobs,
-    Misses,
     Option,
     codegen,
     flags,
 )
 from hotforge.pgo.toolchains.c_family import CToolchain
+from hotforge.pgo.toolchains.gcc_profiles import GccProfiles
 from hotforge.probes import Result
 from hotforge.probes.internal_api import compilers, numbers
 
 MIN_VERSION = 11
 """The first with -fprofile-prefix-path and today's -dumpbase, which the stable names need."""
 
-_MISMATCHES = ("does not match its profile data", "profile count data file", "expected version")
 _KNOBS: Knobs = {
     "lto": {
         "off": Option(),
@@ -77,6 +72,10 @@ class Gcc(CToolchain):
             )
         return cls(replace(compiler, fc=_fortran_beside(compiler)))
 
+    @property
+    def profiles(self) -> GccProfiles:
+        return GccProfiles()
+
     def own_knobs(self) -> Knobs:
         return _KNOBS
 
@@ -102,38 +101,6 @@ class Gcc(CToolchain):
         # gcc spells the files in the debug information relative to the folder that it runs in.
         options += [f"-fdebug-prefix-map={built_in.lstrip('/')}=.", *self.reproducible_flags]
         return [self.compiler.cc, *options, source, "-o", target]
-
-    def counting_into(self, raw: Path) -> dict[str, str]:
-        return {"GCOV_PREFIX": str(raw), "GCOV_PREFIX_STRIP": str(NOWHERE.count("/"))}
-
-    def merge(self, raw: Path, profile: Path) -> None:
-        # Each process has already added its counts to these files, under a lock.
-        for path in raw.glob("*.gcda"):
-            shutil.copy(path, profile)
-
-    def counts(self, profile: Path) -> dict[str, int]:
-        result: dict[str, int] = {}
-        for path in profile.glob("*.gcda"):
-            try:
-                found = gcda.counts(path.read_bytes())
-            except ValueError as problem:
-                raise HotforgeError(
-                    f"cannot read the profile {path.name}: {problem}",
-                    "train again, and let every process end by itself",
-                ) from None
-            result |= {f"{path.name}:{function}": count for function, count in found.items()}
-        return result
-
-    def surveyed(self, entry: Path, built: Sequence[Compilation]) -> set[str]:
-        return {functions.gcc_key(*each) for each in gcno.saved_checksums(entry)}
-
-    def misses(self, counts: Mapping[str, int], built: Sequence[Compilation]) -> Misses:
-        warnings = [line for each in built for line in each.warnings]
-        names = tuple(each.name for each in built if each.name)
-        trained = Counter(name.rpartition(":")[0] for name, count in counts.items() if count)
-        unread = sum(total for file, total in trained.items() if not file.startswith(names))
-        mismatches = [line for line in warnings if any(words in line for words in _MISMATCHES)]
-        return Misses(mismatches, unread + sum("not found in profile" in w for w in warnings))
 
 
 def _fortran_beside(compiler: Compiler) -> str | None:

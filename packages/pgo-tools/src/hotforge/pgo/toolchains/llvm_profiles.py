@@ -1,24 +1,24 @@
-"""What toolchains that write LLVM's profiles have in common."""
+"""Handles LLVM's profiles, which clang and rustc write."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from hotforge.core import process
 from hotforge.pgo.profiles import functions, profdata
-from hotforge.pgo.toolchains.base import Compilation, Toolchain
+from hotforge.pgo.toolchains.base import Compilation, Misses, ProfileTools
 
 ATOMIC = "-instrprof-atomic-counter-update-all"
 MERGED = "merged.profdata"
 
+_FULL_LTO_MODULE = "ld-temp.o"
+"""Under full LTO, context-sensitive counters are added to one module of this name."""
+
 
 @dataclass(frozen=True)
-class LlvmProfiles(Toolchain):
+class LlvmProfiles(ProfileTools):
     llvm_profdata: str
-
-    @property
-    def profdata_tool(self) -> str:
-        return self.llvm_profdata
 
     def counting_into(self, raw: Path) -> dict[str, str]:
         # With %m each process adds its counts to one file per binary, under a lock.
@@ -34,14 +34,9 @@ class LlvmProfiles(Toolchain):
             )
             merged.write_bytes((raw / MERGED).read_bytes())
 
-    def write_empty_profile(self, profile: Path) -> None:
+    def write_empty(self, profile: Path) -> None:
         (text := profile / "empty.proftext").write_text(":ir\n")
         process.run([self.llvm_profdata, "merge", "-o", profile / MERGED, text]).check()
-
-    def survey_profile(self, profile: Path, folder: Path) -> None:
-        """Given an empty profile, LLVM warns of every function, with its name and its hash."""
-        super().survey_profile(profile, folder)
-        self.write_empty_profile(folder)
 
     def surveyed(self, entry: Path, built: Sequence[Compilation]) -> set[str]:
         return {
@@ -54,3 +49,23 @@ class LlvmProfiles(Toolchain):
     def counts(self, profile: Path) -> dict[str, int]:
         merged = profile / MERGED
         return profdata.counts(merged, self.llvm_profdata) if merged.exists() else {}
+
+
+class ClangProfiles(LlvmProfiles):
+    def misses(self, counts: Mapping[str, int], built: Sequence[Compilation]) -> Misses:
+        # A static function's name starts with its file's, as the command line spelt it.
+        owners = {name: re.match(r"(.*)[:;]", name) for name in counts}
+        profiled = {owner[1] for owner in owners.values() if owner}
+        profiled |= {source for each in built if each.is_trained for source in each.sources}
+        sources = {_FULL_LTO_MODULE, *(source for each in built for source in each.sources)}
+        moved = [
+            n for n, owner in owners.items() if owner and counts[n] and owner[1] not in sources
+        ]
+        # Programs that training never ran have functions of the same names, such as main, and a
+        # file may be compiled again for them with other macros. Those mismatches are no loss.
+        warned = [(each, [w for w in each.warnings if "mismatch)" in w]) for each in built]
+        suspect = profiled - {
+            source for each, lines in warned if not lines for source in each.sources
+        }
+        mismatches = [line for each, lines in warned if suspect & {*each.sources} for line in lines]
+        return Misses(mismatches, len(moved))

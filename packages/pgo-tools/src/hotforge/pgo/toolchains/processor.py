@@ -1,10 +1,29 @@
-"""What this machine's processor means for the choice of flags."""
+"""What this machine's processor means for the choice of flags, and `--cpu`."""
 
+import os
+import platform
 import re
 from pathlib import Path
 
-_WITH_JUMP_ERRATUM = {0x4E, 0x55, 0x5E, 0x8E, 0x9E, 0xA5, 0xA6}
-"""Intel's models of family 6 from Skylake to Comet Lake, with Cascade Lake."""
+from hotforge import probes
+from hotforge.core import MissingError, UsageError, cache, process
+from hotforge.core.errors import suggest
+from hotforge.pgo import c_compiler
+from hotforge.pgo.toolchains import runtime
+
+V3 = "x86-64-v3"
+
+_CHOICES = ("auto", "baseline", V3, "native")
+_TESTABLE = re.compile(
+    r"sse3|ssse3|sse4\.[12]|sse4a|popcnt|avx2?|bmi2?|fma|aes|pclmul|gfni|vpclmulqdq"
+    r"|avx512(f|vl|bw|dq|cd|vbmi2?|ifma|vpopcntdq|vnni|bitalg|bf16)"
+)
+"""The features that `__builtin_cpu_supports` knows in both gcc and clang."""
+
+
+def has_v3() -> bool:
+    found = probes.probe("cpu_arch").value
+    return bool(found and found.level in ("x86_64_v3", "x86_64_v4"))
 
 
 def has_jump_erratum() -> bool:
@@ -13,7 +32,37 @@ def has_jump_erratum() -> bool:
     Intel calls this the jump conditional code erratum. Unless such jumps are padded, a hot loop's
     speed depends on where it happens to lie, and a profile can make it slower.
     """
-    first = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
-    facts = dict(re.findall(r"^(vendor_id|cpu family|model)\s*: (\w+)$", first, re.MULTILINE))
-    is_intel = (facts.get("vendor_id"), facts.get("cpu family")) == ("GenuineIntel", "6")
-    return is_intel and int(facts["model"]) in _WITH_JUMP_ERRATUM
+    found = probes.probe("cpu_arch").value
+    return bool(found and found.name in ("skylake", "skylake_avx512", "cascadelake"))
+
+
+def required(cpu: str) -> str:
+    """The instruction set that `--cpu` asks for, or nothing for the plain build's."""
+    if cpu not in _CHOICES:
+        raise UsageError(f"--cpu cannot be {cpu!r}", suggest(cpu, _CHOICES))
+    if cpu in ("auto", "baseline"):
+        return ""
+    if platform.machine() != "x86_64":
+        raise UsageError(f"--cpu {cpu} is for x86-64 machines", "leave out --cpu")
+    if cpu == V3 and not has_v3():
+        raise MissingError(f"this processor lacks {V3}", "build on a newer one, or leave out --cpu")
+    return cpu
+
+
+def price(cpu: str) -> str:
+    return (
+        f"it refuses to start on a processor without {cpu}, passes wide vectors by another ABI, "
+        "and may add up `omp simd` reductions in another order"
+    )
+
+
+def compiled_check(store: cache.Cache, cpu: str) -> Path:
+    """The object that stops a program on a processor that cannot run code for `cpu`."""
+    call = [c_compiler.of_system(), f"-march={cpu}", "-dM", "-E", "-x", "c", os.devnull]
+    macros = process.run(call).check(f"asking for the features of {cpu}", "use gcc 11 or later")
+    names = (each.lower().replace("_", ".") for each in re.findall(r" __(\w+)__ 1", macros.stdout))
+    tests = (
+        f'__builtin_cpu_supports("{each}")' for each in sorted(filter(_TESTABLE.fullmatch, names))
+    )
+    supported = " && ".join(tests) or "1"
+    return runtime.small_object(store, "cpu_check.c", f'-DCPU="{cpu}"', f"-DSUPPORTED={supported}")

@@ -2,47 +2,9 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hotforge.pgo.toolchains.base import Toolchain
-
-
-@dataclass(frozen=True, kw_only=True)
-class Remedies:
-    """What is done about time that a compiler's profile cannot reach."""
-
-    allocator: str = "system"
-    huge_pages: bool = False
-    """With the system's allocator, only for the memory that does not come from `malloc`."""
-    own_libraries: bool = False
-    """Whether the project's shared libraries are linked into its programs."""
-    dispatch: str = ""
-    """An instruction set for a second copy of the binaries, which newer processors run."""
-    cpu: str = ""
-    """An instruction set that all binaries need."""
-    binaries: tuple[str, ...] = ()
-    """The programs and libraries that training ran. No other is changed."""
-
-    @property
-    def change_memory(self) -> bool:
-        return self.allocator != "system" or self.huge_pages
-
-    @property
-    def need_new_links(self) -> bool:
-        return self.change_memory or self.own_libraries or bool(self.dispatch)
-
-    def memory_names(self) -> list[str]:
-        if self.allocator == "system":
-            return ["huge pages for the program's own arenas"] * self.huge_pages
-        allocator = "glibc's allocator, tuned" if self.allocator == "glibc" else self.allocator
-        return [allocator, "huge pages"] if self.huge_pages else [allocator]
-
-    def names(self) -> list[str]:
-        wanted = {
-            "own libraries linked in": self.own_libraries,
-            f"{self.dispatch} behind a dispatch": bool(self.dispatch),
-        }
-        return [*self.memory_names(), *(name for name, is_on in wanted.items() if is_on)]
 
 
 @dataclass(frozen=True)
@@ -56,20 +18,26 @@ class Recipe:
     """Whether a second training counts again, after the inlining that the first led to."""
     transforms: tuple[str, ...] = ()
     """The names of the transforms that follow the build."""
-    remedies: Remedies = Remedies()
+    remedies: Mapping[str, str] = field(default_factory=dict)
+    """The option of each remedy, by the remedy's name."""
+    cpu: str = ""
+    """An instruction set that all binaries need, beyond the plain build's."""
 
     def __str__(self) -> str:
         parts = [f"{self.toolchain.compiler} {shlex.join(self.all_flags)}".strip()]
         if self.context_sensitive:
             parts.append("context-sensitive")
-        return ", ".join(
-            [*parts, *self.remedies.names(), *(name.upper() for name in self.transforms)]
-        )
+        return ", ".join([*parts, *self.remedies.values(), *map(str.upper, self.transforms)])
 
     @property
     def has_c_lto(self) -> bool:
         """Whether gcc or clang leaves LTO code in its objects."""
-        return any(flag.startswith("-flto") for flag in self.flags)
+        switches = [flag for flag in self.all_flags if flag.startswith(("-flto", "-fno-lto"))]
+        return bool(switches) and switches[-1] != "-fno-lto"
+
+    @property
+    def has_lto(self) -> bool:
+        return self.has_c_lto or any(flag in ("-Clto=fat", "-Clto=thin") for flag in self.flags)
 
     @property
     def all_flags(self) -> tuple[str, ...]:

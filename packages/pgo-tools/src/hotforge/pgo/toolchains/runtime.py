@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hotforge.core import MissingError, UsageError, cache, files, process
 from hotforge.core.identity import file_identity
-from hotforge.pgo import assets
+from hotforge.pgo import assets, c_compiler
 from hotforge.pgo.toolchains.base import Compiler, Toolchain
 
 OBJECT = "runtime.o"
@@ -43,14 +43,10 @@ def build(
     (folder / "trial").unlink()
 
 
-def plain_cc() -> str:
-    return shutil.which("cc") or shutil.which("gcc") or shutil.which("clang") or "cc"
-
-
-def small_object(store: cache.Cache, asset: str, *options: str, **macros: str) -> Path:
+def small_object(store: cache.Cache, asset: str, *options: str) -> Path:
     """One of the C files among the assets, as an object that any of the compilers can link."""
-    source, cc = assets.FOLDER / asset, plain_cc()
-    flags = ["-O2", "-fPIC", *options, *(f"-D{name}={value}" for name, value in macros.items())]
+    source, cc = assets.FOLDER / asset, c_compiler.of_system()
+    flags = ["-O2", "-fPIC", *options]
 
     def fill(folder: Path) -> None:
         shutil.copy(source, folder)
@@ -58,5 +54,5 @@ def small_object(store: cache.Cache, asset: str, *options: str, **macros: str) -
             f"compiling hotforge's {asset}", "install the headers that it names"
         )
 
-    key = cache.key(file_identity(cc), flags, files.file_digest(source))
+    key = cache.key(file_identity(shutil.which(cc) or cc), flags, files.file_digest(source))
     return store.entry("object", key, fill) / "hotforge.o"

@@ -1,7 +1,6 @@
-"""Profiles with rustc."""
+"""Compiles with rustc."""
 
 import os
-import re
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -10,27 +9,28 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from hotforge import probes
-from hotforge.core import HotforgeError, MissingError, process
+from hotforge.core import MissingError, process
+from hotforge.pgo import c_compiler
 from hotforge.pgo.toolchains import runtime, wrappers
 from hotforge.pgo.toolchains.base import (
     NOWHERE,
-    Compilation,
     Compiler,
     Injection,
     Knobs,
-    Misses,
     Option,
+    Toolchain,
     WrapperSite,
     codegen,
     flags,
 )
 from hotforge.pgo.toolchains.gcc import Gcc
-from hotforge.pgo.toolchains.llvm_profiles import ATOMIC, MERGED, LlvmProfiles
+from hotforge.pgo.toolchains.llvm_profiles import ATOMIC, MERGED
+from hotforge.pgo.toolchains.rust_profiles import RustProfiles
 from hotforge.probes.internal_api import numbers
 
 _KNOBS: Knobs = {
     "units": {"one": flags("-Ccodegen-units=1"), "own": Option()},
-    "lto": {"on": flags("-Clto=fat"), "own": Option(), "thin": flags("-Clto=thin")},
+    "lto": {"on": flags("-Clto=fat"), "off": Option(), "thin": flags("-Clto=thin")},
     "block order": {
         "own": Option(),
         "ext-tsp": codegen("-Cllvm-args=-enable-ext-tsp-block-placement"),
@@ -38,17 +38,17 @@ _KNOBS: Knobs = {
     "partial training": {"off": Option(), "on": codegen("-Cllvm-args=-pgso=false")},
     "level": {"own": Option(), "2": flags("-Copt-level=2"), "3": flags("-Copt-level=3")},
 }
-_CRATE = r"(\w+)\.([0-9a-f]{8,})-cgu"
 
 
 @dataclass(frozen=True)
-class Rust(LlvmProfiles):
+class Rust(Toolchain):
+    llvm_profdata: str
     gcc: Gcc | None = None
     """Compiles and profiles the build's C. clang's counts would have to fit rustc's own LLVM."""
 
     language: ClassVar[str] = "Rust"
     version_parts: ClassVar[int] = 3
-    fallback_options = ({"lto": "own", "units": "own", "jump padding": "off"},)
+    fallback_options = ({"lto": "off", "units": "own", "jump padding": "off"},)
     jump_padding_flag = "-Cllvm-args=-x86-branches-within-32B-boundaries"
 
     @classmethod
@@ -83,20 +83,9 @@ class Rust(LlvmProfiles):
     def cpu_flags(self, cpu: str) -> tuple[str, ...]:
         return (f"-Ctarget-cpu={cpu}",)
 
-    def counting_into(self, raw: Path) -> dict[str, str]:
-        return super().counting_into(raw) | (self.gcc.counting_into(raw) if self.gcc else {})
-
-    def merge(self, raw: Path, profile: Path) -> None:
-        super().merge(raw, profile)
-        if self.gcc:
-            self.gcc.merge(raw, profile)
-
-    def counts(self, profile: Path) -> dict[str, int]:
-        return super().counts(profile) | (self.gcc.counts(profile) if self.gcc else {})
-
-    def surveyed(self, entry: Path, built: Sequence[Compilation]) -> set[str]:
-        in_c = self.gcc.surveyed(entry, built) if self.gcc else set()
-        return super().surveyed(entry, built) | in_c
+    @property
+    def profiles(self) -> RustProfiles:
+        return RustProfiles(self.llvm_profdata, self.compiler)
 
     def own_knobs(self) -> Knobs:
         return _KNOBS
@@ -116,7 +105,7 @@ class Rust(LlvmProfiles):
         runtime.build(
             self.compiler,
             folder,
-            cc=[shutil.which("cc") or "cc", "-DFOR_RUST"],
+            cc=[c_compiler.of_system(), "-DFOR_RUST"],
             check=[*own, "--emit=metadata", "main.rs"],
             link=[*own, *instrument, "main.rs", f"-Clink-arg={runtime.OBJECT}"],
             fix="install a rustc that has the profiler runtime, such as rustup's",
@@ -145,32 +134,3 @@ class Rust(LlvmProfiles):
             "CARGO_INCREMENTAL": "0",
             "CARGO_PROFILE_RELEASE_BUILD_OVERRIDE_OPT_LEVEL": "0",
         }
-
-    def require_readable(self, profile: Path, scratch: Path) -> None:
-        """rustc succeeds with a profile that it cannot read. Only its output shows which it was."""
-        (scratch / "canary.rs").write_text("#[no_mangle] pub fn one(x: u8) -> u8 { x / 3 }\n")
-        use = self.profile_flags(Injection(profile=profile))
-        options = ["-O", "--crate-type=lib", "--emit=llvm-ir=-", *use]
-        finished = process.run([self.compiler.cc, *options, "canary.rs"], cwd=scratch)
-        if "ProfileSummary" not in finished.stdout:
-            why = finished.stderr.strip() or "it gives no reason"
-            raise HotforgeError(
-                f"{self.compiler} would ignore the profile: {why}",
-                "train again, with the llvm-profdata of rustc's own LLVM version",
-            )
-
-    def misses(self, counts: Mapping[str, int], built: Sequence[Compilation]) -> Misses:
-        """Code that the linker dropped has no profile either, so only renamed crates count."""
-        warnings = [line for each in built for line in each.warnings]
-        compiled = {match.groups() for line in warnings if (match := re.search(_CRATE, line))}
-        owners = [match.groups() for n in counts if counts[n] and (match := re.match(_CRATE, n))]
-        names = {name for name, _ in compiled}
-        # Two versions of one crate may be in a build, and only one of them in the warnings.
-        known = {
-            crate[0] for crate in compiled if any(n.startswith(".".join(crate)) for n in counts)
-        }
-        renamed = sum(1 for name, _ in owners if name in names - known)
-        mismatches = [w for w in warnings if "mismatch)" in w and "mismatch) main " not in w]
-        in_c = {name: count for name, count in counts.items() if ".gcda:" in name}
-        of_gcc = self.gcc.misses(in_c, built) if self.gcc else Misses([], 0)
-        return Misses([*mismatches, *of_gcc.mismatches], renamed + of_gcc.functions)

@@ -33,7 +33,7 @@ def install(toolchain: Toolchain, site: WrapperSite, env: Mapping[str, str]) -> 
         "CCACHE_DISABLE": "1",
         "SCCACHE_RECACHE": "1",
         # A build may run what it has made, whose counts belong in no profile.
-        **toolchain.counting_into(site.root / "discarded"),
+        **toolchain.profiles.counting_into(site.root / "discarded"),
     }
 
 

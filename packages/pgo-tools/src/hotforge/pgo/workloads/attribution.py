@@ -17,11 +17,6 @@ _ALLOCATOR_FUNCTION = re.compile(
 )
 _WITH_AN_ALLOCATOR = re.compile(r"lib(c|stdc\+\+|c\+\+)[.-].*")
 _INTERPRETER = re.compile(r"(lib)?(python|pypy|perl|ruby|php|node|lua|jvm|[bd]ash)[-\d.t]*(so.*)?")
-_SSE_ARITHMETIC = rb"\x0f[\x12-\x17\x2a-\x2f\x38\x3a\x50-\x6e\x70-\x7e\xc2-\xc6\xd0-\xd5\xd7-\xfe]"
-_WIDER_IN_V3 = re.compile(
-    # Prefixes, and then the opcodes of SSE's arithmetic, of bit scans, or of shifts by a variable.
-    rb"[\x66\xf2\xf3]*[\x40-\x4f]?(%s|\x0f[\xbc\xbd]|\xd3)" % _SSE_ARITHMETIC
-)
 
 
 class Place(NamedTuple):
@@ -67,14 +62,4 @@ def of_other_file(path: str, samples: Mapping[int, int]) -> Counter[Place]:
             Place(kind, name, path): total - allocating,
             Place("allocator", "allocator", path): allocating,
         }
-    )
-
-
-def time_that_v3_could_shorten(content: bytes, samples: Mapping[int, int]) -> int:
-    """The time at instructions of x86-64 that AVX2, BMI or POPCNT would replace."""
-    functions = Functions(content)
-    return sum(
-        time
-        for offset, time in samples.items()
-        if _WIDER_IN_V3.match(content, offset) or functions.at(offset) == "__popcountdi2"
     )

@@ -12,7 +12,7 @@ from hotforge.core import cache, process
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.benchmark.meter import Meter, Method
 from hotforge.pgo.monitor import inputs
-from hotforge.pgo.monitor.launcher import Monitor, Usage
+from hotforge.pgo.monitor.launcher import Usage
 from hotforge.pgo.workloads.shell import Installed, Workload
 
 STDOUT = ""
@@ -38,6 +38,8 @@ class Observation:
     seconds: float
     times_delivered: bool
     """False if the timed commands ran only binaries that the build does not install."""
+    trained: frozenset[str]
+    """The build's programs and libraries that the training ran."""
 
 
 class _Recorder:
@@ -78,19 +80,20 @@ def observe(
 
     `name` is the build's, such as "plain". The metric must be readable from the timed ones.
     """
-    folder, server = store.run_folder("outputs"), Monitor(store, traces=False)
+    folder = store.run_folder("outputs")
     commands: dict[str, dict[str, Output]] = {}
     usages: list[Usage] = []
+    trained: set[str] = set()
     with (
         store.heavy_work(),
         workload.installed(artifact, store) as build,
         workload.exclusive_use(store),
-        build.serving(server),
+        build.serving(server := build.monitor()),
     ):
         started = time.monotonic()
         timed_build, times_delivered = False, bool(workload.server)
         for command in dict.fromkeys([*workload.train, *workload.evaluate]):
-            monitor, printed = Monitor(store), _Recorder(folder)
+            monitor, printed = build.monitor(), _Recorder(folder)
             finished = monitor.run(
                 process.shell(command),
                 cwd=workload.cwd,
@@ -104,6 +107,7 @@ def observe(
             kind = "training" if command in workload.train else "the evaluation"
             build.require_success(f"{kind} on the {name} build", finished)
             used = build.installation.used_binaries()
+            trained.update(used if command in (workload.train or workload.evaluate) else ())
             was_used = build.installation.was_used()
             timed_build |= was_used and bool(workload.server)  # It was loaded before any client.
             if command in workload.evaluate:
@@ -117,7 +121,7 @@ def observe(
         seconds = time.monotonic() - started
     saw_files = all(usage.is_traced for usage in usages)
     peak = max(usage.peak_memory for usage in ([server.usage] if workload.server else usages))
-    return Observation(commands, saw_files, peak, seconds, times_delivered)
+    return Observation(commands, saw_files, peak, seconds, times_delivered, frozenset(trained))
 
 
 def _written_files(

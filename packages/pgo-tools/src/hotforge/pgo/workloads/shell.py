@@ -1,23 +1,26 @@
 """Runs the user's shell commands on a build."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from hotforge.core import HotforgeError, cache, locks, process
 from hotforge.pgo.artifacts.base import Artifact, Installation
+from hotforge.pgo.artifacts.install_tree import NO_BUILD_FOLDER
 from hotforge.pgo.benchmark.meter import Meter, fix_for
 from hotforge.pgo.monitor import inputs
 from hotforge.pgo.monitor.launcher import Monitor
 from hotforge.pgo.python.venvs import Packages
 from hotforge.pgo.workloads.server import Server
 
-_MAX_SCRIPT_BYTES = 1 << 18
 _NOT_FOUND = 127
 """The shell's exit status when there is no such program."""
+
+
+class BuildFolderNeeded(Exception):
+    """A command uses $HOTFORGE_BUILD, and the build was made without keeping that folder."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,17 +57,13 @@ class Workload:
             if self.server and _is_root()
             else store.scratch() as folder
         ):
-            yield Installed(self, artifact, folder, artifact.install(folder, venv), store)
-
-    def mentions(self, word: str) -> bool:
-        """Whether a command has this word, or a script that a command names."""
-        lines = [*self.train, *self.held_out, self.check or ""]
-        lines += [self.server.command, self.server.ready] if self.server else []
-        named = (self.cwd / name for line in lines for name in re.split(r"[\s;&|<>()'\"]+", line))
-        scripts = (p for p in named if os.path.isfile(p) and p.stat().st_size < _MAX_SCRIPT_BYTES)
-        return any(word in line for line in lines) or any(
-            os.access(path, os.R_OK) and word.encode() in path.read_bytes() for path in scripts
-        )
+            build = Installed(self, artifact, folder, artifact.install(folder, venv), store)
+            try:
+                yield build
+            except HotforgeError:
+                build.require_no_build_folder(has_failed=True)
+                raise
+            build.require_no_build_folder(has_failed=False)
 
     def exclusive_use(self, store: cache.Cache) -> AbstractContextManager[None]:
         """Held while commands run, since they may write to the folder that they share."""
@@ -80,6 +79,33 @@ class Installed:
     folder: Path
     installation: Installation
     store: cache.Cache
+    monitors: list[Monitor] = field(default_factory=list)
+
+    def monitor(self) -> Monitor:
+        """A new monitor for commands on this build."""
+        self.monitors.append(Monitor(self.store))
+        return self.monitors[-1]
+
+    def run(
+        self,
+        command: str,
+        monitor: Monitor,
+        *,
+        log: Path | None = None,
+        variables: Mapping[str, str] | None = None,
+    ) -> process.Finished:
+        argv, env = process.shell(command), self.environment(variables)
+        return monitor.run(
+            argv, cwd=self.workload.cwd, env=env, log=log, timeout=self.workload.timeout
+        )
+
+    def require_no_build_folder(self, *, has_failed: bool) -> None:
+        """Where commands cannot be traced, any failure may be for lack of that folder."""
+        stand_in = self.folder / NO_BUILD_FOLDER
+        for usage in (each.usage for each in self.monitors if stand_in.exists()):
+            was_used = any(path.startswith(str(stand_in)) for path in (*usage.read, *usage.written))
+            if was_used or (has_failed and not usage.is_traced):
+                raise BuildFolderNeeded
 
     def environment(self, variables: Mapping[str, str] | None = None) -> dict[str, str]:
         return self.installation.environment(inputs.environment()) | dict(variables or {})

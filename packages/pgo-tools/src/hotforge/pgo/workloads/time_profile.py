@@ -4,7 +4,7 @@ import mmap
 import os
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hotforge.core import HotforgeError, cache, process, progress
@@ -41,16 +41,9 @@ class TimeProfile:
     seconds: float
     """The processor time of all processes, and the time in which none of them ran."""
     sampler: str
-    binaries: tuple[str, ...]
-    """The build's programs and libraries that ran."""
-    vector_share: float
-    """The share at instructions of the build's own code that x86-64-v3 has better ones for."""
 
     def of_kind(self, *kinds: str) -> float:
         return sum(each.share for each in self.shares if each.kind in kinds)
-
-    def in_own_files(self, names: Collection[str]) -> float:
-        return sum(each.share for each in self.shares if each.kind == "own" and each.file in names)
 
     @property
     def memory_share(self) -> float:
@@ -97,19 +90,17 @@ def _sample(build: Installed, sampler: Sampler) -> TimeProfile:
                 timeout=workload.timeout,
             )
             build.require_success("training for the time profile", finished)
-    used = build.installation.used_binaries()
     own = {os.path.realpath(path): name for name, path in build.installation.binaries().items()}
-    places, vector_time = Counter[Place](), 0
+    places = Counter[Place]()
     for path, samples in sampler.samples().items():
         if path in own:
             with open(path, "rb") as stream:
                 content = build.artifact.unstripped(own[path]) or stream.read()
             places += attribution.of_own_binary(own[path], content, samples)
-            vector_time += attribution.time_that_v3_could_shorten(content, samples)
         else:
             places += attribution.of_other_file(path, samples)
-    seconds = {place: microseconds / 1e6 for place, microseconds in _merged(places).items()}
-    seconds |= _outside_the_samples(sampler.usage, sum(seconds.values()), sampler.name)
+    seconds = _in_user_mode(_merged(places), sampler)
+    seconds |= _outside_user_mode(sampler.usage, sum(seconds.values()))
     total = sum(seconds.values()) or 1e-9
     ranked = sorted(filter(seconds.__getitem__, seconds), key=lambda place: -seconds[place])
     names = demangled([place.name for place in ranked])
@@ -125,8 +116,6 @@ def _sample(build: Installed, sampler: Sampler) -> TimeProfile:
         ),
         seconds=total,
         sampler=sampler.name,
-        binaries=tuple(name for name in used if name in build.artifact.files),
-        vector_share=vector_time / 1e6 / total,
     )
 
 
@@ -142,15 +131,25 @@ def _merged(places: Counter[Place]) -> Counter[Place]:
     return found
 
 
-def _outside_the_samples(usage: Usage, sampled: float, sampler: str) -> dict[Place, float]:
+def _in_user_mode(places: Counter[Place], sampler: Sampler) -> dict[Place, float]:
+    """The timer counts whole ticks of the kernel, so its samples give only the proportions."""
+    seconds = {place: microseconds / 1e6 for place, microseconds in places.items()}
+    sampled, actual = sum(seconds.values()), sampler.usage.user_seconds
+    if sampler.name != "timer":
+        return seconds
+    if sampled <= actual * (1 - _UNSAMPLED_SHARE):
+        return seconds | {
+            Place("other", "not sampled, such as static programs", ""): actual - sampled
+        }
+    return {place: each * actual / sampled for place, each in seconds.items()}
+
+
+def _outside_user_mode(usage: Usage, in_user_mode: float) -> dict[Place, float]:
     """The kernel's time and the waiting. Page faults are counted, and charged what one costs."""
-    processor, unsampled = usage.user_seconds + usage.system_seconds, 0.0
-    if sampler == "timer" and sampled < usage.user_seconds * (1 - _UNSAMPLED_SHARE):
-        unsampled = usage.user_seconds - sampled
-    kernel = max(processor - sampled - unsampled, 0)
+    processor = usage.user_seconds + usage.system_seconds
+    kernel = max(processor - in_user_mode, 0)
     faults = min(kernel, usage.page_faults * _seconds_per_page_fault())
     return {
-        Place("other", "not sampled, such as static programs", ""): unsampled,
         Place("kernel", PAGE_FAULTS, ""): faults,
         Place("kernel", "kernel", ""): kernel - faults,
         Place("waiting", "waiting", ""): max(usage.wall_seconds - processor, 0),

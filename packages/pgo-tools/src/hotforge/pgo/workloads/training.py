@@ -32,8 +32,10 @@ class ProfileError(HotforgeError):
 class Profile:
     folder: Path
     functions: int
-    """How many the whole build has."""
+    """How many functions the whole build has."""
     notes: Sequence[str] = ()
+    inputs: Sequence[Inputs] = ()
+    """What the instrumented builds read."""
 
 
 def key(workload: Workload, artifact: Artifact, store: Cache) -> str:
@@ -50,13 +52,7 @@ def run(
     with workload.exclusive_use(store):
         with build.serving(monitor, variables):
             for command in workload.train:
-                finished = monitor.run(
-                    process.shell(command),
-                    cwd=workload.cwd,
-                    env=build.environment(variables),
-                    log=log,
-                    timeout=workload.timeout,
-                )
+                finished = build.run(command, monitor, log=log, variables=variables)
                 if complaint := _RUNTIME_ERROR.search(build.require_success(what, finished).stderr):
                     raise ProfileError(
                         f"training could not save its profile: {complaint[0]}",
@@ -86,7 +82,7 @@ def train(
             (scratch / "raw").chmod(0o777)
             (scratch / "events").touch()
             (scratch / "events").chmod(0o666)
-            variables = toolchain.counting_into(scratch / "raw")
+            variables = toolchain.profiles.counting_into(scratch / "raw")
             variables["HOTFORGE_TRAINING_EVENTS"] = str(scratch / "events")
             read = run(build, "training on the instrumented build", variables, scratch, store)
             counts = _merged(toolchain, scratch / "raw", folder / "profile")
@@ -109,15 +105,15 @@ def train(
 
 def _merged(toolchain: Toolchain, raw: Path, profile: Path) -> dict[str, int]:
     profile.mkdir(exist_ok=True)
-    toolchain.merge(raw, profile)
-    return toolchain.counts(profile)
+    toolchain.profiles.merge(raw, profile)
+    return toolchain.profiles.counts(profile)
 
 
 def _counts_of_loading(build: Installed, toolchain: Toolchain, scratch: Path) -> dict[str, int]:
     """The counts that merely loading the native code leaves, as by importing an extension."""
     if not (command := build.artifact.load_command()):
         return {}
-    env = build.environment(toolchain.counting_into(scratch / "load-raw"))
+    env = build.environment(toolchain.profiles.counting_into(scratch / "load-raw"))
     process.run(command, cwd=scratch, env=env, timeout=build.workload.timeout)
     return _merged(toolchain, scratch / "load-raw", scratch / "load-profile")
 

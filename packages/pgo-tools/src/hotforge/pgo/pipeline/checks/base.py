@@ -1,6 +1,6 @@
 """What a check is given, and what it must give back."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -83,18 +83,16 @@ class Subject:
     artifact: Artifact
     inputs: Sequence[Inputs]
     tolerances: Tolerances
-    added: Mapping[str, str | None] = field(default_factory=dict)
-    """The files that remedies added, each with the binary that it is a twin of, if it is one."""
+    added: Sequence[str] = ()
+    """The files that remedies added."""
 
     @cached_property
     def interfaces(self) -> dict[str, tuple[elf.Interface, elf.Interface]]:
         """Each binary's interface in the plain build and in the candidate."""
         before, after = self.plain.artifact, self.artifact
-        originals = {name: name for name in before.native} | dict(self.added)
         return {
-            name: (elf.interface(before.content(original)), elf.interface(after.content(name)))
-            for name, original in originals.items()
-            if original
+            name: (elf.interface(before.content(name)), elf.interface(after.content(name)))
+            for name in before.native
         }
 
     @cached_property

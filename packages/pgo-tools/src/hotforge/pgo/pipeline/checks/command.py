@@ -1,6 +1,6 @@
 """The user's `--check` command passes on the candidate."""
 
-from hotforge.core import CommandError, process
+from hotforge.core import CommandError
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.pipeline.checks.base import Finding, ProjectError, Reference, Subject
 
@@ -36,12 +36,6 @@ def _run(command: str, artifact: Artifact, reference: Reference) -> bool:
         workload.exclusive_use(store),
         build.serving(),
     ):
-        finished = process.run(
-            process.shell(command),
-            cwd=workload.cwd,
-            env=build.environment(),
-            timeout=workload.timeout,
-            log=store.new_log("check"),
-        )
+        finished = build.run(command, build.monitor(), log=store.new_log("check"))
         build.require_success("the check of the optimised build", finished)
         return build.installation.was_used()

@@ -15,7 +15,7 @@ def check(subject: Subject) -> Finding:
     if lacking := before.files.keys() - after.files.keys():
         cause = f"the optimised build left out {listed(lacking)}, which the plain build has"
         raise HotforgeError(cause, TRY_ANOTHER)
-    if extra := after.files.keys() - before.files.keys() - subject.added.keys():
+    if extra := after.files.keys() - before.files.keys() - {*subject.added}:
         raise HotforgeError(f"the optimised build adds {listed(extra)}", TRY_ANOTHER)
     for name, kind in before.files.items():
         if after.files[name] != kind or (name in before.native) != (name in after.native):

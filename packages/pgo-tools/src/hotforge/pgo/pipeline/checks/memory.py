@@ -8,10 +8,6 @@ from hotforge.pgo.pipeline.checks.base import Finding, Subject
 _ALWAYS_ALLOWED_BYTES = 16_000_000
 
 
-class TooMuchMemoryError(HotforgeError):
-    """The candidate may pass without huge pages."""
-
-
 def check(subject: Subject) -> Finding:
     if not subject.run:
         return Finding("there is no --train or --eval command to measure", is_verified=False)
@@ -22,7 +18,7 @@ def check(subject: Subject) -> Finding:
     detail = f"a peak of {own / 1e6:.1f} MB, where the plain build's is {usual / 1e6:.1f} MB"
     if own > _limit(subject):
         ratio = math.ceil(own / usual * 10 + 1) / 10
-        raise TooMuchMemoryError(
+        raise HotforgeError(
             f"the build needs {detail}", f"allow it with --max-memory-ratio {ratio}"
         )
     return Finding(detail)

@@ -1,10 +1,10 @@
 """The plain build's compiler and linker can use each static library, with or without LTO."""
 
 import re
-import shutil
 from pathlib import Path
 
 from hotforge.core import HotforgeError, process
+from hotforge.pgo import c_compiler
 from hotforge.pgo.artifacts import ar, elf
 from hotforge.pgo.pipeline.checks.base import TRY_ANOTHER, Finding, Subject, counted, listed
 
@@ -15,7 +15,7 @@ def check(subject: Subject) -> Finding | None:
     before, after = subject.plain.artifact.static_libraries(), subject.artifact.static_libraries()
     assert subject.plain.toolchain
     compiler = subject.plain.toolchain.compiler
-    cc = compiler.cc if subject.plain.toolchain.language == "C" else shutil.which("cc") or "cc"
+    cc = compiler.cc if subject.plain.toolchain.language == "C" else c_compiler.of_system()
     unverified = []
     for name, content in before.items():
         if after.get(name) == content:

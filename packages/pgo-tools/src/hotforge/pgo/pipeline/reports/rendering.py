@@ -13,11 +13,11 @@ from pathlib import Path
 
 import jinja2
 
+from hotforge import probes
 from hotforge.pgo.benchmark.comparison import Comparison, advice
 from hotforge.pgo.pipeline.result import BuildResult, Candidate
 from hotforge.pgo.profiles import functions
 from hotforge.pgo.profiles.inspection import Counts
-from hotforge.pgo.remedies import allocators
 from hotforge.pgo.workloads import time_profile
 from hotforge.pgo.workloads.time_profile import Share
 
@@ -77,9 +77,13 @@ class Report:
             facts.append(("Metric", self.metric))
             facts += [("Read from the line", each) for each in result.comparison.lines_read]
             facts += [("Further metric", str(each)) for each in result.comparison.other_metrics]
+        huge_pages = getattr(probes.probe("allocators").value, "huge_pages", None)
         facts += [
-            ("Huge pages", f"the kernel's mode is {allocators.huge_page_mode()}"),
-            ("Processor", f"{_processor()}, {len(os.sched_getaffinity(0))} available"),
+            ("Huge pages", f"the kernel's mode is {huge_pages or 'never'}"),
+            (
+                "Processor",
+                f"{probes.probe('cpu_arch').reason}, {len(os.sched_getaffinity(0))} available",
+            ),
             ("Load average", "{:.2f}, {:.2f}, {:.2f}".format(*os.getloadavg())),
             ("Date", time.strftime("%Y-%m-%d %H:%M %Z")),
         ]
@@ -159,11 +163,6 @@ class Report:
             "optimised": dots(found.candidate_samples, 70),
             "ticks": [(across(value), value) for value in ticks],
         }
-
-
-def _processor() -> str:
-    named = re.search(r"^(?:model name|cpu)\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.M)
-    return named[1] if named else os.uname().machine
 
 
 def _spread(samples: Sequence[float]) -> list[str]:

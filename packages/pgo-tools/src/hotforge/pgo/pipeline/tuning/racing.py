@@ -1,8 +1,9 @@
-"""Races the candidates that passed their checks, and measures a winner."""
+"""Races the candidates that passed their checks, and compares a winner with the plain build."""
 
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import partial
 
 from hotforge.core import HotforgeError, cache, progress
@@ -11,68 +12,78 @@ from hotforge.pgo.benchmark import comparison, race
 from hotforge.pgo.benchmark.comparison import Comparison
 from hotforge.pgo.benchmark.meter import Meter, Method
 from hotforge.pgo.pipeline.checks.base import Reference
-from hotforge.pgo.pipeline.tuning.search import MIN_REMEDY_GAIN, Trial
+from hotforge.pgo.pipeline.standings import Out, Runner, Standings
 from hotforge.pgo.workloads.shell import Installed, Workload
 
+MIN_REMEDY_GAIN = 1.01
+"""A remedy has a price, so it must gain this much."""
 
-def fastest(
-    plain: Reference, runners: Sequence[Trial], leader: Trial | None, seconds: float, rounds: int
-) -> Trial | None:
-    """Note each runner's speed or failure, and return the best. The `leader` wins a tie."""
+
+@dataclass(frozen=True)
+class Timings:
+    """What a race measured. Runners go by their place in the list that it was given."""
+
+    plain: race.Costs
+    costs: Mapping[int, race.Costs]
+    ranking: Sequence[int]
+    """The runners that lasted to the end, the best first."""
+    errors: Mapping[int, HotforgeError]
+
+
+def run(
+    plain: Reference, runners: Sequence[Runner], incumbent: int | None, seconds: float, rounds: int
+) -> Timings:
+    """The `incumbent` led before this race, and so takes part in every round."""
     workload, store, meter = plain.workload, plain.store, Meter(plain.method)
+    errors = {}
 
     def cost(build: Installed, name: str, timeout: float | None = None) -> float:
         value = build.measure(meter, name, timeout)[0]
         return 1 / value if meter.gauges[0].higher_is_better else value
 
-    def attempt(trial: Trial, build: Installed, timeout: float) -> float | None:
+    def attempt(number: int, build: Installed, timeout: float) -> float | None:
         try:
             return cost(build, "optimised", timeout)
         except HotforgeError as error:
-            trial.error = error
+            errors[number] = error
             return None
 
     with ExitStack() as stack:
-        reference = stack.enter_context(workload.installed(plain.artifact, store))
-        builds = {
-            number: stack.enter_context(workload.installed(trial.build.artifact, store))
-            for number, trial in enumerate(runners)
-            if trial.build
-        }
+        artifacts = [plain.artifact, *(each.build.artifact for each in runners)]
+        reference, *builds = (stack.enter_context(workload.installed(a, store)) for a in artifacts)
         stack.enter_context(store.exclusive_timing())
         stack.enter_context(progress.stage("race"))
         started = time.monotonic()
         cost(reference, "plain")
         timeout = min(workload.timeout, 30 + 10 * (time.monotonic() - started))
-        timers = {n: partial(attempt, runners[n], build, timeout) for n, build in builds.items()}
-        incumbent = next((number for number in builds if runners[number] is leader), None)
+        timers = {n: partial(attempt, n, build, timeout) for n, build in enumerate(builds)}
         timed = race.run(partial(cost, reference, "plain"), timers, seconds, rounds, incumbent)
-    return judge(runners, incumbent, *timed)
+    return Timings(*timed, errors)
 
 
 def judge(
-    runners: Sequence[Trial],
-    incumbent: int | None,
-    base: race.Costs,
-    costs: Mapping[int, race.Costs],
-    ranking: Sequence[int],
-) -> Trial | None:
-    """Note each runner's speed, and return the one that leads from now on."""
+    standings: Standings, runners: Sequence[Runner], incumbent: int | None, timings: Timings
+) -> Standings:
+    """Note each runner's speed or failure, and who leads now. The `incumbent` wins a tie."""
+    costs, ranking = timings.costs, timings.ranking
+    for number, error in timings.errors.items():
+        runner = runners[number]
+        standings = standings.updated(Out(point=runner.point, build=runner.build, reason=error))
     if not costs:
-        return None
+        return standings
     # The plain build runs in few rounds, so all speeds are relative to a runner that ran in all.
     longest = ranking[0] if ranking else max(costs, key=lambda number: len(costs[number]))
     anchor = incumbent if incumbent is not None and incumbent in costs else longest
-    speed = runners[anchor].speedup or race.gain(base, costs[anchor])
+    speed = runners[anchor].speed or race.gain(timings.plain, costs[anchor])
     for number, own in costs.items():
-        runners[number].add_runs(speed * race.gain(costs[anchor], own), len(own))
-    if not ranking:
-        return None
-    leader, winner = runners[anchor], runners[ranking[0]]
-    pair = costs[anchor], costs[ranking[0]]
-    if winner.recipe.remedies == leader.recipe.remedies:
-        return winner if race.lead(*pair) >= 0.5 else leader
-    return winner if race.lead(*pair) >= 1.5 and race.gain(*pair) >= MIN_REMEDY_GAIN else leader
+        timed = runners[number].with_runs(speed * race.gain(costs[anchor], own), len(own))
+        standings = standings.updated(timed)
+    pair = costs[anchor], costs[longest]
+    if runners[longest].point.remedies == runners[anchor].point.remedies:
+        has_won = race.lead(*pair) >= 0.5
+    else:
+        has_won = race.lead(*pair) >= 1.5 and race.gain(*pair) >= MIN_REMEDY_GAIN
+    return replace(standings, leading=runners[longest if has_won else anchor].point)
 
 
 def compare(

@@ -1,0 +1,58 @@
+"""The stages that a run would go through, for `--dry-run`. A test holds them to those that run."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from hotforge.pgo.pipeline import checks, stages
+from hotforge.pgo.pipeline.plan import Plan
+from hotforge.pgo.pipeline.space import Point
+from hotforge.pgo.remedies import relinking
+from hotforge.pgo.toolchains.base import Injection
+from hotforge.pgo.toolchains.recipe import Recipe
+
+
+def stages_of(plan: Plan) -> dict[str, str]:
+    """Each stage, with what it does."""
+    described: dict[str, str] = {}
+    for name, what in _steps(plan):
+        described.setdefault(name if described.get(name, what) == what else f"{name}, again", what)
+    return described
+
+
+def _steps(plan: Plan) -> Iterator[tuple[str, str]]:
+    space, workload = plan.space, plan.workload
+    yield f"plain build ({space.baseline.compiler})", "the project's own flags"
+    for transform in stages.transforms_of(plan, Recipe(space.baseline)):
+        yield transform.stage, transform.description
+    if workload.evaluate:
+        yield "plain run", "; ".join(dict.fromkeys([*workload.train, *workload.evaluate]))
+        yield "time profile", "; ".join(workload.train or workload.evaluate)
+    for toolchain in space.toolchains:
+        yield from _steps_of_candidate(plan, space.recipe(Point(toolchain)))
+    yield "checks", ", ".join(name for name in checks.CHECKS if name != "command" or workload.check)
+    if len(space.toolchains) > 1:
+        yield "race", f"{len(space.toolchains)} candidates"
+    if optional := ", ".join(space.optional_remedies.values()):
+        yield "remedies", f"if the time profile calls for them: {optional}"
+    if plan.search_seconds:
+        yield "search", f"more waves of recipes, for {plan.search_seconds:.0f} s"
+    if plan.compares:
+        yield "comparison", f"{'; '.join(workload.evaluate)} ({plan.method.metric})"
+
+
+def _steps_of_candidate(plan: Plan, recipe: Recipe) -> Iterator[tuple[str, str]]:
+    compiler, profile = recipe.toolchain.compiler, Path("PROFILE")
+
+    def added(injection: Injection) -> str:
+        profiling = recipe.toolchain.profile_flags(injection)
+        return f"adds {shlex.join([*injection.flags, *profiling, *injection.codegen_flags])}"
+
+    if not plan.bundle:
+        yield f"instrumented build ({compiler})", added(stages.instrumenting(recipe, None))
+        yield f"training ({compiler})", "; ".join(plan.workload.train)
+    yield f"optimised build ({compiler})", added(stages.optimising(recipe, profile))
+    if recipe.remedies:
+        yield relinking.STAGE, ", ".join(recipe.remedies.values())
+    for transform in stages.transforms_of(plan, recipe):
+        yield transform.stage, transform.description

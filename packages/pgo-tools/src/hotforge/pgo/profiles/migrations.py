@@ -1,0 +1,51 @@
+"""Turns the manifest of an older profile bundle into one of the current version."""
+
+from typing import Any
+
+Manifest = dict[str, Any]
+
+_UNSAFE_FLAGS = ("-fno-plt", "-fno-semantic-interposition")
+
+
+def upgraded(manifest: Manifest) -> Manifest:
+    for version, step in ((1, _from_version_1), (2, _from_version_2)):
+        if manifest["version"] == version:
+            manifest = manifest | step(manifest) | {"version": version + 1}
+    return manifest
+
+
+def _from_version_1(manifest: Manifest) -> Manifest:
+    return {
+        "transforms": ["bolt"] if manifest["bolt"] else [],
+        "default_flags": [],
+        "plain_compiler": None,
+        "source_date": None,
+        "remedies": {},
+        "units": [],
+        "binaries": {},
+    }
+
+
+def _from_version_2(manifest: Manifest) -> Manifest:
+    """Version 2 cannot tell what a flag forced from what hotforge chose, so unsafe parts go."""
+    old, notes = manifest["remedies"], []
+    dropped = [flag for flag in manifest["flags"] if flag in _UNSAFE_FLAGS]
+    left_out = list(dropped)
+    if old.get("dispatch"):
+        left_out.append(f"a second copy for {old['dispatch']}")
+    if left_out:
+        notes.append(f"the bundle's recipe has {', '.join(left_out)}, which this build leaves out")
+    if old.get("own_libraries"):
+        notes.append("the bundle's recipe links libraries in, which now needs --link-libraries")
+    has_allocator = old.get("allocator", "system") != "system"
+    if has_allocator or old.get("huge_pages"):
+        notes.append("the bundle's allocator and huge pages now need --allocator and --huge-pages")
+    slabs = "slab allocator with huge pages" if old.get("huge_pages") else "slab allocator"
+    return {
+        "flags": [flag for flag in manifest["flags"] if flag not in dropped],
+        "dropped_flags": dropped,
+        "remedies": {"slabs": slabs} if has_allocator else {},
+        "cpu": old.get("cpu", ""),
+        "trained": old.get("binaries") or None,
+        "notes": notes,
+    }

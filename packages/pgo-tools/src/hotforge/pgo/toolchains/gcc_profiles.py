@@ -1,0 +1,48 @@
+"""Handles gcc's profiles, which have a counter file for each compilation."""
+
+import shutil
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from hotforge.core import HotforgeError
+from hotforge.pgo.profiles import functions, gcda, gcno
+from hotforge.pgo.toolchains.base import NOWHERE, Compilation, Misses, ProfileTools
+
+_MISMATCHES = ("does not match its profile data", "profile count data file", "expected version")
+
+
+class GccProfiles(ProfileTools):
+    llvm_profdata = None
+
+    def counting_into(self, raw: Path) -> dict[str, str]:
+        return {"GCOV_PREFIX": str(raw), "GCOV_PREFIX_STRIP": str(NOWHERE.count("/"))}
+
+    def merge(self, raw: Path, profile: Path) -> None:
+        # Each process has already added its counts to these files, under a lock.
+        for path in raw.glob("*.gcda"):
+            shutil.copy(path, profile)
+
+    def counts(self, profile: Path) -> dict[str, int]:
+        result: dict[str, int] = {}
+        for path in profile.glob("*.gcda"):
+            try:
+                found = gcda.counts(path.read_bytes())
+            except ValueError as problem:
+                raise HotforgeError(
+                    f"cannot read the profile {path.name}: {problem}",
+                    "train again, and let every process end by itself",
+                ) from None
+            result |= {f"{path.name}:{function}": count for function, count in found.items()}
+        return result
+
+    def surveyed(self, entry: Path, built: Sequence[Compilation]) -> set[str]:
+        return {functions.gcc_key(*each) for each in gcno.saved_checksums(entry)}
+
+    def misses(self, counts: Mapping[str, int], built: Sequence[Compilation]) -> Misses:
+        warnings = [line for each in built for line in each.warnings]
+        names = tuple(each.name for each in built if each.name)
+        trained = Counter(name.rpartition(":")[0] for name, count in counts.items() if count)
+        unread = sum(total for file, total in trained.items() if not file.startswith(names))
+        mismatches = [line for line in warnings if any(words in line for words in _MISMATCHES)]
+        return Misses(mismatches, unread + sum("not found in profile" in w for w in warnings))

@@ -1,0 +1,92 @@
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import helpers
+from helpers import output
+from hotforge import pgo
+from hotforge.pgo import assets
+from hotforge.pgo.exporting import exporting
+from hotforge.pgo.remedies import REMEDIES
+from hotforge.pgo.settings import ExportSettings
+
+pytestmark = [pytest.mark.requires("gcc"), pytest.mark.one_python]
+QUICK = {"metric": "stdout", "budget": 0.01}
+OPTION = "slab allocator with huge pages"
+
+
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    """The same program with glibc's allocator and with the slabs."""
+    folder, how = tmp_path_factory.mktemp("slabs"), REMEDIES["slabs"].exported(OPTION)
+    common = ["gcc", "-O2", "-fno-builtin", "-pthread", Path(__file__).with_name("slabs.c")]
+    output(*common, "-o", folder / "plain")
+    output(*common, *how.flags, assets.FOLDER / how.source, *how.link_flags, "-o", folder / "slabs")
+    return folder / "plain", folder / "slabs"
+
+
+@pytest.mark.parametrize("use", ["contents", "limit"])
+def test_blocks_keep_their_contents_and_limits_are_met(programs, use):
+    assert [output(each, use) for each in programs] == ["0", "0"]
+
+
+@pytest.mark.parametrize("use", ["idle", "small-then-large", "untouched", "threads"])
+def test_memory_stays_near_glibcs(programs, use):
+    plain, slabs = (int(output(each, use)) for each in programs)
+    assert slabs <= max(plain * 1.25, plain + 16)
+
+
+def test_gaps_that_one_size_leaves_do_not_add_up_over_sizes(programs):
+    plain, slabs = (int(output(each, "size-after-size")) for each in programs)
+    assert slabs <= plain * 2  # Each of the 24 sizes leaves 40 MB of gaps.
+
+
+def test_a_second_free_still_aborts(programs):
+    assert {subprocess.run([each, "twice"]).returncode for each in programs} == {-signal.SIGABRT}
+
+
+def test_the_slabs_give_way_to_a_preloaded_allocator_and_to_glibcs_settings(programs):
+    code = "void *__libc_malloc(unsigned long); void *malloc(unsigned long n) { return __libc_malloc(n + 100); }"
+    output("gcc", "-shared", "-fPIC", helpers.write(".", own_c=code) / "own.c", "-o", "own.so")
+    assert output(programs[1], "size", env={}) == "16"
+    for env in ({"LD_PRELOAD": os.path.abspath("own.so")}, {"MALLOC_PERTURB_": "1"}):
+        assert output(programs[1], "size", env=env) == output(programs[0], "size", env=env)
+
+
+def test_the_time_profile_calls_for_them_and_the_bundle_and_the_export_repeat_them(monkeypatch):
+    churn = helpers.churn()
+    result = pgo.build(churn, train="churn churn", eval="churn", **QUICK)
+    assert [each.name.partition(", ")[2] for each in result.candidates] == ["default", OPTION]
+    (remedy,) = result.remedies
+    assert [(gain.name, round(gain.factor, 2)) for gain in result.gains] == [
+        ("the profile", 1),
+        (OPTION, 1.5),
+    ]
+    assert remedy.price in result.summary.read_text()
+    program = result.artifact / "bin/churn"
+    if helpers.has_huge_pages_on_request():
+        assert [output(program, what) for what in ("huge", "arena")] == ["1", "0"]
+
+    def again(**flags):
+        return pgo.build(churn, profile=result.profile, out="again", **flags).artifact / "bin/churn"
+
+    assert again().read_bytes() == program.read_bytes()
+    assert output(again(allocator="system")) == "24"
+    assert [output(again(huge_pages=False), what) for what in ("size", "huge")] == ["16", "0"]
+
+    monkeypatch.chdir(churn)
+    exporting.export(ExportSettings(profile=str(result.profile)))
+    subprocess.run(". pgo/env.sh && make", shell=True, check=True)
+    assert output(churn / "bin/churn", env={"LD_LIBRARY_PATH": churn / "lib"}) == "16"
+
+
+def test_the_report_says_why_they_are_ruled_out():
+    churn = helpers.churn()
+    with (churn / "mix.c").open("a") as file:
+        file.write("int malloc_trim(unsigned long); void rest(void) { malloc_trim(0); }\n")
+    result = pgo.build(churn, train="churn churn", eval="churn", **QUICK)
+    assert result.remedies == ()
+    assert "ruled out for bin/churn: libmix.so.1 calls malloc_trim" in result.summary.read_text()
