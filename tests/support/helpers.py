@@ -136,3 +136,13 @@ def mark_of(wheel):
 def has_huge_pages_on_request():
     path = Path("/sys/kernel/mm/transparent_hugepage/enabled")
     return path.exists() and "[madvise]" in path.read_text()
+
+
+def require_programs(*names):
+    for name in names:
+        if not shutil.which(name):
+            lacking(name)
+
+
+def status(*argv):
+    return subprocess.run(argv, capture_output=True).returncode if shutil.which(argv[0]) else 127

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from helpers import alive, eventually, pid_in
-from hotforge.core import CommandError
+from hotforge.core import CommandError, DiskFullError
 from hotforge.core.process import run, shell
 
 
@@ -103,3 +103,14 @@ def test_a_command_on_the_terminal_ends_with_the_process_that_started_it():
     assert eventually(lambda: not alive(pid))
     os.close(terminal)
     os.close(theirs)
+
+
+def test_a_child_that_leaves_the_session_and_clears_its_environment_is_ended():
+    line = "setsid env -i sh -c 'echo $$ > pid; exec sleep 600' > /dev/null 2>&1 & until test -s pid; do :; done"
+    run(shell(line)).check()
+    assert not alive(pid_in("pid"))
+
+
+def test_a_full_disk_is_an_error_of_its_own():
+    with pytest.raises(DiskFullError):
+        run(["dd", "if=/dev/zero", "of=/dev/full", "count=1"], env={"LC_ALL": "C"}).check()

@@ -68,3 +68,14 @@ def test_a_misspelt_variable_gets_a_suggestion(monkeypatch):
     monkeypatch.setenv("HOTFORGE_PGO_TRIAN", "x")
     with pytest.raises(UsageError, match="did you mean HOTFORGE_PGO_TRAIN"):
         resolved()
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["[" * 5000 + "]" * 5000, "9" * 5000, "0x" + "f" * 5000, f"'{'x' * (1 << 20)}'"],
+    ids=len,
+)
+def test_settings_past_a_limit_are_refused(value):
+    Path("hotforge.toml").write_text(f"[pgo]\nworkers = {value}\n")
+    with pytest.raises(UsageError):
+        settings.saved({"pgo": {"workers": settings.count}}, "pgo", Path())

@@ -22,6 +22,13 @@ def engine(request):
     return Local(reuse_workers=request.param)
 
 
+class TwoPartError(Exception):
+    """It can be pickled, and not unpickled."""
+
+    def __init__(self, one, other):
+        super().__init__(f"{one} and {other}")
+
+
 def failure_of(job, **options):
     with pytest.raises(JobsFailed) as caught:
         jobtree.run(job, "store", **options)
@@ -156,6 +163,11 @@ def test_the_children_of_a_job_that_fails_never_run():
         (lambda job: os.kill(os.getpid(), signal.SIGSEGV), "signal 11"),
         (lambda job: os.kill(os.getppid(), signal.SIGKILL) or jobs.hang(job), "its worker ended"),
         (lambda job: threading.Lock(), "cannot be saved"),
+        (lambda job: TwoPartError("a", "b"), "cannot be read back"),
+        (
+            lambda job: job.add_child(Function(jobs.value, TwoPartError("a", "b"))),
+            "cannot be read back",
+        ),
         (lambda job: job.add_child(print), "is not a job"),
         (lambda job: job.add_child(Function(jobs.value, job.add_child(Square(1)))), "cannot wait"),
         (lambda job: [job.set_follow_on(Square(n)) for n in (1, 2)], "follow-on already"),

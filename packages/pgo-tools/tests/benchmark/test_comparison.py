@@ -7,7 +7,7 @@ import pytest
 
 from hotforge import pgo
 from hotforge.core import CommandError, HotforgeError, UsageError
-from hotforge.pgo.benchmark import comparison, stats
+from hotforge.pgo.benchmark import comparison, load, stats
 from hotforge.pgo.benchmark.meter import Meter, Method
 
 METHOD = Method(metric="stdout", higher_is_better=False, budget=None, timeout=9)
@@ -109,3 +109,23 @@ def test_failures_name_their_cause():
         pgo.compare("echo done", "true", metric="stdout")
     with pytest.raises(UsageError, match="did you mean wall"):
         pgo.compare("true", "true", metric="wal")
+
+
+def test_a_wide_interval_is_never_called_too_small_a_difference():
+    ratios = [1.0, 1.4, 0.7, 1.3, 0.8, 1.01, 0.99, 1.5, 0.66]
+    found = stats.final(ratios)
+    assert not stats.is_level(found.interval)
+    assert stats.pairs_needed(ratios, found) > len(ratios)
+
+
+@pytest.mark.parametrize(
+    ("idle", "busy", "own", "is_busy"), [(0, 20, 4, True), (9, 11, 10, False), (0, 20, 19.5, False)]
+)
+def test_the_machine_is_busy_only_if_others_take_the_processors(idle, busy, own, is_busy):
+    assert load.was_busy(load.Load(0, 0, 0, 0), load.Load(10, idle, busy, own)) == is_busy
+
+
+def test_a_verdict_on_a_busy_machine_comes_with_a_warning(monkeypatch):
+    monkeypatch.setattr(load, "was_busy", lambda before, after: True)
+    assert "--metric cpu" in comparison.advice(pgo.compare("true", "true", budget=0.01))
+    assert "busy" not in comparison.advice(pgo.compare("true", "true", budget=0.01, metric="cpu"))

@@ -1,13 +1,15 @@
 import os
 import signal
 import socket
+import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 import helpers
-from hotforge.core import cache, process
+from hotforge.core import MissingError, cache, process
 from hotforge.pgo.monitor import inputs
 from hotforge.pgo.monitor.launcher import Monitor
 
@@ -55,13 +57,10 @@ def test_signals_and_exit_statuses_pass_through(monitor):
     assert run(monitor, "trap 'echo got' USR1; kill -USR1 $$").stdout == "got\n"
 
 
-def test_a_daemon_outlives_the_command_and_can_still_open_files(monitor):
-    run(
-        monitor,
-        "setsid sh -c 'echo > up; until test -e go; do sleep 0.01; done; echo > done' & until test -e up; do :; done",
-    ).check()
-    Path("go").touch()
-    helpers.eventually(Path("done").exists)
+def test_a_daemon_gets_sigterm_when_its_command_ends_and_can_still_open_files(monitor):
+    daemon = "trap 'echo > done; exit' TERM; echo > up; while :; do sleep 0.01; done"
+    run(monitor, f'setsid sh -c "{daemon}" & until test -e up; do :; done').check()
+    assert Path("done").exists()
 
 
 def test_a_command_that_traces_others_runs_untraced(monitor):
@@ -94,7 +93,7 @@ def test_a_slowed_command_has_its_children_paused_again_and_again(monitor):
         static void count(int signal) { resumed++; }
         int main(void) { signal(SIGCONT, count); while (resumed < 20); puts("resumed"); }
     """)
-    assert run(monitor, "./program | cat", slowed=True, timeout=10).stdout == "resumed\n"
+    assert run(monitor, "./program | cat", options=["slow"], timeout=10).stdout == "resumed\n"
 
 
 def test_a_process_that_leaves_its_group_during_a_slowed_run_is_not_left_stopped(monitor):
@@ -105,4 +104,33 @@ def test_a_process_that_leaves_its_group_during_a_slowed_run_is_not_left_stopped
             puts("ended");
         }
     """)
-    assert run(monitor, "./program | cat", slowed=True, timeout=10).stdout == "ended\n"
+    assert run(monitor, "./program | cat", options=["slow"], timeout=10).stdout == "ended\n"
+
+
+def test_a_server_behind_a_unix_socket_counts_as_the_network(monitor):
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind("socket")
+        server.listen()
+        code = "import socket; socket.socket(socket.AF_UNIX).connect('socket')"
+        monitor.run([sys.executable, "-c", code], cwd=None, env=os.environ, log=None).check()
+    assert monitor.usage.used_network
+
+
+def test_a_confined_command_that_cannot_be_traced_is_still_confined_or_does_not_run(monitor):
+    (inside := Path("inside").resolve()).mkdir()
+    monitor.traces = False
+    with suppress(MissingError):
+        run(monitor, "echo > inside/file; echo > outside", options=[f"confine={inside}"])
+        assert (inside / "file").exists()
+    assert not Path("outside").exists()
+
+
+def test_waiting_for_a_processor_is_not_idle(monitor):
+    """Three loops share one processor, so each is in the run queue for most of the time."""
+    compile_program("int main(void) { for (volatile long i = 0; i < 100000000; i++); }")
+    pinned = f"taskset -c {min(os.sched_getaffinity(0))} ./program"
+    with subprocess.Popen(f"{pinned} & {pinned}; wait", shell=True):
+        run(monitor, pinned, options=["idle"]).check()
+    assert monitor.usage.idle_seconds < 0.2 * monitor.usage.user_seconds
+    run(monitor, "sleep 0.3", options=["idle"]).check()
+    assert monitor.usage.idle_seconds > 0.1

@@ -12,11 +12,21 @@ from pathlib import Path
 import pytest
 
 import helpers
-from helpers import edit, python
+from helpers import edit, output, python
 from hotforge.core import HotforgeError, cache
 from hotforge.pgo.monitor.launcher import Monitor
 
 pytestmark = [pytest.mark.one_python, pytest.mark.requires("gcc")]
+
+
+def in_memory():
+    return Path("/dev/shm", f"hotforge-test-{os.getpid()}.h")
+
+
+@pytest.fixture(autouse=True)
+def _nothing_stays_in_memory():
+    yield
+    in_memory().unlink(missing_ok=True)
 
 
 def cost_of(result):
@@ -103,6 +113,33 @@ def script_behind_a_link(cost, monkeypatch):
     return {"build": f'ln -s {Path.cwd()}/outside o && env -i CC="$CC" PATH="$PATH" sh o/build.sh'}
 
 
+def header_in_memory(cost, monkeypatch):
+    in_memory().write_text(f"#define COST {cost}\n")
+    return {"build": f"$CC -O2 -include {in_memory()} main.c steps.c -o counter"}
+
+
+def target_of_a_link(cost, monkeypatch):
+    output("ln", "-sfn", str(cost), "current")
+    return {"build": f"$CC -O2 -DCOST=$(readlink {Path.cwd()}/current) main.c steps.c -o counter"}
+
+
+def size_of_a_file(cost, monkeypatch):
+    Path("sized").write_bytes(bytes(cost))
+    return {"build": f"$CC -O2 -DCOST=$(stat -c %s {Path.cwd()}/sized) main.c steps.c -o counter"}
+
+
+def extended_attribute(cost, monkeypatch):
+    Path("marked").touch()
+    try:
+        os.setxattr("marked", "user.cost", b"%d" % cost)
+    except OSError:
+        pytest.skip("needs extended attributes")
+    code = f"import os; print(int(os.getxattr('{Path.cwd()}/marked', 'user.cost')))"
+    return {
+        "build": f'$CC -O2 -DCOST=$({sys.executable} -IS -c "{code}") main.c steps.c -o counter'
+    }
+
+
 def toolchain_file(cost, monkeypatch):
     Path("tools.cmake").write_text(f"add_compile_definitions(COST={cost})")
     return {"option": f"-DCMAKE_TOOLCHAIN_FILE={Path.cwd()}/tools.cmake"}
@@ -122,6 +159,10 @@ def variable_with_a_made_up_name(cost, monkeypatch):
         header_that_now_comes_first,
         static_library,
         script_behind_a_link,
+        header_in_memory,
+        target_of_a_link,
+        size_of_a_file,
+        extended_attribute,
         toolchain_file,
         variable_with_a_made_up_name,
     ],
@@ -137,11 +178,29 @@ def test_a_change_outside_the_source_reaches_both_builds(
     assert "an earlier build is not reused: " in caplog.text
 
 
-def test_a_change_in_the_middle_of_a_run_is_refused(build_program):
+def test_after_a_change_in_the_middle_of_a_run_both_builds_have_the_new_content(build_program):
     options = header(2, None)
     train = f"{helpers.COUNT_TRAININGS}; test ! -e trainings || sed -i s/2/3/ outside/cost.h; counter left 9"
+    result = build_program(helpers.program("cmake"), train=train, **options)
+    assert (cost_of(result), result.comparison.baseline_samples[0]) == (3, 3)
+
+
+def test_an_input_that_keeps_changing_is_refused(build_program):
+    options = header(2, None)
     with pytest.raises(HotforgeError, match=r"cost\.h changed while"):
-        build_program(helpers.program("cmake"), train=train, **options)
+        build_program(
+            helpers.program("cmake"), train="echo // >> outside/cost.h; counter left 9", **options
+        )
+
+
+def test_new_times_and_links_of_an_input_lose_nothing(build_program):
+    options, source = header(2, None), helpers.program("cmake")
+    options["build"] += f" && echo >> {Path.cwd()}/builds"
+    build_program(source, **options)
+    before = Path("builds").read_text()
+    output("sh", "-c", "chmod 700 outside/cost.h; ln outside/cost.h backup; touch outside/cost.h")
+    build_program(source, train="counter left 100000; chmod 755 outside/cost.h", **options)
+    assert Path("builds").read_text() == before
 
 
 def test_where_nothing_can_be_traced_nothing_is_reused(build_program, monkeypatch):
@@ -173,13 +232,16 @@ def test_after_any_edits_and_kills_the_result_is_that_of_an_empty_cache(seed, mo
     pause = (
         f"if test -e {here}/pause-$1; then rm {here}/pause-$1; echo $$ > {here}/pid; sleep 600; fi"
     )
-    helpers.script("pause", pause)
+    helpers.script("pause", f"setsid sleep 600 > /dev/null 2>&1 &\n{pause}")
     texts = {
         Path("cost.h"): lambda n: f"#define BASE {n}\n",
-        source / "extra.h": lambda n: f"#define COST (BASE + {n}0 + LEVEL * 100 + VARIABLE)\n",
-        Path("build.sh"): lambda n: (
-            f"{here}/pause $(test -d ../use && echo optimised || echo build)\n$CC -O2 -DLEVEL={n} -DVARIABLE=$variable -include {here}/cost.h -include extra.h main.c steps.c -o counter"
+        source / "extra.h": lambda n: (
+            f"#define COST (BASE + {n}0 + LEVEL * 100 + VARIABLE + SHARED + LINKED)\n"
         ),
+        Path("build.sh"): lambda n: (
+            f"{here}/pause $(test -d ../use && echo optimised || echo build)\n$CC -O2 -DLEVEL={n} -DVARIABLE=$variable -DLINKED=$(readlink {here}/current) -include {in_memory()} -include {here}/cost.h -include extra.h main.c steps.c -o counter"
+        ),
+        in_memory(): lambda n: f"#define SHARED {n}0000\n",
         Path("side"): lambda n: ["left", "right"][n % 2],
         Path("check.sh"): lambda n: f"counter; ./pause check; test {n} != 3",
     }
@@ -195,8 +257,12 @@ def test_after_any_edits_and_kills_the_result_is_that_of_an_empty_cache(seed, mo
     command = [sys.executable, "-c", f"from hotforge import pgo; pgo.build(**{flags!r})"]
 
     def change():
-        if (path := dice.choice([*texts, None])) is None:
+        if (path := dice.choice([*texts, "variable", "link", "ctime"])) == "variable":
             monkeypatch.setenv("variable", str(dice.randrange(1, 9) * 1000))
+        elif path == "link":
+            output("ln", "-sfn", f"{dice.randrange(1, 9)}00000", "current")
+        elif path == "ctime":
+            dice.choice([*texts]).chmod(0o644)
         else:
             path.write_text(texts[path](dice.randrange(1, 9)))
 
@@ -213,6 +279,7 @@ def test_after_any_edits_and_kills_the_result_is_that_of_an_empty_cache(seed, mo
         return status, plain, helpers.contents("dist/counter")
 
     monkeypatch.setenv("variable", "0")
+    Path("current").symlink_to("0")
     monkeypatch.setenv("HOTFORGE_CACHE_DIR", str(here / "kept"))
     for path, text in texts.items():
         path.write_text(text(1))
@@ -226,7 +293,7 @@ def test_after_any_edits_and_kills_the_result_is_that_of_an_empty_cache(seed, mo
         helpers.eventually(lambda: not helpers.processes_in(here))
         for name in ("pid", f"pause-{stage}"):
             Path(name).unlink(missing_ok=True)
-        for _ in range(dice.randrange(3)):
+        for _ in range(dice.randrange(1, 4)):
             change()
         outcomes.append(result("kept"))
         assert outcomes[-1] == result(f"empty-{turn}")

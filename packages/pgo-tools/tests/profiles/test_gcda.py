@@ -34,3 +34,9 @@ def test_counts_are_read_back_and_damage_raises_only_value_errors(major):
             gcda.counts(data[: -dice.choice([1, 2, 3, 5, 6])])
         with pytest.raises(ValueError, match="not a gcda"):
             gcda.counts(data[1:])
+
+
+def test_a_prior_is_added_only_to_functions_that_ran():
+    data = gcda.with_prior(written({1: [5, 0], 2: [0, 0], 3: [7]}, 12), lambda number, _: [1, 1])
+    counts = gcda.counts(data)
+    assert (counts[2], counts[1]) == (0, counts[3])

@@ -183,10 +183,12 @@ def _priced(remedies: Sequence["Remedy"]) -> list[str]:
 
 
 def _compared(found: "Comparison") -> list[str]:
-    from hotforge.pgo.internal_api import advice
+    from hotforge.pgo.internal_api import advice, medians
 
-    sides = zip(("baseline", "candidate"), found.lines_read, strict=False)
-    lines = [str(found), *(f"Read from the {side}'s line: {line}" for side, line in sides)]
+    lines = [str(found), medians(found)]
+    lines += [
+        f"The metric is read from lines like this one: {each}" for each in found.lines_read[:1]
+    ]
     lines += [f"Also {each}" for each in found.other_metrics]
     return [*lines, advice(found)] if advice(found) else lines
 
@@ -198,11 +200,14 @@ def _checked(checks: Sequence["Check"]) -> list[str]:
 
 
 def _built(result: "BuildResult") -> tuple[dict[str, object], str]:
+    from hotforge.pgo.internal_api import UNVERIFIED
+
     derived = ("verdict", "speedup", "interval", "profiled_share")
     document = {name: getattr(result, name) for name in derived} | asdict(result)
     lines = _compared(result.comparison) if result.comparison else ["not compared"]
+    lines[0] += "" if result.verified else UNVERIFIED
     if result.verdict == "not-significant":
-        lines.append("The build works, but is not shown to be faster than a plain build.")
+        lines.append("The build is not shown to be faster than a plain build.")
     if result.compared_on == "train":
         lines.append(
             "Compared on the training command: give other work as --eval for a fair figure."

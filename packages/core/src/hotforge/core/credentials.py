@@ -1,13 +1,32 @@
-"""Keeps passwords and tokens out of text that people share: messages, logs and reports."""
+"""Keeps passwords and tokens out of text that people share: messages, logs, reports and bundles."""
+
+HIDDEN = "***"
+
+_WORDS = ("://", "key", "token", "secret", "pass", "credential", "authorization")
+_NAME = (
+    r"(?:(?:api|access|secret|private|licen[cs]e|signing|auth|encryption)[_-]?|(?-i:[A-Z0-9]_))key"
+    r"|token|secret|passw(?:or)?d|passphrase|credentials?"
+)
+"""How the name of a secret ends. A bare "key" is too often something else, as in `sort --key=2`."""
+_VALUE = r"""(?:\\?"[^"\n]*"|\\?'[^'\n]*'|[^\s'"&;|<>])+"""
+_NO_SECRET = r"""(?![\\"']*(?:\$|\*\*\*|(?:[01]|on|off|yes|no|true|false)(?![^\s'"\\])))"""
+"""A variable's name, a switch, or what is hidden already."""
 
 
 def without_credentials(text: str) -> str:
-    """Remove the user name, the password and any token from each URL in the text."""
-    if "://" not in text:
+    """Hide what is in URLs, in NAME=VALUE, after --NAME, and in an Authorization header."""
+    lower = text.lower()
+    if not any(word in lower for word in _WORDS):
         return text
-    import re  # Every task imports this module, and few ever see a URL.
+    import re  # Every task imports this module, and few ever see a secret.
 
     # A name alone is a token over HTTP, and only an account over SSH.
     text = re.sub(r"(?<=://)[^/\s:]*:[^/\s]*@|(?:(?<=http://)|(?<=https://))[^/\s]+@", "", text)
-    parameter = r"[?&][\w-]*(?:token|key|secret|password|signature|credential)="
-    return re.sub(rf"({parameter})[^&#\s'\"]+", r"\1***", text, flags=re.IGNORECASE)
+    for before, value in (
+        (r"[?&][\w-]*(?:token|key|secret|password|signature|credential)=", r"[^&#\s'\"]+"),
+        (rf"(?:{_NAME})=(?!=){_NO_SECRET}", _VALUE),
+        (rf"(?<![\w-])--[\w-]*(?:{_NAME}) +(?!-){_NO_SECRET}", _VALUE),
+        (rf"(?:authorization: *(?:bearer|basic|token) |x-api-key: *){_NO_SECRET}", r"[^\s'\"]+"),
+    ):
+        text = re.sub(f"({before}){value}", rf"\1{HIDDEN}", text, flags=re.IGNORECASE)
+    return text

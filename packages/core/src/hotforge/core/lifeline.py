@@ -3,6 +3,7 @@
 A shell in a group of its own reads the list of live process groups from a pipe. The kernel
 closes that pipe however this process ends, SIGKILL included, and the shell kills the last list.
 A command that shares the terminal has no group of its own, and is listed by its process id.
+What has left its session is found by the command's mark.
 """
 
 import os
@@ -13,12 +14,20 @@ import threading
 _WATCHER = """
 while read -r line; do live=$line; done
 [ -n "$live" ] || exit 0
-groups= family=
+groups= family= marks=
 for each in $live; do
-    case $each in -*) groups="$groups $each";; *) family="$family $each";; esac
+    case $each in
+        -*) groups="$groups $each";;
+        =*) marks="$marks -e ${each#=}";;
+        *) family="$family $each";;
+    esac
 done
 kill -9 $groups
 for round in 1 2 3; do
+    for file in ${marks:+$(grep -lsw $marks /proc/[0-9]*/limits)}; do
+        file=${file%/*}
+        kill -9 "${file##*/}"
+    done
     for file in /proc/[0-9]*/stat; do
         read -r line <"$file" || continue
         set -- ${line##*) }
@@ -93,9 +102,10 @@ def prepare() -> None:
         _current.start()
 
 
-def hold(pid: int, *, leads_session: bool = True) -> None:
+def hold(pid: int, *, leads_session: bool = True, mark: int | None = None) -> None:
     with _current.lock:
         _current.targets[pid] = f"-{pid}" if leads_session else str(pid)
+        _current.targets[pid] += f" ={mark}" if mark else ""
         _current.tell()
 
 

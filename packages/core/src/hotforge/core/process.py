@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from hotforge.core import lifeline, shutdown
+from hotforge.core import lifeline, marks, shutdown
 from hotforge.core.credentials import without_credentials
 from hotforge.core.errors import MAKE_ROOM, CommandError, DiskFullError
 
@@ -93,13 +93,14 @@ def run(
     terminal: bool = False,
     kept_bytes: int = KEPT_BYTES,
     on_stdout: Callable[[bytes], None] | None = None,
+    on_stderr: Callable[[bytes], None] | None = None,
     launcher: Sequence[str] = (),
     stop: threading.Event | None = None,
 ) -> Finished:
     """Run a command in its own process group, without input, and leave none of it running.
 
     With `terminal`, it stays in this process's group if there is a terminal to ask the user on.
-    The result has the last `kept_bytes` of each stream, and `on_stdout` gets all of stdout.
+    The result has the last `kept_bytes` of each stream, and the two listeners get all.
     A `launcher` goes in front of the command, and is left out of messages.
     Another thread may set `stop`, which ends the command as a timeout does.
     """
@@ -109,7 +110,7 @@ def run(
         if log:
             sink = stack.enter_context(log.open("ab", buffering=0))
             sink.write(os.fsencode(f"$ {pasteable(args, cwd)}\n"))
-        out, errors = _Stream(kept_bytes, sink, on_stdout), _Stream(kept_bytes, sink, None)
+        out, errors = _Stream(kept_bytes, sink, on_stdout), _Stream(kept_bytes, sink, on_stderr)
         alone = not (terminal and os.isatty(0))
         child = _Child((*launcher, *args), cwd, env, (out, errors), alone)
         try:
@@ -159,21 +160,22 @@ class _Child:
         self.status, self.wall, self.cpu = -signal.SIGKILL.value, 0.0, 0.0
         self.started = time.perf_counter()
         try:
-            self.popen = subprocess.Popen(
-                args,
-                cwd=cwd,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                start_new_session=alone,
-            )
+            with marks.given(is_wanted=alone) as self.mark:
+                self.popen = subprocess.Popen(
+                    args,
+                    cwd=cwd,
+                    env=env,
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    start_new_session=alone,
+                )
         except OSError as error:
             raise CommandError(
                 f"cannot start {pasteable(args, cwd)}: {error.strerror}",
                 f"check that {error.filename or args[0]} exists and may be run",
             ) from error
-        lifeline.hold(self.popen.pid, leads_session=alone)
+        lifeline.hold(self.popen.pid, leads_session=alone, mark=self.mark)
         self.streams = [each for each in (self.popen.stdout, self.popen.stderr) if each]
         self.output = {pipe.fileno(): kept for pipe, kept in zip(self.streams, output, strict=True)}
         with suppress(OSError):  # With a larger pipe, a command that prints much waits less for us.
@@ -215,8 +217,9 @@ class _Child:
 
     def close(self, grace: float) -> None:
         try:
-            if self.waiter.is_alive() or shutdown.group_exists(self.popen.pid):
-                shutdown.stop(self.popen.pid, grace)
+            detached = marks.bearers(self.mark)
+            if detached or self.waiter.is_alive() or shutdown.group_exists(self.popen.pid):
+                shutdown.stop(self.popen.pid, grace, self.mark)
                 self.waiter.join(shutdown.GRACE_SECONDS)
             # One read empties a pipe. Waiting for its end would hang on a daemon that holds it.
             self._read(0)

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from hotforge.core.errors import UsageError, suggest
 
 VERSION = 1
+MAX_FILE_BYTES = 1 << 20
 
 T = TypeVar("T")
 
@@ -96,7 +97,7 @@ def duration(value: object) -> float:
 
 
 def count(value: object) -> int:
-    if not str(value).strip().isdecimal():
+    if not re.fullmatch(r"\d{1,18}", str(value).strip()):
         raise ValueError("a whole number")
     return int(str(value))
 
@@ -105,7 +106,15 @@ def convert(reader: Reader, value: object, where: str) -> Any:
     try:
         return reader(value)
     except ValueError as expected:
-        raise UsageError(f"{where} cannot be {value!r}", f"give {expected}") from None
+        raise UsageError(f"{where} cannot be {_shown(value)}", f"give {expected}") from None
+
+
+def _shown(value: object) -> str:
+    """Python refuses to print a number of thousands of digits, which TOML allows in hexadecimal."""
+    try:
+        return repr(value)[:300]
+    except ValueError:
+        return "so long a number"
 
 
 def resolve(schema: Schema, section: str, flags: Mapping[str, object]) -> dict[str, Any]:
@@ -151,9 +160,14 @@ def _check_variables(schema: Schema, section: str) -> None:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        cause = f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB for settings"
+        raise UsageError(cause, "check that it is the right file, and keep data elsewhere")
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+    except RecursionError:
+        raise UsageError(f"cannot read {path}: it is nested too deeply", "flatten it") from None
+    except ValueError as error:  # Also bytes that are not UTF-8, and numbers that are too long.
         raise UsageError(
             f"cannot read {path}: {error}", "correct it, and save it as TOML in UTF-8"
         ) from None
@@ -176,7 +190,8 @@ def read_file(folder: Path) -> tuple[Path, dict[str, Any]]:
         raise UsageError(f"tool.hotforge in {path} is not a table", "write [tool.hotforge.pgo]")
     if (version := saved.pop("version", VERSION)) != VERSION:
         raise UsageError(
-            f"{path} holds settings of version {version!r}; this hotforge reads version {VERSION}",
+            f"{path} holds settings of version {_shown(version)}; "
+            f"this hotforge reads version {VERSION}",
             "upgrade hotforge, or correct `version`",
         )
     return path, saved

@@ -5,6 +5,8 @@ import signal
 import time
 from contextlib import suppress
 
+from hotforge.core import marks
+
 GRACE_SECONDS = 2.0
 
 
@@ -45,9 +47,9 @@ def _is_own_child(pid: int) -> bool:
     return True
 
 
-def stop(leader: int, grace: float = GRACE_SECONDS) -> None:
-    """SIGTERM to the whole family, then SIGKILL to what is left after `grace` seconds."""
-    alive = family(leader, frozenset([leader]) if _is_own_child(leader) else frozenset())
+def stop(leader: int, grace: float = GRACE_SECONDS, mark: int | None = None) -> None:
+    """SIGTERM to the family and the bearers of `mark`, and after `grace` seconds SIGKILL."""
+    alive = family(leader, marks.bearers(mark) | ({leader} if _is_own_child(leader) else set()))
     for number, patience in ((signal.SIGTERM, grace), (signal.SIGKILL, GRACE_SECONDS)):
         deadline = time.monotonic() + patience
         told: frozenset[int] = frozenset()
@@ -57,4 +59,4 @@ def stop(leader: int, grace: float = GRACE_SECONDS) -> None:
                     os.kill(pid, number)
             told |= alive
             time.sleep(0.005)
-            alive = family(leader, alive)
+            alive = family(leader, alive | marks.bearers(mark))

@@ -116,7 +116,16 @@ class Codec:
             name = self.names.get(id(obj))
             return (_defined, (name,)) if name else None
 
-        return Packed(_dump(value, special), tuple(sorted(positions)))
+        data = _dump(value, special)
+        if owner:  # Now the job that made it can still fail, and so be retried.
+            try:
+                self._load(data, 0, {position: Promise(owner, position) for position in positions})
+            except Exception as error:
+                raise UsageError(
+                    f"a job or its result is saved but cannot be read back: {error!r}",
+                    "use plain data; an exception must pass all its arguments to its base class",
+                ) from error
+        return Packed(data, tuple(sorted(positions)))
 
     def unpack(self, data: bytes, base: int, promised: Iterable[tuple[int, bytes, int]]) -> Any:
         values: dict[int, Any] = {}

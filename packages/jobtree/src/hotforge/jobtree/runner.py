@@ -109,6 +109,7 @@ def _describe(error: BaseException) -> Problem:
     if isinstance(error, HotforgeError | OSError):
         message = str(error)
         with suppress(Exception):
-            saved = pickle.dumps(error)
+            pickle.loads(data := pickle.dumps(error))
+            saved = data
     reason = "memory" if isinstance(error, MemoryError) else "error"
     return Problem(reason, message[:_MAX_TEXT], text[-_MAX_TEXT:], saved)

@@ -69,6 +69,11 @@ def run_tree(
     sys.path += [each for each in setup.path if each not in before]
     try:
         return codec.unpack(result, base, promised)
+    except Exception as error:
+        raise UsageError(
+            f"the result in {folder.path} cannot be read back: {error!r}",
+            "restore the code that made it, or run the tree again in a new store",
+        ) from error
     finally:
         sys.path[:] = before
 

@@ -40,7 +40,7 @@ def build_wheel(
 ) -> str:
     with progress.reported(), tempfile.TemporaryDirectory() as scratch:
         names = settings.declarations(BuildSettings).keys() - _DECIDED_BY_THE_FRONT_END
-        chosen: dict[str, Any] = {"out": scratch} | settings.resolve(
+        chosen: dict[str, Any] = {"out": scratch, "tests": False} | settings.resolve(
             SCHEMA, "pgo", dict.fromkeys(names)
         )
         options = [*chosen.pop("option", ())]

@@ -2,6 +2,7 @@
 
 from hotforge.pgo.applications import application as application
 from hotforge.pgo.benchmark.comparison import advice as advice
+from hotforge.pgo.benchmark.comparison import medians as medians
 from hotforge.pgo.benchmark.comparison import shortfall as shortfall
 from hotforge.pgo.benchmark.comparison import worsened as worsened
 from hotforge.pgo.exporting import exporting as exporting
@@ -11,5 +12,6 @@ from hotforge.pgo.llvm import optimisation as optimisation
 from hotforge.pgo.pipeline import project as project
 from hotforge.pgo.pipeline import starter as starter
 from hotforge.pgo.pipeline import workflow as workflow
+from hotforge.pgo.pipeline.result import UNVERIFIED as UNVERIFIED
 from hotforge.pgo.pipeline.result import Remedy as Remedy
 from hotforge.pgo.workloads.time_profile import by_part as by_part

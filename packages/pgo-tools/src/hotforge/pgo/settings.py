@@ -60,13 +60,28 @@ class VerifySettings(MeasureSettings):
     """How an optimised build is checked against the plain one."""
 
     check: str | None = setting(
-        None, text, "A shell command that must pass on the optimised build."
+        None, text, "A shell command that must pass on the optimised build, in place of the tests."
     )
     ignore_output: tuple[str, ...] = setting(
         (), texts, "Lines of output that match this regular expression may differ. Repeatable."
     )
     max_memory_ratio: float = setting(
         1.25, number, "The peak memory allowed, over the plain build's. Default: 1.25."
+    )
+    max_stack_ratio: float = setting(
+        2.0, number, "The stack allowed for a level of recursion, over the plain one's. Default: 2."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SuiteSettings:
+    """Whether the project's own tests run on the winner."""
+
+    tests: bool = setting(
+        True, switch, "Run the project's own tests, unless --check is given. Default: on."
+    )
+    test_timeout: float = setting(
+        120.0, duration, "The time that the project's tests may take on one build. Default: 2m."
     )
 
 
@@ -155,7 +170,7 @@ class ProjectSettings(TrainingSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class BuildSettings(ProjectSettings, VerifySettings, RemedySettings):
+class BuildSettings(ProjectSettings, VerifySettings, SuiteSettings, RemedySettings):
     """The settings of `pgo.build`."""
 
     eval: str | None = setting(
@@ -241,7 +256,7 @@ class LlvmSettings(VerifySettings, RemedySettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AppSettings(TrainingSettings, VerifySettings):
+class AppSettings(TrainingSettings, VerifySettings, SuiteSettings):
     """The settings of `pgo.app`."""
 
     requirements: str = setting(

@@ -23,7 +23,13 @@ from hotforge.pgo.pipeline.standings import summary
 from hotforge.pgo.pipeline.tuning import racing
 from hotforge.pgo.python import interpreter
 from hotforge.pgo.python.venvs import Packages
-from hotforge.pgo.settings import AppSettings, BuildSettings, TrainingSettings, VerifySettings
+from hotforge.pgo.settings import (
+    AppSettings,
+    BuildSettings,
+    SuiteSettings,
+    TrainingSettings,
+    VerifySettings,
+)
 from hotforge.pgo.workloads import time_profile
 from hotforge.pgo.workloads.shell import Workload
 from hotforge.pgo.workloads.time_profile import Share
@@ -137,10 +143,8 @@ def _build(
 ) -> Wheel:
     """Build a package from its source, trained inside the application."""
     python, folder = today.workload.packages.python, today.store.lasting_scratch()
-    shared = {
-        f.name: getattr(settings, f.name)
-        for f in (*fields(TrainingSettings), *fields(VerifySettings))
-    }
+    groups = TrainingSettings, VerifySettings, SuiteSettings
+    shared = {each.name: getattr(settings, each.name) for group in groups for each in fields(group)}
     del shared["min_speedup"]  # That is for the whole application.
     asked = BuildSettings(
         **shared,

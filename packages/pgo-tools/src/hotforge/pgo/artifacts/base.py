@@ -3,7 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Protocol, Self
 
@@ -35,6 +35,8 @@ class Artifact(ABC):
     """Each installed file, with what it is: "file", "executable" or "link to TARGET"."""
     native: tuple[str, ...]
     """The programs and shared libraries."""
+    symbols: tuple[Path, ...] = field(default=(), kw_only=True)
+    """Folders with unstripped copies of stripped binaries, each named by the digest of its code."""
 
     kind: ClassVar[str]
     """A word for messages."""
@@ -49,7 +51,7 @@ class Artifact(ABC):
 
     def at(self, path: Path) -> Self:
         """Read a changed copy of this artifact."""
-        return self.read(path)
+        return replace(self.read(path), symbols=self.symbols)
 
     @property
     @abstractmethod
@@ -95,9 +97,11 @@ class Artifact(ABC):
         """What someone who ships it should know."""
         return []
 
-    def unstripped(self, name: str) -> bytes | None:
-        """A copy of a stripped binary with its symbols, if the build kept one."""
-        return None
+    def unstripped(self, name: str) -> bytes:
+        """A binary with its symbols, if the build kept those, and otherwise as it is."""
+        content = self.content(name)
+        copies = (folder / str(elf.code_digest(content)) for folder in self.symbols)
+        return next((path.read_bytes() for path in copies if path.exists()), content)
 
     def binaries(self) -> dict[str, bytes]:
         return {name: self.content(name) for name in self.native}
@@ -114,6 +118,14 @@ class Artifact(ABC):
         """Equal for builds with the same binaries. It is empty for a build that installs none."""
         digests = {name: hashlib.sha256(self.content(name)).hexdigest() for name in self.native}
         return cache.key(digests) if digests else ""
+
+    def content_key(self) -> str:
+        """Covers every file and not the artifact's path, so a repeated build has the same."""
+        digests = {
+            name: [kind, "link" in kind or hashlib.sha256(self.content(name)).hexdigest()]
+            for name, kind in self.files.items()
+        }
+        return cache.key(self.stem, digests)
 
     def native_size(self) -> int:
         return sum(len(self.content(name)) for name in self.native)

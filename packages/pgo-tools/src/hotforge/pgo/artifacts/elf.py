@@ -3,8 +3,10 @@
 import functools
 import hashlib
 import io
+import os
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -42,6 +44,8 @@ class Interface:
     """The symbol versions, such as GLIBC_2.34, that it needs of each library."""
     hardening: frozenset[str] = frozenset()
     imports: frozenset[str] = frozenset()
+    defined: frozenset[str] = frozenset()
+    """The names of all that it exports, with the weak copies of C++'s inline code."""
     run_path: tuple[str, ...] = ()
     has_old_run_path: bool = False
     """Whether `run_path` is a DT_RPATH, which also serves the libraries that it loads."""
@@ -66,6 +70,15 @@ def is_linked(path: Path) -> bool:
 
 def is_library(name: str) -> bool:
     return bool(re.search(r"\.so(\.[\d.]+)?$", name))
+
+
+def soname_of(path: str) -> str:
+    """The name by which a library is asked for. This reads no more of it than it must."""
+    with suppress(OSError, ELFError), open(path, "rb") as stream:
+        dynamic = ELFFile(stream).get_section_by_name(".dynamic")
+        for tag in dynamic.iter_tags("DT_SONAME") if isinstance(dynamic, DynamicSection) else ():
+            return str(vars(tag)["soname"])
+    return os.path.basename(path)
 
 
 def is_instrumented(content: bytes) -> bool:
@@ -148,6 +161,7 @@ def _interface(binary: ELFFile) -> Interface:
     loader = binary.get_section_by_name(".interp")
     return Interface(
         imports=frozenset(each.name for each in symbols if each["st_shndx"] == "SHN_UNDEF"),
+        defined=frozenset(each.name for each in symbols if each["st_shndx"] != "SHN_UNDEF"),
         run_path=tuple(
             filter(None, (paths.get("DT_RUNPATH") or paths.get("DT_RPATH") or "").split(":"))
         ),

@@ -26,10 +26,10 @@ NO_BUILD_FOLDER = "no-build-folder"
 """An empty folder beside an installed tree, which is $HOTFORGE_BUILD until a command uses that."""
 
 _SEARCH_PATHS = {
-    "PATH": ("bin", "sbin"),
-    "LD_LIBRARY_PATH": ("lib", "lib64"),
-    "LIBRARY_PATH": ("lib", "lib64"),
-    "CPATH": ("include",),
+    "PATH": ("**/bin/", "**/sbin/"),
+    "LD_LIBRARY_PATH": ("lib/", "lib64/", "**/lib*.so*"),
+    "LIBRARY_PATH": ("lib/", "lib64/", "**/lib*.so", "**/lib*.a"),
+    "CPATH": ("include/", "*/include/"),
 }
 
 
@@ -39,8 +39,6 @@ class InstallTree(Artifact):
     """A tree of what the build linked and did not install. Commands find it after this one."""
     build_folder: Path | None = None
     """Where it was built, if that is kept for the commands."""
-    symbols: Path | None = None
-    """A folder of unstripped binaries, each named by the digest of its code."""
 
     kind: ClassVar[str] = "tree"
     is_for_python: ClassVar[bool] = False
@@ -81,12 +79,6 @@ class InstallTree(Artifact):
                 else:
                     partial.chmod(0o755 if content.startswith(elf.MAGIC) else 0o644)
         return self.at(copy)
-
-    def unstripped(self, name: str) -> bytes | None:
-        if self.symbols and name in self.native:
-            copy = self.symbols / str(elf.code_digest(self.content(name)))
-            return copy.read_bytes() if copy.exists() else None
-        return None
 
     def instrumented(self) -> list[str]:
         others = linked_under(self.uninstalled) if self.uninstalled and not self.native else []
@@ -173,9 +165,15 @@ def with_search_paths(env: Mapping[str, str], tops: Iterable[Path]) -> dict[str,
     """The environment in which the shell, the compiler and the loader look in these trees first."""
     env, tops = dict(env), list(tops)
     for variable, names in _SEARCH_PATHS.items():
-        if own := [str(top / name) for top in tops for name in names if (top / name).is_dir()]:
-            env[variable] = ":".join(filter(None, [*own, env.get(variable)]))
+        if own := [str(path) for top in tops for name in names for path in _folders(top, name)]:
+            env[variable] = ":".join(filter(None, [*dict.fromkeys(own), env.get(variable)]))
     return env
+
+
+def _folders(top: Path, pattern: str) -> list[Path]:
+    """The folders that fit a pattern, or that hold the files which fit it."""
+    found = sorted(top.glob(pattern), key=lambda path: (len(path.parts), path))
+    return [path if path.is_dir() else path.parent for path in found]
 
 
 def linked_under(folder: Path) -> list[Path]:

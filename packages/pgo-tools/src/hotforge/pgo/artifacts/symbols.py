@@ -2,13 +2,22 @@
 
 import bisect
 import io
+import re
 import struct
+from collections.abc import Iterator
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
 _SYMBOL = struct.Struct("<IBBHQQ")
 _FUNCTION_TYPES = (2, 10)  # STT_FUNC and STT_GNU_IFUNC.
+_OF_ONE_BUILD = re.compile(r"\..*|(?<=17h)[0-9a-f]{16}(?=E)|(?<=Cs)[0-9A-Za-z]{8,12}(?=_\d)")
+"""What compilers add to the parts and copies of a function, and the hashes in Rust's names."""
+
+
+def stable_name(symbol: str) -> str:
+    """A function's name as it is in every build of the same source."""
+    return _OF_ONE_BUILD.sub("", symbol.replace("..", "::"))
 
 
 class Functions:
@@ -47,6 +56,13 @@ class Functions:
         """The name of the first function that starts after this offset."""
         _, index = self._find(offset)
         return self._name(index) if index < len(self.entries) else None
+
+    def listed(self) -> Iterator[tuple[int, int, int, str]]:
+        """Each function's address, offset in the file, size and name."""
+        for index, (address, size, _) in enumerate(self.entries):
+            for start, length, base in self.segments:
+                if base <= address < base + length:
+                    yield address, address - base + start, size, self._name(index)
 
     def defined(self) -> set[str]:
         return {self._name(index) for index in range(len(self.entries))}

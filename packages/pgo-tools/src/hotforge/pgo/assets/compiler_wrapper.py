@@ -11,6 +11,8 @@ import json
 import os
 import re
 import shlex
+import shutil
+import struct
 import subprocess
 import sys
 from typing import Any
@@ -30,6 +32,15 @@ NO_FINAL_LINK = {*NO_LINK, "-nostdlib", "-nodefaultlibs"}
 LINK_VARIABLES = ("PATH", "LIBRARY_PATH", "LD_LIBRARY_PATH", "CPATH", "SOURCE_DATE_EPOCH", "PWD")
 STATIC = {"-static", "--static", "-static-pie"}
 STRIPS = re.compile(r"-s|-Wl,(-s|-S|--?strip-(all|debug))")
+STRIPS_SYMBOLS = re.compile(r"^-s$|^-Wl,(-s|--?strip-all)$|,(-s|--?strip-all)(?=,|$)")
+SEMANTICS = re.compile(
+    r"-Ofast|-f(no-)?((fast|associative|reciprocal|rounding)-math|unsafe-math-optimizations"
+    r"|finite-math-only|signed-zeros|cx-limited-range|[wt]rapv|strict-(aliasing|overflow)"
+    r"|delete-null-pointer-checks|(un)?signed-char|short-(enums|wchar)|pack-struct|exceptions"
+    r"|rtti|openmp(-simd)?|threadsafe-statics)|-ffp-(contract|model)=.*|-fsanitize=.*"
+    r"|-m(arch|fpmath)=.*|-m(avx|fma|bmi|sse[34]|ssse3).*|-DNDEBUG"
+)
+SIMD_REDUCTION = re.compile(rb"(#\s*pragma\s+|[!c*]\$)omp\b.*\b(simd|loop)\b.*(reduction|&)", re.I)
 CONFIGURE_TEST = re.compile(
     r"(^|/)(conftest\.|CMakeFiles/(CMakeTmp|CMakeScratch|\d)|meson-private/)"
 )
@@ -114,6 +125,41 @@ def name_for_gcc(call: Call, profile: str | None) -> tuple[str, list[str]]:
     return name, [*naming, f"-frandom-seed={name}", f"-fprofile-prefix-path={os.getcwd()}"]
 
 
+def has_simd_reduction(call: Call, compiler: str, env: dict[str, str]) -> bool:
+    if not any(arg.startswith("-fopenmp") for arg in call.args):
+        return False
+    dropped = ("-o", "-MF", "-MT", "-MQ")
+    pairs = zip(["", *call.args], call.args, strict=False)
+    kept = [arg for last, arg in pairs if last not in dropped and not arg.startswith(("-o", "-M"))]
+    is_fortran = call.sources[0].lower().endswith(FORTRAN_SUFFIXES)
+    command = [compiler, *kept, "-E", *["-cpp"] * is_fortran]
+    return bool(SIMD_REDUCTION.search(subprocess.run(command, env=env, capture_output=True).stdout))
+
+
+def has_constructors(path: str) -> bool:
+    """In a linked binary, the start-up files have one constructor and one destructor."""
+    with open(path, "rb") as stream:
+        content = stream.read()
+    if content[:6] != b"\x7fELF\x02\x01":
+        return False
+    is_object, (table,), (count,) = (
+        content[16] == 1,
+        struct.unpack_from("<Q", content, 40),
+        struct.unpack_from("<H", content, 60),
+    )
+    sections = (struct.unpack_from("<4xI24xQ", content, table + 64 * n) for n in range(count))
+    sizes = [size for kind, size in sections if kind in (14, 15)]  # INIT_ARRAY and FINI_ARRAY.
+    return not count or any(size > (0 if is_object else 8) for size in sizes)
+
+
+def keep_symbols(output: str, folder: str, is_to_be_stripped: bool, env: dict[str, str]) -> None:
+    """Copy a binary as it was linked, and only then strip it, if its link would have done so."""
+    if os.path.isfile(output):
+        shutil.copyfile(output, os.path.join(folder, digest([output])))
+        if is_to_be_stripped:
+            subprocess.run(["strip", "--strip-all", output], env=env, check=True)
+
+
 def append(path: str, record: object) -> None:
     with open(path, "ab", buffering=0) as records:
         records.write(json.dumps(record).encode() + b"\n")
@@ -148,10 +194,17 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
         # What the build finds out about the compiler must not depend on the stage.
         os.execve(compiler, [compiler, *before, *args, *config["flags"]], env)
 
+    own_flags = [*before, *call.args]
+    paths = [os.path.relpath(os.path.realpath(each), call.root) for each in call.sources]
+    places = {TEMPORARY.sub("*", path) for path in paths}
     name, after = "", list(config["profile_flags"])
     if config["name_profile_files"] and call.sources:
         name, naming = name_for_gcc(call, config["profile"])
         after = after + naming if name else []
+    if places.intersection(config["untouched"]):
+        after, config["flags"], config["codegen_flags"] = [], [], []
+    elif places.intersection(config["without_lto"]):
+        config["codegen_flags"].append("-fno-lto")
     if config["profile"] and after and "-w" in call.args + before:
         # -w would hide the warnings that tell of a missed profile.
         before, call.args = (
@@ -171,30 +224,46 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
     elif "-nodefaultlibs" in call.args and not NO_LINK.intersection(call.args):  # As rustc links.
         after += config["bare_link_flags"]
     command = [compiler, *before, *call.args, *config["flags"], *after]
-    if not NO_LINK.intersection(call.args) and (call.sources or not call.is_header):
+    output = os.path.abspath(call.output or "a.out")
+    is_link = not NO_LINK.intersection(call.args) and bool(call.sources or not call.is_header)
+    if is_link:
         link = {
             "cwd": os.getcwd(),
             "argv": expand(command, links_too=True),
-            "output": os.path.abspath(call.output or "a.out"),
+            "output": output,
             "env": {name: env[name] for name in LINK_VARIABLES if name in env},
         }
         append(config["links"], link)
-    if not call.sources:
+    keeps_symbols = is_link and config["symbols"]
+    if not call.sources and not keeps_symbols:
         os.execve(compiler, command, env)
 
-    finished = subprocess.run(command, env=env, stderr=subprocess.PIPE, check=False)
+    unstripped = [STRIPS_SYMBOLS.sub("", arg) or None if arg else arg for arg in command]
+    is_to_be_stripped = bool(keeps_symbols) and unstripped != command
+    if is_to_be_stripped:
+        command = [arg for arg in unstripped if arg is not None]
+    # The open descriptors are those of make's job server, which LTO uses.
+    finished = subprocess.run(command, env=env, stderr=subprocess.PIPE, close_fds=False)
     sys.stderr.buffer.write(finished.stderr)
     for notes in glob.glob(f"{name}*.gcno") if name else ():
         os.replace(notes, os.path.join(config["notes"], notes))
-    if finished.returncode == 0:
-        levels = [arg for arg in command if arg.startswith("-O")]
-        lines = os.fsdecode(finished.stderr).splitlines()
+    if finished.returncode == 0 and keeps_symbols:
+        keep_symbols(output, config["symbols"], is_to_be_stripped, env)
+    if finished.returncode == 0 and call.sources:
+        products = [output]
+        if not is_link and not call.output:
+            products = [f"{os.path.splitext(os.path.basename(s))[0]}.o" for s in call.sources]
+        is_plain, lines = config["is_plain"], os.fsdecode(finished.stderr).splitlines()
         record = {
             "name": name,
             "sources": call.sources,
-            "paths": [os.path.relpath(os.path.realpath(each), call.root) for each in call.sources],
-            "optimised": levels[-1:] not in ([], ["-O0"]),
+            "paths": [TEMPORARY.sub("*", path) for path in paths],
+            "level": next((arg for arg in own_flags[::-1] if arg.startswith("-O")), "-O0"),
+            "semantics": sorted(filter(SEMANTICS.fullmatch, own_flags)),
             "warnings": [line for line in lines if "warning:" in line],
+            "has_constructors": is_plain
+            and any(map(has_constructors, filter(os.path.isfile, products))),
+            "has_simd_reduction": is_plain and has_simd_reduction(call, compiler, env),
         }
         append(config["records"], record)
     return finished.returncode if finished.returncode >= 0 else 128 - finished.returncode

@@ -48,7 +48,7 @@ def main(config: dict[str, Any], command: list[str]) -> int:
     record = {
         "name": command[command.index("--crate-name") + 1],
         "sources": [arg for arg in command if arg.endswith(".rs")],
-        "optimised": True,
+        "level": "",
         "warnings": warnings_in(finished.stderr),
     }
     with open(config["records"], "ab", buffering=0) as records:

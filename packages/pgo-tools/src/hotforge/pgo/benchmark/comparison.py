@@ -3,12 +3,13 @@
 import logging
 import math
 import random
+import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from hotforge.core import progress
-from hotforge.pgo.benchmark import stats
+from hotforge.pgo.benchmark import load, stats
 from hotforge.pgo.benchmark.meter import Meter, Method
 
 DEFAULT_BUDGET = 60.0
@@ -35,9 +36,11 @@ class Comparison:
     lines_read: tuple[str, ...] = ()
     """For a metric on stdout, the line that was read from the baseline and from the candidate."""
     needed_budget: float | None = None
-    """Without a verdict, the seconds that would likely give one. None if no budget would."""
+    """Without a verdict, the seconds that would likely tell more. None if no budget would."""
     other_metrics: tuple["Comparison", ...] = ()
     """The same runs, by each further metric."""
+    was_busy: bool = False
+    """Whether other programs competed for the processors meanwhile."""
 
     def __str__(self) -> str:
         spread = "too few pairs for an interval"
@@ -51,15 +54,31 @@ class Comparison:
 
 
 def advice(comparison: Comparison) -> str:
-    """A sentence on what would give a verdict. It is empty if there is one."""
-    if comparison.verdict != "not-significant":
-        return ""
+    """What would give a verdict, and whether the machine was too busy to trust one."""
+    sentences = [_why_no_verdict(comparison)] if comparison.verdict == "not-significant" else []
+    if comparison.was_busy and comparison.metric != "cpu":
+        sentences.append(
+            "Other programs kept every processor busy, so elapsed time cannot decide: "
+            "measure again on a quiet machine, or give --metric cpu."
+        )
+    return " ".join(sentences)
+
+
+def _why_no_verdict(comparison: Comparison) -> str:
+    if stats.is_level(comparison.interval):
+        return f"No budget would give a verdict: any difference is under {stats.LEVEL - 1:.0%}."
     if comparison.needed_budget:
         seconds = math.ceil(comparison.needed_budget)
-        return f"A comparison of about {seconds} s would likely give a verdict: raise --budget."
-    return (
-        f"No budget would give a verdict: any difference is too small for {stats.MAX_PAIRS} pairs."
-    )
+        return (
+            f"The interval is too wide to tell. About {seconds} s would narrow it: raise --budget."
+        )
+    return "The runs vary too much to tell: make each one longer, or quiet the machine."
+
+
+def medians(comparison: Comparison) -> str:
+    sides = comparison.baseline_samples, comparison.candidate_samples
+    before, after = (f"{statistics.median(each):.6g} {comparison.unit}".strip() for each in sides)
+    return f"Median {comparison.metric}: {before} for the baseline, and {after} for the candidate"
 
 
 def in_pairs(
@@ -78,7 +97,7 @@ def in_pairs(
         return [(before[index] / after[index]) ** power for before, after in pairs]
 
     with progress.stage("comparison"):
-        started = time.monotonic()
+        started, load_before = time.monotonic(), load.now()
         for warm_up in sides:
             warm_up()
         while (estimate := stats.early(ratios(0), method.min_speedup)) is None:
@@ -89,6 +108,7 @@ def in_pairs(
             pairs.append([values[0], values[1]])
             progress.update("comparison", f"comparison: {len(pairs)} pairs")
         seconds_per_pair = (time.monotonic() - started) / (len(pairs) + 1)
+        was_busy = load.was_busy(load_before, load.now())
     if estimate.interval is None:
         _log.warning("a verdict needs %d pairs: raise --budget", stats.MIN_PAIRS)
 
@@ -109,7 +129,7 @@ def in_pairs(
         )
 
     others = (comparison(n, stats.final(ratios(n))) for n in range(1, len(meter.gauges)))
-    return replace(comparison(0, estimate), other_metrics=tuple(others))
+    return replace(comparison(0, estimate), other_metrics=tuple(others), was_busy=was_busy)
 
 
 def worsened(found: Comparison) -> str | None:

@@ -26,6 +26,7 @@ _EARLY_ERROR = 0.01 / len(EARLY_LOOKS)
 _LAST_ERROR = 0.01
 CONFIDENCE = 1 - _EARLY_ERROR * len(EARLY_LOOKS) - _LAST_ERROR
 
+LEVEL = 1.02
 _TIGHT = math.log(1.01)
 
 
@@ -75,19 +76,25 @@ def standard_error(ratios: Sequence[float]) -> float:
     return math.log(interval[1] / interval[0]) / (2 * statistics.NormalDist().inv_cdf(0.9))
 
 
+def is_level(interval: tuple[float, float] | None) -> bool:
+    """Whether the interval leaves room for no difference that anyone would notice."""
+    return bool(interval and interval[0] >= 1 / LEVEL and interval[1] <= LEVEL)
+
+
 def pairs_needed(ratios: Sequence[float], estimate: Estimate) -> int | None:
-    """How many pairs would likely give the verdict that these lack. None if it is too many."""
-    if estimate.verdict != "not-significant":
+    """How many pairs would likely tell more than these. None if no number would."""
+    if (
+        estimate.verdict != "not-significant"
+        or is_level(estimate.interval)
+        or len(ratios) >= MAX_PAIRS
+    ):
         return None
     if estimate.interval is None:
         return EARLY_LOOKS[0]
     margin = math.log(estimate.interval[1] / estimate.interval[0]) / 2
-    difference = abs(math.log(estimate.speedup))
-    if not difference:
-        return None
+    difference = max(abs(math.log(estimate.speedup)), _TIGHT)
     # The margin shrinks with the square root of the pairs, and should end well inside the gap.
-    needed = math.ceil(len(ratios) * max(1.3 * margin / difference, 1.2) ** 2)
-    return needed if needed <= MAX_PAIRS else None
+    return min(math.ceil(len(ratios) * max(1.3 * margin / difference, 1.2) ** 2), MAX_PAIRS)
 
 
 def _estimate(ratios: Sequence[float], error: float) -> Estimate:

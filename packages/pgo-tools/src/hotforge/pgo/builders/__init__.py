@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+from hotforge.core import UsageError
 from hotforge.pgo.builders import cargo, cmake, make, meson, wheel
 from hotforge.pgo.builders.system import System
+from hotforge.pgo.sources.snapshot import GO_FIX
 
 SYSTEMS: dict[str, System] = {
     each.name: each
@@ -22,6 +24,15 @@ NO_BUILD_FILES = (
     "has no pyproject.toml, setup.py, Cargo.toml, meson.build, CMakeLists.txt, "
     "configure or Makefile"
 )
+
+
+def require_supported(folder: Path) -> None:
+    """A project of another build system may have Go bindings. A Makefile is usual for Go too."""
+    if (folder / "go.mod").is_file() and detect(folder) in (None, make.MAKE):
+        raise UsageError(
+            f"{folder.name} is a Go project, and Go is not supported, with or without cgo",
+            GO_FIX,
+        )
 
 
 def detect(folder: Path) -> System | None:

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+from hotforge.pgo.builders import suites
 from hotforge.pgo.builders.system import PREFIX, System, Workspace, has
 
 _DEFAULTS = {
@@ -20,7 +21,7 @@ def _build(workspace: Workspace) -> Path:
         ["cmake", "-S", ".", "-B", workspace.build, *defines, *workspace.options], **generator
     )
     workspace.run(["cmake", "--build", workspace.build, "--parallel", str(workspace.jobs)])
-    workspace.run(["cmake", "--install", workspace.build], DESTDIR=str(workspace.destination))
+    workspace.install(["cmake", "--install", workspace.build])
     return workspace.installed_tree(workspace.build)
 
 
@@ -29,4 +30,5 @@ SYSTEM = System(
     detect=has("CMakeLists.txt"),
     programs=lambda _: {"cmake": "cmake"} | ({} if shutil.which("ninja") else {"make": "make"}),
     build=_build,
+    suite=lambda workspace, _: suites.of_cmake(workspace),
 )

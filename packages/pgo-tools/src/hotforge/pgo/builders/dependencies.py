@@ -38,6 +38,7 @@ def build_all(dependencies: Sequence[Dependency], workspace: Workspace) -> Works
         own = replace(
             workspace,
             root=root,
+            top=workspace.root,
             source=root / "src" / dependency.source.subdirectory,
             options=dependency.options,
             command=dependency.command,

@@ -3,10 +3,12 @@
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from hotforge.core import process
 from hotforge.pgo.artifacts import elf
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.monitor import inputs
@@ -65,10 +67,11 @@ def of(artifact: Artifact, workspace: Path) -> dict[str, Link]:
     return {name: linked[code] for name, code in codes.items() if code in linked}
 
 
-def again(
-    link: Link, installed: bytes, edit: Edit, monitor: Monitor, *, keep_symbols: bool = False
-) -> bytes:
-    """Link a binary anew, with the run path and the stripping that installing it gave it."""
+def again(link: Link, installed: bytes, edit: Edit, monitor: Monitor, symbols: Path) -> bytes:
+    """Link a binary anew, with the run path and the stripping that installing it gave it.
+
+    If that strips it, the folder `symbols` gets an unstripped copy.
+    """
     interface, sections = elf.interface(installed), elf.section_names(installed)
     argv = [arg for arg in _without_finish(link.argv) if arg not in edit.dropped]
     place = next((n for n, arg in enumerate(argv) if _LIBRARY.fullmatch(arg)), len(argv))
@@ -76,8 +79,8 @@ def again(
     if run_path := dict.fromkeys([*edit.run_path, *interface.run_path]):
         kind = "disable" if interface.has_old_run_path else "enable"
         argv += [f"-Wl,--{kind}-new-dtags", "-Xlinker", f"-rpath={':'.join(run_path)}"]
-    if not keep_symbols and ".debug_info" not in sections:
-        argv.append("-Wl,--strip-debug" if ".symtab" in sections else "-Wl,--strip-all")
+    if ".debug_info" not in sections:
+        argv.append("-Wl,--strip-debug")
     with monitor.store.scratch() as scratch:
         output = scratch / os.path.basename(link.output)
         monitor.run(
@@ -86,6 +89,9 @@ def again(
             env={**inputs.environment(), **link.env, "TMPDIR": str(scratch)},
             log=monitor.store.new_log("link"),
         ).check(f"linking {output.name} again", "give --allocator system and --no-link-libraries")
+        if ".symtab" not in sections:
+            shutil.copy(output, symbols / str(elf.code_digest(output.read_bytes())))
+            process.run(["strip", "--strip-all", output]).check(f"stripping {output.name}")
         return output.read_bytes()
 
 

@@ -1,9 +1,11 @@
 """Builds in the source folder: Make, autotools, and the user's own command."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from hotforge.core import process
+from hotforge.pgo.builders import suites
 from hotforge.pgo.builders.system import PREFIX, System, Workspace, has
 
 
@@ -22,10 +24,13 @@ def _make(workspace: Workspace, arguments: Sequence[str]) -> Path:
     workspace.run(["make", f"-j{workspace.jobs}", *arguments])
     variables = [each for each in arguments if "=" in each]
     install = ["make", "install", *variables, f"DESTDIR={workspace.destination}"]
-    # A makefile that ignores DESTDIR would install into the machine's own folders.
-    dry_run = workspace.try_run([*install, "--dry-run"])
-    if dry_run.ok and f"{workspace.destination}/" in dry_run.stdout.replace("'", ""):
-        workspace.run(install)
+    dry_run = workspace.try_install([*install, "--dry-run"])
+    follows_destdir = dry_run.ok and f"{workspace.destination}/" in dry_run.stdout.replace("'", "")
+    if follows_destdir and not workspace.try_install(install).ok:
+        # A line that ignores DESTDIR may fail for that reason, and the others must still run.
+        workspace.install(
+            [*install, "--ignore-errors"] if workspace.monitor.usage.refused else install
+        )
     return workspace.installed_tree(workspace.source, started)
 
 
@@ -45,6 +50,14 @@ def _command(workspace: Workspace) -> Path:
     return workspace.installed_tree(workspace.source, started)
 
 
+def _suite_of_command(workspace: Workspace, _: object) -> list[str]:
+    if found := min(workspace.source.glob("*/CTestTestfile.cmake"), default=None):
+        return ["cmake", "-E", "chdir", found.parent.name, "ctest"]
+    return (
+        suites.of_make(workspace) if MAKE.detect(workspace.source) and shutil.which("make") else []
+    )
+
+
 def _autotools_programs(folder: Path) -> dict[str, str]:
     generators = {"autoreconf": "autoconf", "aclocal": "automake"}
     return {"make": "make"} | ({} if (folder / "configure").is_file() else generators)
@@ -56,17 +69,20 @@ MAKE = System(
     programs=lambda _: {"make": "make"},
     build=lambda workspace: _make(workspace, workspace.options),
     compiler=_compiler,
+    suite=lambda workspace, _: suites.of_make(workspace, workspace.options),
 )
 AUTOTOOLS = System(
     name="autotools",
     detect=has("configure", "configure.ac", "configure.in"),
     programs=_autotools_programs,
     build=_autotools,
+    suite=lambda workspace, _: suites.of_make(workspace),
 )
 COMMAND = System(
     name="command",
     detect=lambda _: False,
     programs=lambda _: {},
     build=_command,
+    suite=_suite_of_command,
     compiler=_compiler,
 )

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from hotforge.pgo.builders import suites
 from hotforge.pgo.builders.system import PREFIX, System, Workspace, has
 
 _DEFAULTS = {"buildtype": "release", "prefix": PREFIX, "libdir": "lib"}
@@ -13,8 +14,7 @@ def _build(workspace: Workspace) -> Path:
     defaults = [f"-D{name}={value}" for name, value in _DEFAULTS.items() if name not in given]
     workspace.run(["meson", "setup", *defaults, *workspace.options, workspace.build])
     workspace.run(["ninja", "-C", workspace.build, f"-j{workspace.jobs}"])
-    install = ["meson", "install", "-C", str(workspace.build), "--no-rebuild"]
-    workspace.run(install, DESTDIR=str(workspace.destination))
+    workspace.install(["meson", "install", "-C", workspace.build, "--no-rebuild"])
     return workspace.installed_tree(workspace.build)
 
 
@@ -23,4 +23,5 @@ SYSTEM = System(
     detect=has("meson.build"),
     programs=lambda _: {"meson": "meson", "ninja": "ninja-build"},
     build=_build,
+    suite=lambda workspace, _: suites.of_meson(workspace),
 )

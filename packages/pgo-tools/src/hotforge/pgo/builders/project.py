@@ -5,16 +5,16 @@ import os
 import shutil
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hotforge.core import CommandError, HotforgeError, progress
+from hotforge.core import CommandError, HotforgeError, files, progress
 from hotforge.core.cache import key as cache_key
 from hotforge.pgo.artifacts import elf, install_tree
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.artifacts.install_tree import InstallTree
-from hotforge.pgo.builders import SYSTEMS, dependencies, links, target
+from hotforge.pgo.builders import SYSTEMS, dependencies, links, target, testing
 from hotforge.pgo.builders.dependencies import Dependency
 from hotforge.pgo.builders.system import System, Workspace
 from hotforge.pgo.builders.target import Built
@@ -27,7 +27,7 @@ from hotforge.pgo.python import interpreter, venvs
 from hotforge.pgo.python.interpreter import Interpreter
 from hotforge.pgo.python.venvs import Packages
 from hotforge.pgo.sources import working_copies
-from hotforge.pgo.sources.snapshot import Source
+from hotforge.pgo.sources.snapshot import LeftOutError, Source
 from hotforge.pgo.toolchains import processor, runtime, wrappers
 from hotforge.pgo.toolchains.base import Injection, Toolchain, WrapperSite
 
@@ -107,10 +107,13 @@ class Project:
         def fill(folder: Path) -> Inputs:
             with self._workspace(toolchain, injection, cache) as workspace:
                 started = time.monotonic()
-                made = self._make(workspace)
-                self._keep(workspace, made, time.monotonic() - started, folder)
-                if injection.stage == "plain" and not self.python:
-                    _keep_symbols(workspace, folder)
+                try:
+                    made = self._make(workspace)
+                except CommandError:
+                    self._require_nothing_left_out(workspace)
+                    raise
+                self._require_nothing_left_out(workspace)
+                self._keep(workspace, made, time.monotonic() - started, folder, injection)
                 return _inputs_of(workspace, cache)
 
         def is_usable(folder: Path) -> bool:
@@ -123,19 +126,34 @@ class Project:
             entry = cache.entry(
                 "build", target.build_key(self, toolchain, injection), fill, is_usable
             )
-        built = target.load(entry, self.system.makes.read(target.artifact_path(entry.folder)))
+        artifact = self.system.makes.read(target.artifact_path(entry.folder))
+        built = target.load(entry, replace(artifact, symbols=(entry.folder / wrappers.SYMBOLS,)))
         if not isinstance(built.artifact, InstallTree):
             return built
-        root = Path(built.workspace)
-        in_place = root / "src" / self.source.subdirectory
-        build_folder = root / "build" if (root / "build").is_dir() else in_place
         tree = replace(
             built.artifact,
             uninstalled=entry.folder / "uninstalled",
-            symbols=entry.folder / "symbols",
-            build_folder=build_folder if self.keeps_build_folder else None,
+            build_folder=testing.surroundings(built).folder if self.keeps_build_folder else None,
         )
         return replace(built, artifact=tree)
+
+    def _require_nothing_left_out(self, workspace: Workspace) -> None:
+        """Raise if a build looked for something that the snapshot lacks, and made none itself."""
+        original = self.source.original
+        top = f"{workspace.root / 'src' / original.copy.relative_to(self.source.tree)}/"
+        read = map(os.path.normpath, workspace.monitor.usage.read if original.left_out else ())
+        paths = (Path(path.removeprefix(top)) for path in read if path.startswith(top))
+        sought = {
+            str(each)
+            for path in paths
+            if os.path.exists(original.folder / path)
+            for each in (path, *path.parents)
+        }
+        needed = [
+            name for name in original.left_out if name in sought and not os.path.exists(top + name)
+        ]
+        if needed:
+            raise LeftOutError(*needed)
 
     def _make(self, workspace: Workspace) -> Path:
         """Build the dependencies and then the project. Returns the artifact's path."""
@@ -147,7 +165,9 @@ class Project:
         ship = dependencies.ship_in_wheel if self.python else dependencies.ship_in_tree
         return ship(workspace, made)
 
-    def _keep(self, workspace: Workspace, made: Path, seconds: float, folder: Path) -> None:
+    def _keep(
+        self, workspace: Workspace, made: Path, seconds: float, folder: Path, injection: Injection
+    ) -> None:
         """Copy what a build made from its workspace into a cache entry."""
         (folder / "artifact").mkdir()
         kept = folder / "artifact" / (self.source.name if made.is_dir() else made.name)
@@ -165,11 +185,19 @@ class Project:
                 f"see in {workspace.log} why it linked no program, library or extension",
             )
         notes = (workspace.root / "notes").iterdir()
-        gcno.save_names({f"{path.stem}.gcda": path for path in notes}, folder)
+        _keep_symbols(workspace, artifact, folder)
+        gcno.keep({f"{path.stem}.gcda": path for path in notes}, folder)
+        refusals = [
+            f"the install step ignores DESTDIR, and was kept from changing {path}"
+            for path in sorted(workspace.monitor.usage.refused)[:5]
+        ]
         strip_deferred = (workspace.root / wrappers.STRIP_DEFERRED).exists()
+        compilations = wrappers.compilations(workspace.root)
+        suite = self.system.suite(workspace, artifact) if injection.stage == "plain" else ()
         target.save_facts(
-            folder, wrappers.compilations(workspace.root), seconds, workspace.root, strip_deferred
+            folder, compilations, seconds, workspace.root, strip_deferred, suite, refusals
         )
+        testing.save_surroundings(workspace, self.system.before_tests)
 
     @contextmanager
     def _workspace(
@@ -178,7 +206,7 @@ class Project:
         store = cache.store
         jobs = min(self.jobs, len(os.sched_getaffinity(0)))  # A cluster's job may get fewer.
         # A program may be tested there or linked again. The run's end removes its workspace.
-        stays = self.keeps_build_folder or not (injection.instrument or self.python)
+        stays = self.keeps_build_folder or not injection.instrument
         with (
             nullcontext(store.lasting_scratch()) if stays else store.scratch() as root,
             working_copies.working_copy(
@@ -190,7 +218,7 @@ class Project:
             if injection.instrument:
                 linked_in = runtime.compiled(store, toolchain, injection.flags)
             if injection.profile:
-                profile = shutil.copytree(injection.profile, root / "use")
+                profile = gcno.copy_for_compiler(injection.profile, root / "use")
                 injection = replace(injection, profile=profile)
             cpu = injection.cpu
             site = WrapperSite(
@@ -244,16 +272,14 @@ def _keep_uninstalled(workspace: Workspace, artifact: Artifact, folder: Path) ->
     return others
 
 
-def _keep_symbols(workspace: Workspace, folder: Path) -> None:
-    """Link each stripped binary again with its symbols, which name the time profile's functions."""
-    tree = InstallTree.read(target.artifact_path(folder))
-    stripped = [each for each in tree.binaries().values() if b".symtab\0" not in each]
-    linked = links.by_code(workspace.root) if stripped else {}
-    (folder / "symbols").mkdir()
-    for content in stripped:
-        if link := linked.get(elf.code_digest(content)):
-            with suppress(CommandError):  # The build may have removed its objects.
-                copy = links.again(
-                    link, content, links.Edit(), workspace.monitor, keep_symbols=True
-                )
-                (folder / "symbols" / str(elf.code_digest(content))).write_bytes(copy)
+def _keep_symbols(workspace: Workspace, artifact: Artifact, folder: Path) -> None:
+    """Keep an unstripped copy of each stripped binary, for the time profile and the checks."""
+    stripped = {
+        elf.code_digest(each) for each in artifact.binaries().values() if b".symtab\0" not in each
+    }
+    (folder / wrappers.SYMBOLS).mkdir()
+    for path in (workspace.root / wrappers.SYMBOLS).iterdir():
+        if stripped and (digest := elf.code_digest(path.read_bytes())) in stripped:
+            shutil.move(path, folder / wrappers.SYMBOLS / str(digest))
+    files.remove_tree(workspace.root / wrappers.SYMBOLS)
+    (workspace.root / wrappers.SYMBOLS).mkdir()  # The project's tests may link more.

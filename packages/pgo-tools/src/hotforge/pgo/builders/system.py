@@ -35,6 +35,8 @@ class Workspace:
     """What an error calls this build."""
     fix: str
     """What an error tells the user to do."""
+    top: Path | None = None
+    """For a dependency's workspace, the project's, in which it lies."""
 
     @property
     def build(self) -> Path:
@@ -44,12 +46,26 @@ class Workspace:
     def destination(self) -> Path:
         return self.root / "destination"
 
-    def try_run(self, argv: Sequence[str | Path], **variables: str) -> process.Finished:
-        env = {**self.env, **variables}
-        return self.monitor.run(argv, cwd=self.source, env=env, log=self.log)
+    @property
+    def build_folder(self) -> Path:
+        return self.build if self.build.is_dir() else self.source
 
     def run(self, argv: Sequence[str | Path], **variables: str) -> process.Finished:
-        return self.try_run(argv, **variables).check(self.name, self.fix)
+        env = {**self.env, **variables}
+        finished = self.monitor.run(argv, cwd=self.source, env=env, log=self.log)
+        return finished.check(self.name, self.fix)
+
+    def try_install(self, argv: Sequence[str | Path]) -> process.Finished:
+        """Run an install step under DESTDIR. It can change nothing outside the workspace."""
+        env = {**self.env, "DESTDIR": str(self.destination), "PYTHONDONTWRITEBYTECODE": "1"}
+        confined = [f"confine={self.top or self.root}"]
+        return self.monitor.run(argv, cwd=self.source, env=env, log=self.log, options=confined)
+
+    def install(self, argv: Sequence[str | Path]) -> None:
+        finished, fix = self.try_install(argv), self.fix
+        if refused := sorted(self.monitor.usage.refused):
+            fix = f"make the install step follow DESTDIR: it was kept from changing {refused[0]}"
+        finished.check(self.name, fix)
 
     def installed_tree(self, built_in: Path, since: float = 0) -> Path:
         """What was installed. If that holds no native code, what was linked in `built_in`."""
@@ -96,6 +112,10 @@ class System:
     """The Python packages that a project lists for its build."""
     more_requirements: Callable[[Workspace], Sequence[str]] = lambda workspace: ()
     """Those that it asks for once the first are installed."""
+    suite: Callable[[Workspace, Artifact], Sequence[str]] = lambda workspace, artifact: ()
+    """After a build, the command that runs the project's tests in the build folder, if any."""
+    before_tests: Sequence[str] = ()
+    """A command that fetches what only the tests need, since those run without a network."""
 
 
 def has(*names: str) -> Callable[[Path], bool]:

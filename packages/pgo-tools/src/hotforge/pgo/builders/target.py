@@ -30,6 +30,9 @@ class Built:
     """The folder in which it was built, which may be gone."""
     strip_deferred: bool
     """Whether the project would have stripped its binaries, had it not been stopped."""
+    suite: Sequence[str]
+    """The command that runs the project's own tests. It is empty if there are none."""
+    notes: Sequence[str]
 
 
 class Target(Protocol):
@@ -74,9 +77,18 @@ def save_facts(
     seconds: float,
     workspace: Path,
     strip_deferred: bool = False,
+    suite: Sequence[str] = (),
+    notes: Sequence[str] = (),
 ) -> None:
     """Complete a cache entry whose folder `artifact` holds the artifact."""
-    facts = [[asdict(each) for each in compilations], seconds, str(workspace), strip_deferred]
+    facts = [
+        [asdict(each) for each in compilations],
+        seconds,
+        str(workspace),
+        strip_deferred,
+        suite,
+        notes,
+    ]
     (folder / _FACTS).write_text(json.dumps(facts))
 
 

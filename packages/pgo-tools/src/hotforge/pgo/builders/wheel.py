@@ -1,5 +1,6 @@
 """Python projects, through their own PEP 517 back end."""
 
+import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,8 +12,11 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from hotforge.core import HotforgeError, UsageError, settings
+from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.artifacts.wheel import Wheel
+from hotforge.pgo.builders import suites
 from hotforge.pgo.builders.system import System, Workspace
+from hotforge.pgo.sources import listing
 
 OWN_BACKEND = "hotforge.pgo.backend"
 _OWN_NAMES = ("hotforge", "hotforge-pgo-tools")
@@ -93,6 +97,18 @@ def _build(workspace: Workspace) -> Path:
     return workspace.destination / name
 
 
+def _suite(workspace: Workspace, artifact: Artifact) -> list[str]:
+    """The tests beside the package, or else those that the wheel installs inside it."""
+    options = ("-v", "--continue-on-collection-errors")
+    if beside := suites.pytest_command(listing.source_files(workspace.source), *options):
+        return beside
+    inside = sorted(
+        {os.path.dirname(name) for name in artifact.files if suites.is_python_test(name)}
+    )
+    modules = [folder.replace("/", ".") for folder in inside]
+    return [*suites.PYTEST, *options, "--pyargs", *modules] if modules else []
+
+
 def _detect(folder: Path) -> bool:
     """Projects in other languages keep their Python tools' settings in a pyproject.toml too."""
     return (folder / "setup.py").is_file() or bool(
@@ -111,6 +127,7 @@ SYSTEM = System(
     programs=lambda _: {},
     build=_build,
     makes=Wheel,
+    suite=_suite,
     compiler=_compiler,
     requirements=lambda folder: backend_of(folder).requires,
     more_requirements=_more_requirements,

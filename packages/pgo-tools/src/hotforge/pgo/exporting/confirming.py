@@ -58,7 +58,7 @@ def build_once(settings: ExportSettings, bundle: Bundle, recipe: Recipe, export:
                 jobs=probes.probe("cpus").value or 1,
                 options=options,
                 command=settings.build,
-                monitor=Monitor(store, traces=False),
+                monitor=Monitor(store),
                 log=store.new_log("export"),
                 name="the build with the exported files",
                 fix="give the --option and --build that pgo.build had",
@@ -83,7 +83,7 @@ def _staleness(bundle: Bundle, recipe: Recipe, log: Path) -> Staleness:
         keys = {
             functions.gcc_key(f"{path.stem}.gcda", number, checksum)
             for path in log.glob("*.gcno")
-            for number, checksum, _ in gcno.functions(path.read_bytes())
+            for number, checksum, _, _ in gcno.functions(path.read_bytes())
         }
         return functions.staleness(functions.read(bundle.profile), keys)
     profile = functions.read(writing.profile(bundle, recipe), tool)

@@ -13,6 +13,7 @@ from hotforge.core import HotforgeError, UsageError, files
 from hotforge.core.errors import require_linux
 from hotforge.pgo.exporting import confirming, writing
 from hotforge.pgo.pipeline import compilers, planning
+from hotforge.pgo.profiles import gcno
 from hotforge.pgo.profiles.bundle import Bundle
 from hotforge.pgo.remedies import REMEDIES
 from hotforge.pgo.settings import ExportSettings
@@ -39,6 +40,11 @@ def export(settings: ExportSettings) -> Result:
         raise UsageError("no profile is named", "give --profile the bundle that pgo.build wrote")
     bundle, folder = planning.read_bundle(settings.profile), planning.output_folder(settings.to)
     # Nothing is linked here, so the bundle's allocator need not be installed.
+    if bundle.is_outdated and gcno.PRIORS not in bundle.profile and bundle.compiler.family == "gcc":
+        raise UsageError(
+            "this bundle is of an earlier version, and lacks what a safe export needs",
+            "run pgo.build --profile with it once, and export the bundle which that writes",
+        )
     recipe = compilers.saved_recipe(bundle, Path.cwd())
     inside = (
         str(folder.relative_to(Path.cwd())) if folder.is_relative_to(Path.cwd()) else folder.name
@@ -116,6 +122,7 @@ def _not_carried(bundle: Bundle, recipe: Recipe) -> tuple[str, ...]:
             parts[option] = True
         elif exported.library:
             parts[f"{exported.library}, which must be installed where the project is built"] = True
+    parts |= {f"{flag}, which held a secret": True for flag in bundle.withheld_flags}
     parts |= {
         f"the message on a processor without {recipe.cpu}": bool(recipe.cpu),
         "machine code in installed static libraries, which hold LTO code": recipe.has_c_lto,

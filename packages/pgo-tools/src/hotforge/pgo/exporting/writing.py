@@ -10,9 +10,10 @@ from pathlib import Path
 
 import jinja2
 
-from hotforge.core import UsageError, process
+from hotforge.core import process
+from hotforge.core.credentials import without_credentials
 from hotforge.pgo import assets
-from hotforge.pgo.profiles import functions, profdata
+from hotforge.pgo.profiles import functions, gcno, profdata
 from hotforge.pgo.profiles.bundle import Bundle
 from hotforge.pgo.remedies import REMEDIES
 from hotforge.pgo.toolchains.llvm_profiles import MERGED
@@ -32,13 +33,20 @@ def contents(bundle: Bundle, recipe: Recipe, folder: str) -> dict[str, bytes]:
     ]
     version = ".".join(map(str, bundle.compiler.version[: recipe.toolchain.version_parts]))
     lto = [flag for flag in recipe.flags if flag.startswith("-Clto")]
+    left_out = {
+        *lto,
+        *bundle.withheld_flags,
+        *(f for f in recipe.flags if without_credentials(f) != f),
+    }
     facts: dict[str, object] = {
         "family": family,
         "version": version,
         "folder": folder,
-        "flags": [flag for flag in recipe.all_flags if flag not in lto],
+        "flags": [flag for flag in recipe.all_flags if flag not in left_out],
         "lto": lto[-1].partition("=")[2] or "fat" if lto else "",
-        "default_flags": bundle.default_flags,
+        "default_flags": [*bundle.default_flags, *recipe.toolchain.leading_flags],
+        "without_lto": _in_project(recipe.without_lto),
+        "untouched": _in_project(recipe.untouched),
         "units": _trained_units(bundle) if family == "gcc" else [],
         "remedies": remedies,
         "programs": [os.path.basename(each) for each in bundle.trained or ()],
@@ -60,6 +68,11 @@ def contents(bundle: Bundle, recipe: Recipe, folder: str) -> dict[str, bytes]:
     return found | {f"profile/{name}": data for name, data in profile(bundle, recipe).items()}
 
 
+def _in_project(paths: Iterable[str]) -> list[str]:
+    """The ends by which the script knows sources that lay at these paths in the workspace."""
+    return [f"/{path.partition('/')[2].rpartition('*')[2].lstrip('/')}" for path in paths]
+
+
 def compiler_names(bundle: Bundle) -> dict[str, str]:
     """What distributions call the bundle's compilers."""
     family, major = bundle.compiler.family, bundle.compiler.version[0]
@@ -70,7 +83,7 @@ def compiler_names(bundle: Bundle) -> dict[str, str]:
 def profile(bundle: Bundle, recipe: Recipe) -> dict[str, bytes]:
     """The profile's files. In clang's, a static function loses the folder of its source."""
     if bundle.compiler.family == "gcc":
-        return {name: data for name, data in bundle.profile.items() if name.endswith(".gcda")}
+        return gcno.for_gcc(bundle.profile)
     if bundle.compiler.family == "rustc":
         return {MERGED: bundle.profile[MERGED]}
     tool = recipe.toolchain.profiles.llvm_profdata
@@ -84,11 +97,6 @@ def profile(bundle: Bundle, recipe: Recipe) -> dict[str, bytes]:
 
 def _trained_units(bundle: Bundle) -> list[tuple[str, ...]]:
     """The longest path first, since the first that fits wins. Of one source, the hottest unit."""
-    if not bundle.units:
-        raise UsageError(
-            "this bundle does not record how its sources were named, which gcc needs",
-            "run pgo.build --profile with it once, and export the bundle which that writes",
-        )
     counts: Counter[str] = Counter()
     for each in functions.read(bundle.profile):
         counts[each.key.partition(".gcda")[0]] += each.count

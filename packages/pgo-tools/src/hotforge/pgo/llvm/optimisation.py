@@ -136,7 +136,9 @@ def optimise(setup: Setup) -> Result:
         if plan.workload.compared_on == "train":
             _log.warning("no --eval: comparing on the training command, which flatters the result")
         work = Work(plan, target, RunCache(store, os.urandom(8).hex()), jobs)
-        return run.optimise(work, partial(_deliver, setup, jobs))
+        return run.once_more_if_inputs_change(
+            partial(run.optimise, deliver=partial(_deliver, setup, jobs)), work
+        )
 
 
 def _deliver(setup: Setup, jobs: Path, outcome: Outcome) -> Result:

@@ -155,7 +155,7 @@ class Llvm:
         if not copy.exists():
             files.remove_tree(copy.parent)
             self._log(injection).unlink(missing_ok=True)  # Its warnings are of another profile.
-            shutil.copytree(injection.profile, copy.with_name("partial")).rename(copy)
+            gcno.copy_for_compiler(injection.profile, copy.with_name("partial")).rename(copy)
         return replace(injection, profile=copy)
 
     def _build(
@@ -171,7 +171,7 @@ class Llvm:
         self._copy_program(folder, entry / "artifact" / self.tool)
         self._record_link(folder)
         notes = folder.rglob("*.gcno") if injection.instrument else ()
-        gcno.save_names({f"{_unit(path, folder)}.gcda": path for path in notes}, entry)
+        gcno.keep({f"{_unit(path, folder)}.gcda": path for path in notes}, entry)
         target.save_facts(entry, [*self._compilations(folder, log)], seconds, folder)
         return inputs.collect(monitor.usage, [self.work, store.root], [self.work])
 
@@ -209,8 +209,8 @@ class Llvm:
             own = sorted(each for each in warnings if source in each)
             is_generator = "/utils/" in source and not self.tool.endswith("tblgen")
             name = _unit(folder / output[1], folder) if output else ""
-            yield Compilation(name, [source], True, own, is_trained=not is_generator)
-        yield Compilation("", [], True, sorted(warnings))  # Those that name a header.
+            yield Compilation(name, [source], "", own, is_trained=not is_generator)
+        yield Compilation("", [], "", sorted(warnings))  # Those that name a header.
 
     def _environment(self, toolchain: Toolchain) -> dict[str, str]:
         # The build runs its own instrumented generators, whose counts belong in no profile.

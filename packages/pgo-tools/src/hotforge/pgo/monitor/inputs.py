@@ -1,25 +1,25 @@
 """Everything that some work read, so that its result is reused only while all of that stands."""
 
+import errno
 import itertools
 import os
 import re
 import stat
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from hotforge.core import cache
-from hotforge.core.identity import file_identity
+from hotforge.pgo.monitor.digests import Digests
 from hotforge.pgo.monitor.launcher import Usage
 
-_NOT_FILES = ("/proc/", "/sys/", "/dev/")
+_NOT_FILES = re.compile(r"/proc/|/sys/|/dev/(?!shm/)")
+_LOADERS_CACHE = "/etc/ld.so.cache"
 _OF_THE_TERMINAL = re.compile(
     r"_|SHLVL|(OLD)?PWD|WINDOWID|TMUX(_PANE)?|STY|(I?TERM|XDG)_SESSION_ID|GPG_TTY"
     r"|COLUMNS|LINES|SSH_(CLIENT|CONNECTION|TTY)|HOTFORGE_PGO_\w+"
 )
-
-State = list[int] | str | None
-"""A file's identity, "folder", "special", or None where there is nothing."""
 
 
 def environment() -> dict[str, str]:
@@ -35,7 +35,8 @@ def environment() -> dict[str, str]:
 class Inputs:
     """The state of all that some work read, outside hotforge's own folders, when it ended."""
 
-    files: Mapping[str, State]
+    files: Mapping[str, Mapping[str, str]]
+    """For each path, what the work learnt about it, such as its content, as that was."""
     folders: Mapping[str, str | None]
     """Those that it listed, with a digest of the names in them."""
     environment: Mapping[str, str]
@@ -44,7 +45,9 @@ class Inputs:
     unlisted: Sequence[str]
     """Paths that do not count in a folder's listing, because hotforge makes them."""
     changed_meanwhile: Sequence[str]
-    """Files that something else changed while the work ran."""
+    """Files whose content something else may have changed while the work ran."""
+    touched_meanwhile: Sequence[str]
+    """Files that were written to while the work ran, and have their earlier content."""
     is_traced: bool
     used_network: bool
 
@@ -56,20 +59,25 @@ class Inputs:
         changed = itertools.chain(
             self.changed_meanwhile,
             (f"${name}" for name, _ in sorted(variables)),
-            (path for path, state in self.files.items() if _state(path) != state),
+            self._differing(self.files),
             (path for path, was in self.folders.items() if _listing(path, self.unlisted) != was),
         )
         return next((f"{each} has changed" for each in changed), None)
 
+    def regular_files(self) -> list[str]:
+        return [path for path, was in self.files.items() if "file " in "".join(was.values())]
+
     def changed_files(self) -> set[str]:
-        """The files that something changed after the work began. A new hard link is no change."""
-        changed = set(self.changed_meanwhile)
-        for path, before in self.files.items():
-            if isinstance(before, list):
-                now = _state(path)
-                if not isinstance(now, list) or now[:-1] != before[:-1]:
-                    changed.add(path)
-        return changed
+        """The files that were there for the work, and that have changed since it began."""
+        return {*self.changed_meanwhile, *self._differing(self.regular_files())}
+
+    def _differing(self, paths: Iterable[str]) -> list[str]:
+        reader = _Reader(self.files)
+        found = [
+            path for path in paths if reader.states(path, self.files[path]) != self.files[path]
+        ]
+        reader.digests.save()
+        return found
 
 
 def collect(usage: Usage, own_folders: Iterable[Path], outputs: Iterable[Path] = ()) -> Inputs:
@@ -80,7 +88,27 @@ def collect(usage: Usage, own_folders: Iterable[Path], outputs: Iterable[Path] =
         for path in outside(usage.written.keys() | usage.opened_for_update, own)
         for name in (path, os.path.realpath(path))
     }
-    files = {path: _state(path) for path in outside(usage.read, own)}
+    learnt: dict[str, set[str]] = defaultdict(set)
+    for path, kinds in usage.read.items():
+        for name in outside([path], own):
+            # Work that first removes its own old output does not depend on that.
+            learnt[name] |= kinds - {"presence"} if name in written else kinds
+    reader = _Reader(learnt)
+    files = {path: reader.states(path, kinds) for path, kinds in learnt.items() if kinds}
+    changed, touched = [], []
+    for path in files.keys() - {_LOADERS_CACHE}:
+        if not os.path.isfile(path) or (status := os.stat(path)).st_ctime_ns < usage.started_ns:
+            continue
+        if os.path.realpath(path) in written:
+            continue
+        is_modified = status.st_mtime_ns >= usage.started_ns
+        if "content" not in files[path]:
+            changed += [path] if is_modified and "status" in files[path] else []
+        elif not reader.digests.was_the_same_at(path, usage.started_ns):
+            changed.append(path)
+        elif is_modified:
+            touched.append(path)
+    reader.digests.save()
     unlisted = [str(path) for output in outputs for path in (output, *output.parents)]
     return Inputs(
         files=files,
@@ -88,13 +116,8 @@ def collect(usage: Usage, own_folders: Iterable[Path], outputs: Iterable[Path] =
         environment=_digests_of_variables(),
         written=sorted(written),
         unlisted=unlisted,
-        changed_meanwhile=[
-            path
-            for path, state in files.items()
-            if isinstance(state, list)
-            and state[-1] >= usage.started_ns
-            and os.path.realpath(path) not in written
-        ],
+        changed_meanwhile=changed,
+        touched_meanwhile=touched,
         is_traced=usage.is_traced,
         used_network=usage.used_network,
     )
@@ -109,20 +132,50 @@ def outside(paths: Iterable[str], own: tuple[str, ...]) -> set[str]:
     found = set()
     for path in paths:
         normal = os.path.normpath(path)
-        is_own = f"{normal}/".startswith(own + _NOT_FILES)
+        is_own = f"{normal}/".startswith(own) or _NOT_FILES.match(f"{normal}/")
         if normal.startswith("/") and not is_own and "/__pycache__" not in normal:
             found.add(normal if path.startswith(own) else path)
     return found
 
 
-def _state(path: str) -> State:
-    try:
-        mode = os.stat(path).st_mode
-        if stat.S_ISREG(mode):
-            return list(file_identity(path))
-    except OSError:
-        return None
-    return "folder" if stat.S_ISDIR(mode) else "special"
+class _Reader:
+    """Tells the present state of the paths that some work used."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self.digests, self.names = (
+            Digests(),
+            {os.fsencode(os.path.basename(each)) for each in paths},
+        )
+
+    def states(self, path: str, kinds: Collection[str]) -> dict[str, str]:
+        """A file that was read is judged by its content, and not by its times."""
+        link = f"link to {os.readlink(path)}: " if os.path.islink(path) else ""
+        wanted = (each for each in kinds if each != "status" or "content" not in kinds)
+        return {kind: link + self._state(path, kind) for kind in wanted}
+
+    def _state(self, path: str, kind: str) -> str:
+        try:
+            status = os.stat(path)
+            if kind == "attributes":
+                return str({name: os.getxattr(path, name) for name in sorted(os.listxattr(path))})
+            if kind == "presence" or not stat.S_ISREG(status.st_mode):
+                return "folder" if stat.S_ISDIR(status.st_mode) else "present"
+            if kind == "status":
+                return (
+                    f"file {status.st_size} {status.st_mtime_ns} {status.st_mode} {status.st_uid}"
+                )
+            if path == _LOADERS_CACHE:  # Installing any library rewrites it.
+                entries = Path(path).read_bytes().split(b"\0")
+                return str(
+                    [
+                        each
+                        for each in entries
+                        if each.rpartition(b"/")[2] in self.names and b"/" in each
+                    ]
+                )
+            return f"file {self.digests.of(path)} {status.st_mode & stat.S_IXUSR}"
+        except OSError as error:
+            return errno.errorcode[error.errno or errno.EIO]
 
 
 def _listing(folder: str, unlisted: Collection[str]) -> str | None:

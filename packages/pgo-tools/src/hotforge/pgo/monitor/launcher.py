@@ -1,23 +1,25 @@
-"""Starts commands through `assets/monitor.c`, and reads its log."""
+"""Starts commands through the program in `assets/monitor`, and reads its log."""
 
 import os
 import platform
 import shutil
-import tempfile
 import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
-from hotforge.core import cache, files, process, shutdown
+from hotforge.core import MissingError, cache, files, process, shutdown
 from hotforge.pgo import assets, c_compiler
 
 SLOWDOWN = 4
 """How many times as long a slowed command takes."""
 
-_SERVER_GRACE_SECONDS = 30
+_LEARNT = {"r": "content", "u": "content", "x": "content", "s": "status", "e": "attributes"}
+_LEARNT |= {"p": "presence"}
+_SERVICES = ("/run/nscd/", "/var/run/nscd/", "/run/systemd/", "/var/lib/sss/", "/dev/log")
+"""The sockets through which the C library looks up users and writes to the system's log."""
 _CLOCK_REALTIME_COARSE = 5
 """The clock that stamps files. The precise one runs up to a tick ahead of it."""
 
@@ -31,23 +33,41 @@ class Sink(Protocol):
         """Forget all, since the command runs again."""
 
 
+class Stream(NamedTuple):
+    """What one process sent to /dev/null, or what went into one pipe or socket."""
+
+    kind: str
+    program: str
+    data: bytearray
+
+
 @dataclass
 class Usage:
     """What one or more commands used."""
 
     started_ns: int = field(default_factory=lambda: time.clock_gettime_ns(_CLOCK_REALTIME_COARSE))
-    read: set[str] = field(default_factory=set)
-    """Paths that were opened or looked for before the commands wrote them, if they did."""
+    read: dict[str, set[str]] = field(default_factory=dict)
+    """Each path that was used before the commands wrote it, with what they learnt about it.
+
+    That is any of "content", "status", "attributes" and "presence".
+    """
     listed: set[str] = field(default_factory=set)
     written: dict[str, int] = field(default_factory=dict)
     """Each path, with the offset at which the commands' own part of it starts."""
     opened_for_update: set[str] = field(default_factory=set)
+    loaded: set[str] = field(default_factory=set)
+    """The programs and libraries that ran."""
+    refused: set[str] = field(default_factory=set)
+    """The paths that a confined command was kept from changing."""
+    streams: list[Stream] = field(default_factory=list)
+    cut_streams: set[str] = field(default_factory=set)
+    """The kinds of stream that were too long to be copied whole."""
     is_traced: bool = True
     """False if there may be paths that the monitor did not see."""
     used_network: bool = False
     peak_memory: int = 0
     """The resident bytes of the largest process."""
-    wall_seconds: float = 0
+    idle_seconds: float = 0
     user_seconds: float = 0
     system_seconds: float = 0
     page_faults: int = 0
@@ -55,31 +75,45 @@ class Usage:
     def add(self, records: Sequence[str]) -> None:
         """Add the monitor's records of one command."""
         self.is_traced &= "t" in records and "?" not in records
-        self.used_network |= "n" in records
+        self.used_network |= "n" in records and "o" not in records
+        sets = {"u": self.opened_for_update, "l": self.listed, "x": self.loaded}
+        sets |= {"d": self.refused, "F": self.cut_streams}
         for letter, text in ((record[:1], record[1:]) for record in records):
-            if letter in ("r", "u") and text not in self.written:
-                self.read.add(text)
-            if letter == "u":
-                self.opened_for_update.add(text)
-            elif letter == "l":
-                self.listed.add(text)
+            if letter in _LEARNT and text not in self.written:
+                self.read.setdefault(text, set()).add(_LEARNT[letter])
+            if letter in sets:
+                sets[letter].add(text)
             elif letter == "w":
                 self.written[text] = 0
             elif letter == "a":
                 size, _, path = text.partition(" ")
                 self.written.setdefault(path, int(size))
+            elif letter == "S":  # A server behind a Unix socket is as unknown as a remote one.
+                self.used_network |= text not in self.written and not text.startswith(_SERVICES)
             elif letter == "m":
                 self.peak_memory = max(self.peak_memory, int(text) * 1024)
             elif letter == "c":
-                wall, user, system, faults = map(int, text.split())
-                self.wall_seconds += wall / 1e6
+                idle, user, system, faults = map(int, text.split())
+                self.idle_seconds += idle / 1e6
                 self.user_seconds += user / 1e6
                 self.system_seconds += system / 1e6
                 self.page_faults += faults
 
+    def add_streams(self, pieces: bytes) -> None:
+        """Add what `streams.c` copied during one command, in the order in which each began."""
+        found, offset = dict[tuple[str, str], Stream](), 0
+        while (end := pieces.find(b"\0", offset)) >= 0:
+            kind, number, size, program = os.fsdecode(pieces[offset:end]).split(" ", 3)
+            offset = end + 1 + int(size)
+            stream = found.setdefault((kind, number), Stream(kind, program, bytearray()))
+            stream.data.extend(pieces[end + 1 : offset])
+        self.streams += found.values()
+
 
 class Monitor:
     """Runs commands, and adds up in `usage` what they used."""
+
+    options: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, store: cache.Cache, *, traces: bool = True) -> None:
         self.store, self.traces = store, traces
@@ -94,36 +128,57 @@ class Monitor:
         env: Mapping[str, str],
         log: Path | None,
         timeout: float | None = None,
-        stdout_copy: Sink | None = None,
-        slowed: bool = False,
+        options: Sequence[str] = (),
+        copies: tuple[Sink, Sink] | None = None,
         stop: threading.Event | None = None,
+        grace: float = shutdown.GRACE_SECONDS,
     ) -> process.Finished:
-        """A command that fails because it cannot be traced, as with gdb or sudo, runs untraced."""
+        """`options` are those in `main.c`. `copies` get stdout and stderr, and ask for the streams.
+
+        A command that fails because it cannot be traced, as with gdb or sudo, runs again untraced.
+        """
         with self.store.scratch() as scratch:
-            if slowed:  # From a scratch folder, since LD_PRELOAD cannot hold a path with spaces.
+            records, streams = scratch / "records", scratch / "streams"
+            if "slow" in options:  # From there, since LD_PRELOAD cannot hold a path with spaces.
                 clocks = shutil.copy(self.programs / "cpu_clocks.so", scratch)
                 env = {**env, "LD_PRELOAD": f"{env.get('LD_PRELOAD', '')} {clocks}".strip()}
                 timeout = timeout and timeout * SLOWDOWN
-            for mode in ("trace", "no-trace") if self.traces else ("no-trace",):
-                with tempfile.NamedTemporaryFile(dir=scratch) as output:
-                    launcher = [*self.launcher(), output.name, mode]
-                    finished = process.run(
-                        argv,
-                        launcher=[*launcher, "slow" if slowed else "full-speed"],
-                        cwd=cwd,
-                        env=env,
-                        log=log,
-                        timeout=timeout,
-                        on_stdout=stdout_copy.write if stdout_copy else None,
-                        stop=stop,
-                        grace=_SERVER_GRACE_SECONDS if stop else shutdown.GRACE_SECONDS,
-                    )
-                    records = os.fsdecode(output.read()).split("\0")
-                if finished.ok or finished.timed_out or "!" not in records:
+            traced = ["trace", f"streams={streams}"] if copies else ["trace"]
+            for tracing in (traced, []) if self.traces else ([],):
+                records.write_bytes(b"")
+                streams.write_bytes(b"")
+                finished = process.run(
+                    argv,
+                    launcher=[
+                        *self.launcher(),
+                        str(records),
+                        *tracing,
+                        *options,
+                        *self.options,
+                        "--",
+                    ],
+                    cwd=cwd,
+                    env=env,
+                    log=log,
+                    timeout=timeout,
+                    on_stdout=copies[0].write if copies else None,
+                    on_stderr=copies[1].write if copies else None,
+                    stop=stop,
+                    grace=grace,
+                )
+                found = os.fsdecode(records.read_bytes()).split("\0")
+                if finished.ok or finished.timed_out or "!" not in found:
                     break
-                if stdout_copy:
-                    stdout_copy.restart()
-        self.usage.add(records)
+                for sink in copies or ():
+                    sink.restart()
+            self.usage.add_streams(streams.read_bytes())
+        if "f" in found:
+            raise MissingError(
+                f"this machine allows neither ptrace nor Landlock, so {argv[0]} cannot be kept "
+                "from writing outside the build's folder",
+                "allow one of them, or give --build a command that installs into $PREFIX",
+            )
+        self.usage.add(found)
         return finished
 
     def launcher(self) -> list[str]:
@@ -132,13 +187,14 @@ class Monitor:
 
 
 def _compiled(store: cache.Cache) -> Path:
-    sources = [assets.FOLDER / name for name in ("monitor.c", "cpu_clocks.c", "sampler.c")]
+    sources = [assets.FOLDER / name for name in ("cpu_clocks.c", "sampler.c")]
+    sources += sorted(assets.FOLDER.glob("monitor/*.[ch]"))
 
     def fill(folder: Path) -> None:
         for arguments in (
-            [str(sources[0]), "-o", "monitor"],
-            [str(sources[1]), "-shared", "-fPIC", "-ldl", "-o", "cpu_clocks.so"],
-            [str(sources[2]), "-shared", "-fPIC", "-pthread", "-lrt", "-o", "sampler.so"],
+            [*(str(each) for each in sources[2:] if each.suffix == ".c"), "-o", "monitor"],
+            [str(sources[0]), "-shared", "-fPIC", "-ldl", "-o", "cpu_clocks.so"],
+            [str(sources[1]), "-shared", "-fPIC", "-pthread", "-lrt", "-o", "sampler.so"],
         ):
             process.run([c_compiler.of_system(), "-O1", *arguments], cwd=folder).check(
                 "compiling hotforge's monitor",

@@ -43,8 +43,13 @@ class RunCache:
         key = cache.key(key, code_version())
 
         def fill_and_record(folder: Path) -> None:
-            record = {"run": self.run, "inputs": asdict(fill(folder))}
-            (folder / _RECORD).write_text(json.dumps(record))
+            inputs = fill(folder)
+            if unsettled := [*inputs.changed_meanwhile, *inputs.touched_meanwhile]:
+                _log.info("%s changed meanwhile, so the %s is made again", unsettled[0], kind)
+                files.remove_tree(folder)
+                folder.mkdir(mode=0o700)
+                inputs = fill(folder)
+            (folder / _RECORD).write_text(json.dumps({"run": self.run, "inputs": asdict(inputs)}))
 
         lock = self.store.root / "locks" / f"{kind}-{key}"
         with locks.exclusive(lock, f"another job to finish the same {kind}"):
@@ -73,5 +78,5 @@ def _read_record(folder: Path) -> tuple[str, Inputs]:
 def code_version() -> str:
     """A digest of this package's own code, which a version number would not tell in a checkout."""
     package = Path(__file__).parents[1]
-    paths = sorted(path for path in package.rglob("*") if path.suffix in (".py", ".c"))
+    paths = sorted(path for path in package.rglob("*") if path.suffix in (".py", ".c", ".h"))
     return cache.key([files.file_digest(path) for path in paths])

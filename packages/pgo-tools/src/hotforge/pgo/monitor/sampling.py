@@ -22,6 +22,7 @@ class Sampler(Monitor):
     """A monitor that samples, and does not trace. It keeps its files in `folder`."""
 
     name = "timer"
+    options = ("idle",)
 
     def __init__(self, store: cache.Cache, folder: Path) -> None:
         super().__init__(store, traces=False)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hotforge.core import MissingError, UsageError
+from hotforge.core.credentials import without_credentials
 from hotforge.pgo import toolchains
 from hotforge.pgo.builders.system import System
 from hotforge.pgo.pipeline.space import Space
@@ -89,6 +90,7 @@ def _usable_optimisations() -> list[str]:
 def saved_space(settings: BuildSettings, bundle: Bundle, folder: Path) -> tuple[Space, list[str]]:
     """The bundle's recipe, with the plain compiler of the run that made it, and notes."""
     recipe = saved_recipe(bundle, folder, settings.compiler)
+    recipe = replace(recipe, flags=_with_secrets(bundle, settings.cflags))
     _require_nothing_new(settings, recipe)
     choices = {
         name: each.choose(settings, bundle.remedies.get(name)) for name, each in REMEDIES.items()
@@ -114,15 +116,29 @@ def saved_recipe(bundle: Bundle, folder: Path, compiler: str | None = None) -> R
         )
     if unknown := {*bundle.transforms, *bundle.remedies} - {*TRANSFORMS, *REMEDIES}:
         raise UsageError(f"the profile needs {', '.join(sorted(unknown))}", "upgrade hotforge")
+    untrained = toolchain.untrained_flags
+    has_them = set(untrained) <= set(bundle.codegen_flags)
+    lacking = () if has_them else (*untrained, *toolchain.for_linker(untrained, bundle.flags))
     return Recipe(
         toolchain.with_default_flags(bundle.default_flags),
         bundle.flags,
-        bundle.codegen_flags,
+        bundle.codegen_flags + lacking,
         bundle.context_sensitive,
         bundle.transforms,
         bundle.remedies,
         bundle.cpu,
+        bundle.without_lto,
+        bundle.untouched,
     )
+
+
+def _with_secrets(bundle: Bundle, cflags: str) -> tuple[str, ...]:
+    """The bundle's flags, with the user's own in the place of those that held a secret."""
+    given = {without_credentials(flag): flag for flag in wrappers.split_flags(cflags, "--cflags")}
+    if lacking := [flag for flag in bundle.withheld_flags if flag not in given]:
+        cause = f"the profile was made with {shlex.join(lacking)}, whose secret it does not hold"
+        raise UsageError(cause, "give that flag again, in full, with --cflags")
+    return tuple(given[flag] if flag in bundle.withheld_flags else flag for flag in bundle.flags)
 
 
 def _saved_baseline(bundle: Bundle, own: Toolchain, folder: Path) -> tuple[Toolchain, list[str]]:

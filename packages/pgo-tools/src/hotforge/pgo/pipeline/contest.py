@@ -13,7 +13,8 @@ from hotforge.core.errors import DiskFullError
 from hotforge.pgo.benchmark import race
 from hotforge.pgo.benchmark.comparison import DEFAULT_BUDGET
 from hotforge.pgo.pipeline import building, checks
-from hotforge.pgo.pipeline.checks.base import Subject
+from hotforge.pgo.pipeline.checks.base import CurableError, Subject
+from hotforge.pgo.pipeline.checks.same_inputs import InputsChangedError
 from hotforge.pgo.pipeline.plain import Plain
 from hotforge.pgo.pipeline.plan import Work
 from hotforge.pgo.pipeline.space import Point
@@ -33,11 +34,20 @@ def contest(work: Work, plain: Plain, standings: Standings, points: Sequence[Poi
     if not (points := standings.untried(points)):
         return standings
     started, before = time.monotonic(), standings
-    recipes = [work.plan.space.recipe(point) for point in points]
-    attempts = building.build_all(work, plain.baseline, recipes, _deadlines(work, before, points))
-    for point, attempt in zip(points, attempts, strict=True):
-        if attempt:
-            standings = standings.updated(_verified(work, plain, standings, point, attempt))
+    while points:
+        recipes = [work.plan.space.recipe(point) for point in points]
+        attempts = building.build_all(
+            work, plain.baseline, recipes, _deadlines(work, before, points)
+        )
+        for point, attempt in zip(points, attempts, strict=True):
+            if attempt:
+                standings = standings.updated(_verified(work, plain, standings, point, attempt))
+        cured = (
+            work.plan.space.cure(point, error.cures)
+            for point, error in standings.errors
+            if point in points and isinstance(error, CurableError)
+        )
+        points = standings.untried([*filter(None, cured)])
     standings = _raced(work, plain, before, standings, time.monotonic() - started)
     for point, error in standings.errors:
         if (point, error) not in before.errors:
@@ -68,11 +78,21 @@ def _verified(
         for name, option in build.recipe.remedies.items()
         for path in REMEDIES[name].files(option)
     ]
-    subject = Subject(plain.reference, build.artifact, build.inputs, work.plan.tolerances, added)
+    subject = Subject(
+        plain=plain.reference,
+        artifact=build.artifact,
+        inputs=build.inputs,
+        tolerances=work.plan.tolerances,
+        added=added,
+        linked=build.linked,
+        compilations=build.compiled.compilations,
+        has_other_compiler=point.toolchain.compiler.family
+        != work.plan.space.baseline.compiler.family,
+    )
     try:
         with progress.stage("checks"):
             findings = checks.judge(subject)
-    except DiskFullError:
+    except (DiskFullError, InputsChangedError):
         raise
     except HotforgeError as error:
         return Out(point=point, build=build, reason=error)

@@ -12,6 +12,8 @@ from hotforge.core.credentials import without_credentials
 from hotforge.pgo.artifacts.symbols import Functions
 from hotforge.pgo.builders.project import Project
 from hotforge.pgo.pipeline import hotspots
+from hotforge.pgo.pipeline.checks.base import listed
+from hotforge.pgo.pipeline.plain import Plain
 from hotforge.pgo.pipeline.plan import Plan
 from hotforge.pgo.pipeline.reports import rendering
 from hotforge.pgo.pipeline.result import BuildResult, Check, Gain, Remedy
@@ -21,6 +23,7 @@ from hotforge.pgo.profiles import bundle, functions, inspection
 from hotforge.pgo.profiles.bundle import Bundle, CompilerName
 from hotforge.pgo.python import venvs
 from hotforge.pgo.remedies import REMEDIES
+from hotforge.pgo.sources import snapshot
 from hotforge.pgo.sources.location import Location
 from hotforge.pgo.toolchains import processor
 from hotforge.pgo.toolchains.base import Toolchain
@@ -43,7 +46,7 @@ def deliver(
     recipe, artifact = build.recipe, build.artifact
     is_slower = winner.comparison is not None and winner.comparison.verdict == "slower"
     artifact_path, bundle_path = out / artifact.path.name, out / f"{artifact.stem}{bundle.SUFFIX}"
-    notes = [*notes, *outcome.notes]
+    notes = [*notes, *outcome.notes, *_about_the_source(project, location, out, plain)]
     if is_slower and (
         older := [str(p) for p in (artifact_path, bundle_path) if os.path.lexists(p)]
     ):
@@ -59,7 +62,7 @@ def deliver(
         system=project.system_name,
         compiler=str(recipe.toolchain.compiler),
         plain_compiler=str(plan.space.baseline.compiler),
-        flags=recipe.all_flags,
+        flags=tuple(map(without_credentials, recipe.all_flags)),
         recipe=str(recipe),
         functions=build.functions,
         profiled_functions=build.profiled_functions,
@@ -73,6 +76,7 @@ def deliver(
         compared_on=plan.workload.compared_on if winner.comparison else None,
         candidates=tuple(outcome.candidates),
         checks=checks_of(winner),
+        verified=winner.has_evidence,
         notes=tuple(map(without_credentials, notes)),
         remedies=remedies_of(recipe),
         gains=tuple(Gain(*each) for each in outcome.gains.items()),
@@ -85,8 +89,11 @@ def deliver(
     profile = build.profile_files()
     if not is_slower:  # Before the reports, which must never describe what is not there.
         artifact.save(artifact_path)
-        saved = plan.bundle or _bundle(plan, project, outcome, profile)
-        bundle.write(replace(saved, units=saved.units or _units(project, outcome)), bundle_path)
+        saved = _bundle(plan, project, outcome, profile)
+        if plan.bundle:  # What tells of the training stays as it was.
+            kept = ("package", "source_digest", "source_date", "is_outdated", "binaries")
+            saved = replace(saved, **{name: getattr(plan.bundle, name) for name in kept})
+        bundle.write(saved, bundle_path)
     if result.plain_artifact:
         result.plain_artifact.parent.mkdir(exist_ok=True)
         plain.build.artifact.save(result.plain_artifact)
@@ -94,8 +101,28 @@ def deliver(
     report = rendering.Report(artifact.title, result, _method(plan, project, location), counts)
     for path, text in ((result.report, report.html()), (result.summary, report.markdown())):
         with files.replacing(path) as partial:
-            partial.write_text(without_credentials(text), encoding="utf-8", errors="replace")
+            partial.write_text(text, encoding="utf-8", errors="replace")
     return result
+
+
+def _about_the_source(project: Project, location: Location, out: Path, plain: Plain) -> list[str]:
+    source, notes = project.source, []
+    if left_out := source.original.left_out:
+        notes.append(f"left out of the source, as an earlier build's products: {listed(left_out)}")
+        _log.info("%s", notes[-1])
+    outputs = (
+        name for run in plain.reference.runs for each in run.commands.values() for name in each
+    )
+    written = {os.path.realpath(plain.reference.workload.cwd / name) for name in outputs}
+    edited = snapshot.edited_since(source, out) if location.folder else []
+    if edited := [
+        name for name in edited if os.path.realpath(source.original.folder / name) not in written
+    ]:
+        notes.append(
+            f"the source was edited during the run, and this build lacks that: {listed(edited)}"
+        )
+        _log.warning("%s", notes[-1])
+    return notes
 
 
 def remedies_of(recipe: Recipe) -> tuple[Remedy, ...]:
@@ -122,7 +149,11 @@ def _method(plan: Plan, project: Project, location: Location) -> list[tuple[str,
     workload = plan.workload
     facts = [
         ("Source", str(location)),
-        ("Build system", project.command or " ".join([project.system_name, *project.options])),
+        (
+            "Build system",
+            project.command
+            or " ".join([project.system_name, *map(without_credentials, project.options)]),
+        ),
     ]
     facts += [("Dependency", each.source.name) for each in project.dependencies]
     if workload.server:
@@ -134,7 +165,7 @@ def _method(plan: Plan, project: Project, location: Location) -> list[tuple[str,
     ]
     if plan.compares:
         facts += [("Compared on", each) for each in workload.evaluate]
-    return facts
+    return [(label, without_credentials(text)) for label, text in facts]
 
 
 def _bundle(plan: Plan, project: Project, outcome: Outcome, profile: dict[str, bytes]) -> Bundle:
@@ -149,7 +180,10 @@ def _bundle(plan: Plan, project: Project, outcome: Outcome, profile: dict[str, b
         machine=platform.machine(),
         system=project.system_name,
         python_abi=project.python.abi if project.python else None,
-        flags=recipe.flags,
+        flags=tuple(map(without_credentials, recipe.flags)),
+        withheld_flags=tuple(
+            without_credentials(f) for f in recipe.flags if without_credentials(f) != f
+        ),
         codegen_flags=recipe.codegen_flags,
         default_flags=recipe.toolchain.default_flags,
         context_sensitive=recipe.context_sensitive,
@@ -159,6 +193,9 @@ def _bundle(plan: Plan, project: Project, outcome: Outcome, profile: dict[str, b
         profile=profile,
         remedies=recipe.remedies,
         cpu=recipe.cpu,
+        without_lto=recipe.without_lto,
+        untouched=recipe.untouched,
+        units=_units(project, outcome),
         trained=outcome.plain.baseline.trained,
         binaries=_binaries_by_function(outcome, profile),
     )
@@ -188,8 +225,7 @@ def _binaries_by_function(outcome: Outcome, profile: dict[str, bytes]) -> dict[s
     return {
         name: os.path.basename(binary)
         for binary in plain.native
-        for name in Functions(plain.unstripped(binary) or plain.content(binary)).defined()
-        & nameless
+        for name in Functions(plain.unstripped(binary)).defined() & nameless
     }
 
 

@@ -4,6 +4,8 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from hotforge.core.credentials import without_credentials
+from hotforge.pgo.builders import testing
 from hotforge.pgo.pipeline import checks, stages
 from hotforge.pgo.pipeline.plan import Plan
 from hotforge.pgo.pipeline.space import Point
@@ -37,6 +39,8 @@ def _steps(plan: Plan) -> Iterator[tuple[str, str]]:
         yield "remedies", f"if the time profile calls for them: {optional}"
     if plan.search_seconds:
         yield "search", f"more waves of recipes, for {plan.search_seconds:.0f} s"
+    if plan.test_timeout:
+        yield testing.STAGE, f"if it has any, on the winner, for up to {plan.test_timeout:g} s"
     if plan.compares:
         yield "comparison", f"{'; '.join(workload.evaluate)} ({plan.method.metric})"
 
@@ -46,7 +50,8 @@ def _steps_of_candidate(plan: Plan, recipe: Recipe) -> Iterator[tuple[str, str]]
 
     def added(injection: Injection) -> str:
         profiling = recipe.toolchain.profile_flags(injection)
-        return f"adds {shlex.join([*injection.flags, *profiling, *injection.codegen_flags])}"
+        flags = *injection.flags, *profiling, *injection.codegen_flags
+        return f"adds {shlex.join(map(without_credentials, flags))}"
 
     if not plan.bundle:
         yield f"instrumented build ({compiler})", added(stages.instrumenting(recipe, None))

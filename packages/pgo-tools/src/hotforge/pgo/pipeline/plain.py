@@ -1,23 +1,31 @@
 """The plain build with its run and its time profile, and what they mean for the candidates."""
 
 import logging
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from hotforge.core import HotforgeError, progress
 from hotforge.pgo.pipeline import building, hotspots
-from hotforge.pgo.pipeline.checks.base import Reference
+from hotforge.pgo.pipeline.checks.base import Reference, listed
 from hotforge.pgo.pipeline.plan import Plan, Work
 from hotforge.pgo.pipeline.space import Point
 from hotforge.pgo.pipeline.stages import Baseline, Build
 from hotforge.pgo.remedies import REMEDIES
 from hotforge.pgo.remedies.programs import Programs
 from hotforge.pgo.sources import listing
+from hotforge.pgo.toolchains.base import usual_level
 from hotforge.pgo.workloads import time_profile
 from hotforge.pgo.workloads.time_profile import TimeProfile
 
 _MIN_SECONDS = 0.02
 """A shorter training is mostly the start of a process, and has too few samples for a remedy."""
+_LOOSE_ARITHMETIC = re.compile(
+    r"-Ofast|-f(fast|associative|reciprocal|unsafe)-math|-ffp-contract=fast|-mfma|-mavx512"
+    r"|-march=(?!(x86-64(-v2)?|nocona|core2|nehalem|westmere|sandybridge|ivybridge)$)"
+)
+"""Flags that let each compiler fuse or reorder floating-point operations in its own way."""
 
 _log = logging.getLogger(__name__)
 
@@ -32,7 +40,9 @@ class Plain:
     remedies: dict[str, str]
     """The remedies to try, each with its option."""
     notes: list[str]
-    """Why a compiler or a remedy is not tried."""
+    """What the user should know of the project, and why a compiler or a remedy is not tried."""
+    is_silent: bool
+    """Whether nothing could show a wrong result: no output, no tests and no --check."""
 
     @property
     def build(self) -> Build:
@@ -44,7 +54,13 @@ def build_and_run(work: Work) -> Plain:
     plan, build = work.plan, building.build_plain(work)
     artifact, profile = build.artifact, None
     reference = Reference(
-        artifact, plan.space.baseline, build.inputs, plan.workload, plan.method, work.store
+        artifact,
+        plan.space.baseline,
+        build.inputs,
+        plan.workload,
+        plan.method,
+        work.store,
+        build.compiled,
     )
     trained = set(artifact.native)
     if plan.workload.evaluate:
@@ -56,28 +72,76 @@ def build_and_run(work: Work) -> Plain:
             _log.info("%s", sentence)
         if plan.method.reads_output:
             _log.info("Those shares are of the whole training, and --metric may time only a part.")
-    if plan.bundle and plan.bundle.trained is not None:
-        trained = set(plan.bundle.trained)
+    if plan.bundle and (plan.bundle.trained is not None or not plan.workload.train):
+        trained = _renamed(plan.bundle.trained or artifact.native, artifact.native)
+    if artifact.native and not trained and not artifact.static_libraries():
+        raise HotforgeError(
+            f"training runs none of the installed binaries ({listed(artifact.native)}), and a "
+            "binary that training never ran stays as in the plain build",
+            "add a --train command that runs them",
+        )
     baseline = Baseline(build, tuple(sorted(trained)))
     programs = Programs(artifact, work.target.source_folders)
     remedies, notes = _remedies(plan, programs, programs.among(baseline.trained), profile)
+    has_tests = plan.workload.check or (plan.test_timeout and build.compiled.suite)
+    is_silent = bool(reference.runs) and reference.runs[0].is_silent and not has_tests
+    defaults, about_compilers = _defaults(plan, build)
+    if is_silent and not plan.space.only:
+        defaults, remedies = [plan.space.most_cautious], {}
+        notes = ["with no output and no tests to compare, only the profile is used"]
     return Plain(
         baseline=baseline,
         reference=reference,
         time_profile=profile,
-        defaults=_defaults(plan, build),
+        defaults=defaults,
         remedies=remedies,
-        notes=notes,
+        notes=[*_about_the_project(plan, build), *about_compilers, *notes],
+        is_silent=is_silent,
     )
 
 
-def _defaults(plan: Plan, build: Build) -> list[Point]:
-    toolchains = plan.space.toolchains
-    sources = (Path(source) for each in build.compiled.compilations for source in each.sources)
-    if any(source.suffix in listing.FORTRAN for source in sources):
+def _renamed(trained: Sequence[str], native: Sequence[str]) -> set[str]:
+    """The binaries that a bundle names, which a later release may give other version numbers."""
+
+    def without_version(name: str) -> str:
+        return re.sub(r"\.so(\.\d+)*$|-[0-9a-f]{8}(?=\.so)", "", name)
+
+    return {name for name in native if without_version(name) in map(without_version, trained)}
+
+
+def _about_the_project(plan: Plan, build: Build) -> list[str]:
+    compilations, notes = build.compiled.compilations, list(build.compiled.notes)
+    if usual_level(compilations) == "-O0":
+        notes.insert(
+            0,
+            f"the project gives {plan.space.baseline.compiler} no -O flag, or -O0, so the plain "
+            "build is not optimised: -O2 in its own flags would gain more than any profile",
+        )
+    if summing := {path for each in compilations if each.has_simd_reduction for path in each.paths}:
+        notes.append(
+            f"compiled as in the plain build, for the order of `omp simd` sums: {listed(summing)}"
+        )
+    return notes
+
+
+def _defaults(plan: Plan, build: Build) -> tuple[list[Point], list[str]]:
+    """The first candidates, and why any compiler is left out."""
+    toolchains, compilations, notes = plan.space.toolchains, build.compiled.compilations, []
+    if any(
+        Path(source).suffix in listing.FORTRAN for each in compilations for source in each.sources
+    ):
         toolchains = [each for each in toolchains if each.compiler.fc] or toolchains
+    loose = {
+        flag for each in compilations for flag in each.semantics if _LOOSE_ARITHMETIC.match(flag)
+    }
+    loose |= {"`omp simd`" for each in compilations if each.has_simd_reduction}
+    if loose and len(toolchains) > 1 and plan.space.baseline in toolchains:
+        toolchains = [plan.space.baseline]
+        notes.append(
+            f"no other compiler is tried, since with {listed(loose)} it would round differently"
+        )
     points = [Point(each) for each in toolchains]
-    return points + [plan.space.first_change(each) for each in points if plan.search_seconds]
+    return points + [plan.space.first_change(each) for each in points if plan.search_seconds], notes
 
 
 def _remedies(

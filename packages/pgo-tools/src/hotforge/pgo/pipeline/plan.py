@@ -35,6 +35,8 @@ class Plan:
     """The saved profile that takes the place of training."""
     max_stale: float = 0
     """The share of the bundle's counts that may no longer fit the source."""
+    test_timeout: float | None = None
+    """The time for the project's own tests, or None if they are not to run."""
     wants_verdict: bool = True
     fresh: bool = False
 
@@ -96,7 +98,9 @@ def tolerances_of(settings: VerifySettings) -> Tolerances:
         if matches_all and pattern not in (".*", "^"):
             cause = f"--ignore-output {pattern!r} matches every line"
             raise UsageError(cause, "narrow it, or write '.*' to compare no output at all")
-    if not 1 <= settings.max_memory_ratio < math.inf:
-        cause = f"--max-memory-ratio cannot be {settings.max_memory_ratio}"
-        raise UsageError(cause, "give a number of 1 or more, such as 1.5")
-    return Tolerances(settings.ignore_output, settings.max_memory_ratio)
+    ratios = {"memory": settings.max_memory_ratio, "stack": settings.max_stack_ratio}
+    for name, ratio in ratios.items():
+        if not 1 <= ratio < math.inf:
+            cause = f"--max-{name}-ratio cannot be {ratio}"
+            raise UsageError(cause, "give a number of 1 or more, such as 1.5")
+    return Tolerances(settings.ignore_output, *ratios.values())

@@ -126,6 +126,9 @@ def make(
                 packaging=packaging,
                 bundle=bundle,
                 max_stale=settings.max_stale,
+                test_timeout=settings.test_timeout
+                if settings.tests and not settings.check
+                else None,
                 wants_verdict=wants_verdict,
                 fresh=settings.fresh,
             )
@@ -168,6 +171,9 @@ def _require_consistent(settings: BuildSettings) -> None:
     if not 0 <= settings.max_stale <= 1:
         cause = f"--max-stale cannot be {settings.max_stale}"
         raise UsageError(cause, "give a share from 0 to 1, such as 0.1")
+    if not 0 < settings.test_timeout < math.inf:
+        cause = f"--test-timeout cannot be {settings.test_timeout}"
+        raise UsageError(cause, "give a time above 0, as in 5m, or --no-tests")
     if settings.min_speedup and not settings.train and not settings.eval:
         raise UsageError("--min-speedup needs something to time", "give --eval CMD")
     if settings.system and (settings.system == "command") != bool(settings.build):
@@ -231,6 +237,8 @@ def _requirements(text: str) -> list[str]:
 
 
 def _system(settings: BuildSettings, location: Location, folder: Path | None) -> System | None:
+    if folder:
+        builders.require_supported(folder)
     if named := settings.system or (settings.build and "command"):
         return builders.SYSTEMS[named]
     if not folder:

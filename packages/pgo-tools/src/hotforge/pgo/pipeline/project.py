@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,7 +29,7 @@ from hotforge.pgo.settings import BuildSettings, ProjectSettings
 from hotforge.pgo.sources import fetching, snapshot
 from hotforge.pgo.sources import location as locations
 from hotforge.pgo.sources.location import Location
-from hotforge.pgo.sources.snapshot import Source
+from hotforge.pgo.sources.snapshot import LeftOutError, Source
 from hotforge.pgo.toolchains import runtime
 from hotforge.pgo.workloads import observation, time_profile
 from hotforge.pgo.workloads.shell import BuildFolderNeeded
@@ -70,31 +70,34 @@ def build(
     """A PEP 517 front end brings the build requirements, and gets a verdict only with `eval`."""
     if for_front_end and not settings.eval and not settings.tune and not settings.min_speedup:
         wants_verdict = False
-    results: list[BuildResult] = []
-    with _opened(settings, wants_verdict=wants_verdict) as opened:
-        planned, out = opened.planned, opened.planned.out
-        notes = [*planned.notes, *_notes_on_comparison(planned.plans[0])]
-        for note in notes:
-            _log.warning("%s", note)
-        for plan in planned.plans:
-            python = plan.workload.packages.python
-            made = (each.artifact for each in results if each.artifact)
-            if serving := next((path for path in made if wheel.serves(path, python)), None):
-                _log.info("%s serves Python %s too", serving.name, python.version)
-                continue
-            project = _project(opened, plan, for_front_end)
-            plain_out = out / planning.PLAIN_FOLDER if settings.keep_plain else None
-            deliver = partial(
-                delivery.deliver, plan, project, out, opened.location, notes, plain_out
-            )
-            last = _carry_out(
-                partial(run.optimise, deliver=deliver), plan, project, opened.store, engine
-            )
-            if last.verdict == "slower":
-                raise SlowerError(replace(last, others=tuple(results)))
-            if cause := comparison.shortfall(last.comparison, settings.min_speedup):
-                raise ShortfallError(replace(last, others=tuple(results)), cause)
-            results.append(last)
+    task = partial(_build_for_each_python, engine=engine, for_front_end=for_front_end)
+    return _with_source(task, settings, wants_verdict=wants_verdict)
+
+
+def _build_for_each_python(opened: _Run, engine: Engine | None, for_front_end: bool) -> BuildResult:
+    settings, planned, results = opened.settings, opened.planned, list[BuildResult]()
+    notes = [*planned.notes, *_notes_on_comparison(planned.plans[0])]
+    for note in notes:
+        _log.warning("%s", note)
+    for plan in planned.plans:
+        python = plan.workload.packages.python
+        made = (each.artifact for each in results if each.artifact)
+        if serving := next((path for path in made if wheel.serves(path, python)), None):
+            _log.info("%s serves Python %s too", serving.name, python.version)
+            continue
+        project = _project(opened, plan, for_front_end)
+        plain_out = planned.out / planning.PLAIN_FOLDER if settings.keep_plain else None
+        deliver = partial(
+            delivery.deliver, plan, project, planned.out, opened.location, notes, plain_out
+        )
+        last = _carry_out(
+            partial(run.optimise, deliver=deliver), plan, project, opened.store, engine
+        )
+        if last.verdict == "slower":
+            raise SlowerError(replace(last, others=tuple(results)))
+        if cause := comparison.shortfall(last.comparison, settings.min_speedup):
+            raise ShortfallError(replace(last, others=tuple(results)), cause)
+        results.append(last)
     return replace(results[0], others=tuple(results[1:]))
 
 
@@ -106,13 +109,31 @@ def find_hotspots(settings: ProjectSettings) -> Hotspots:
         observation.observe(workload, plain, "plain", work.store, work.plan.method)
         return hotspots.of(time_profile.take(workload, plain, work.store), plain)
 
-    with _opened(BuildSettings(**vars(settings))) as opened:
+    def task(opened: _Run) -> Hotspots:
         plan = opened.planned.plans[0]
         return _carry_out(profile, plan, _project(opened, plan, False), opened.store, None)
 
+    return _with_source(task, BuildSettings(**vars(settings)), wants_verdict=True)
+
+
+def _with_source(task: Callable[[_Run], T], settings: BuildSettings, *, wants_verdict: bool) -> T:
+    """Take the snapshot again, with more in it, whenever the build shows that it needs more."""
+    kept: set[str] = set()
+    while True:
+        try:
+            with _opened(settings, kept, wants_verdict=wants_verdict) as opened:
+                return task(opened)
+        except LeftOutError as error:
+            if kept.issuperset(error.args):
+                raise
+            _log.info("%s, so it is copied too", error.cause)
+            kept.update(error.args)
+
 
 @contextmanager
-def _opened(settings: BuildSettings, *, wants_verdict: bool = True) -> Iterator[_Run]:
+def _opened(
+    settings: BuildSettings, kept: Collection[str], *, wants_verdict: bool
+) -> Iterator[_Run]:
     location, planned = _plan_early(settings, wants_verdict=wants_verdict)
     first = planned.plans[0]
     with (
@@ -125,7 +146,7 @@ def _opened(settings: BuildSettings, *, wants_verdict: bool = True) -> Iterator[
             python = first.workload.packages.python
             root = fetched.enter_context(fetching.fetched(where, python, store, fresh=first.fresh))
             with store.heavy_work(), progress.stage("source"):
-                return snapshot.take(root, where, store.run_folder(name), store, planned.out)
+                return snapshot.take(root, where, store.run_folder(name), store, planned.out, kept)
 
         source = snapshot_of(location, "source")
         dependencies = tuple(
@@ -221,7 +242,8 @@ def _carry_out(
     run_cache = RunCache(store, os.urandom(8).hex(), plan.fresh)
     work = Work(plan, project, run_cache, store.root / "entries" / "jobs" / key, engine)
     try:
-        return task(work)
+        return run.once_more_if_inputs_change(task, work)
     except BuildFolderNeeded:
         _log.info("the commands may use $HOTFORGE_BUILD, so each build's folder is kept")
-        return task(replace(work, target=replace(project, keeps_build_folder=True)))
+        work = replace(work, target=replace(project, keeps_build_folder=True))
+        return run.once_more_if_inputs_change(task, work)

@@ -9,6 +9,9 @@ from hotforge.pgo.benchmark.comparison import Comparison
 from hotforge.pgo.benchmark.stats import Verdict
 from hotforge.pgo.pipeline.hotspots import Hotspots
 
+UNVERIFIED = "; behaviour unverified"
+"""What the verdict's line ends with when no output and no test could show a wrong result."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Candidate:
@@ -81,6 +84,8 @@ class BuildResult:
     others: tuple["BuildResult", ...] = ()
     """The results for the other Pythons."""
     checks: tuple[Check, ...] = ()
+    verified: bool = False
+    """Whether some output or test shows that the build behaves like the plain one."""
     plain_compiler: str | None = None
     peak_memory: int | None = None
     """The resident bytes of the workload's largest process. None if there is no workload."""

@@ -14,16 +14,18 @@ from typing import TypeVar
 from hotforge import jobtree
 from hotforge.core import HotforgeError, UsageError, files
 from hotforge.jobtree.internal_api import Engine
-from hotforge.pgo.benchmark import comparison
+from hotforge.pgo.pipeline import confirming
 from hotforge.pgo.pipeline import plain as plain_build
-from hotforge.pgo.pipeline.checks.base import ProjectError
+from hotforge.pgo.pipeline.checks.base import ProjectError, RejectedError
+from hotforge.pgo.pipeline.checks.same_inputs import InputsChangedError
 from hotforge.pgo.pipeline.contest import contest
 from hotforge.pgo.pipeline.plain import Plain
 from hotforge.pgo.pipeline.plan import Work
 from hotforge.pgo.pipeline.result import Candidate
 from hotforge.pgo.pipeline.space import Point
 from hotforge.pgo.pipeline.standings import Out, Runner, Standings, summary
-from hotforge.pgo.pipeline.tuning import racing, search
+from hotforge.pgo.pipeline.tuning import search
+from hotforge.pgo.toolchains.base import usual_level
 from hotforge.pgo.workloads import time_profile
 from hotforge.pgo.workloads.time_profile import TimeProfile
 from hotforge.pgo.workloads.training import ProfileError
@@ -61,6 +63,15 @@ def optimise(work: Work, deliver: Callable[[Outcome], T]) -> T:
         return deliver(_outcome(work, plain, standings, winner))
 
 
+def once_more_if_inputs_change(task: Callable[[Work], T], work: Work) -> T:
+    """The cache then keeps all that did not read the changed file."""
+    try:
+        return task(work)
+    except InputsChangedError as error:
+        _log.warning("%s, so what read it is made again", error.cause)
+        return task(replace(work, cache=replace(work.cache, run=f"{work.cache.run}, again")))
+
+
 @contextmanager
 def _resumable(state: Path) -> Iterator[None]:
     """The folder outlasts only a run that is interrupted, or that fails in an unforeseen way."""
@@ -77,7 +88,7 @@ def _resumable(state: Path) -> Iterator[None]:
 def _fall_back_if_all_are_out(work: Work, plain: Plain, standings: Standings) -> Standings:
     """Try ever more cautious recipes until one passes. Raises if none does."""
     space = work.plan.space
-    for point in standings.untried([*plain.defaults, *space.fallbacks()]):
+    for point in standings.untried([*plain.defaults, space.most_cautious, *space.fallbacks()]):
         own = [error for each, error in standings.errors if each.toolchain == space.baseline]
         is_hopeless = own and isinstance(own[-1], ProjectError | ProfileError | UsageError)
         if not standings.leader and not is_hopeless:
@@ -101,7 +112,7 @@ def wave_size(engine: Engine | None) -> int:
 
 
 def _search(work: Work, plain: Plain, standings: Standings) -> Standings:
-    plan, size = work.plan, wave_size(work.engine)
+    plan, size = work.plan, 0 if plain.is_silent else wave_size(work.engine)
     while points := standings.untried(
         search.next_wave(plan.space, standings, plan.search_seconds, size)
     ):
@@ -110,18 +121,13 @@ def _search(work: Work, plain: Plain, standings: Standings) -> Standings:
 
 
 def _confirm(work: Work, plain: Plain, standings: Standings) -> Standings:
-    """Measure the leader afresh. The race's timings favour a lucky winner, so none is reused."""
-    plan, leader, found = work.plan, standings.leader, None
-    if not leader or leader.is_confirmed:
+    if not (leader := standings.leader) or leader.is_confirmed:
         return standings
-    if plan.compares:
-        artifacts = plain.build.artifact, leader.build.artifact
-        found = racing.compare(plan.workload, *artifacts, plan.method, work.store)
-    if problem := found and comparison.worsened(found):
-        _log.warning("%s is out: %s", leader.point, problem)
-        error = HotforgeError(problem, "leave out that --metric if it may get worse")
+    try:
+        return standings.updated(confirming.confirmed(work, plain, leader))
+    except RejectedError as error:
+        _log.warning("%s is out: %s", leader.point, summary(error))
         return standings.updated(Out(point=leader.point, build=leader.build, reason=error))
-    return standings.updated(replace(leader, is_confirmed=True, comparison=found))
 
 
 def _try_other_code_if_slower(work: Work, plain: Plain, standings: Standings) -> Standings:
@@ -131,7 +137,7 @@ def _try_other_code_if_slower(work: Work, plain: Plain, standings: Standings) ->
         for each in standings.trials
         if isinstance(each, Runner) and each.comparison and each.comparison.verdict == "slower"
     ]
-    if slower != [standings.leader] or work.plan.search_seconds:
+    if slower != [standings.leader] or work.plan.search_seconds or plain.is_silent:
         return standings
     if points := standings.untried(
         work.plan.space.with_other_code(slower[0].point)[-_LOCAL_WAVE_SIZE:]
@@ -145,7 +151,7 @@ def _outcome(work: Work, plain: Plain, standings: Standings, winner: Runner) -> 
     notes = [*winner.build.notes, *(f.warning for f in winner.findings.values() if f.warning)]
     if runs and not runs[0].times_delivered:
         notes.append("the timed commands run only programs that the build does not install")
-    for note in notes:
+    for note in (*plain.notes, *notes):
         _log.warning("%s", note)
     if not plan.search_seconds:
         notes += [f"{point} is out: {summary(error)}" for point, error in standings.errors]
@@ -156,6 +162,8 @@ def _outcome(work: Work, plain: Plain, standings: Standings, winner: Runner) -> 
         time_profile=plain.time_profile
         and time_profile.take(plan.workload, winner.build.artifact, work.store),
         candidates=standings.candidates(plan.space.recipe) if had_a_choice else (),
-        gains=standings.gains(winner, Point(plan.space.baseline)),
-        notes=[*notes, *plain.notes],
+        gains=standings.gains(
+            winner, Point(plan.space.baseline), usual_level(plain.build.compiled.compilations)
+        ),
+        notes=[*plain.notes, *notes],
     )

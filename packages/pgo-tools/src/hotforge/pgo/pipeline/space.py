@@ -51,7 +51,11 @@ class Space:
         return cls(baseline=recipe.toolchain, toolchains=(recipe.toolchain,), only=recipe)
 
     def recipe(self, point: Point) -> Recipe:
-        recipe = self.only or self._compiling(point)
+        recipe = self._compiling(point)
+        if self.only:  # Its counts must still fit, so only the code generation can change.
+            default = self._compiling(Point(point.toolchain)).codegen_flags
+            added = recipe.codegen_flags if recipe.codegen_flags != default else ()
+            recipe = replace(self.only, codegen_flags=(*self.only.codegen_flags, *added))
         return replace(
             recipe, remedies={**recipe.remedies, **self.forced_remedies, **point.remedies}
         )
@@ -85,6 +89,17 @@ class Space:
     def first_change(self, point: Point) -> Point:
         """The point with the change that is likeliest to help."""
         return self.with_options(point, dict([next(self.steps(point))]))
+
+    def cure(self, point: Point, cures: Sequence[Mapping[str, str]]) -> Point | None:
+        """The point with the next of these changes that makes another recipe, if there is one."""
+        done = [n for n, each in enumerate(cures) if each.items() <= point.options.items()]
+        others = (self.with_options(point, each) for each in cures[max(done, default=-1) + 1 :])
+        return next((each for each in others if self.recipe(each) != self.recipe(point)), None)
+
+    @property
+    def most_cautious(self) -> Point:
+        """The plain build's compiler with the profile, and with no more than flags force."""
+        return self.with_options(Point(self.baseline), {} if self.only else {"lto": "off"})
 
     def fallbacks(self) -> list[Point]:
         """Ever more cautious recipes for the plain build's compiler, for when all others fail."""

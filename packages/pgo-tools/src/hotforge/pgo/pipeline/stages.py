@@ -7,17 +7,18 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from hotforge.core import UsageError
+from hotforge.core import UsageError, cache
 from hotforge.pgo.artifacts.base import Artifact
+from hotforge.pgo.builders import target
 from hotforge.pgo.builders.target import Built
 from hotforge.pgo.monitor.inputs import Inputs
 from hotforge.pgo.pipeline.plan import Plan, Work
-from hotforge.pgo.profiles import bundle, functions
+from hotforge.pgo.profiles import bundle, functions, gcno
 from hotforge.pgo.profiles.bundle import Bundle
 from hotforge.pgo.profiles.functions import Staleness
 from hotforge.pgo.remedies import REMEDIES, relinking
 from hotforge.pgo.remedies.programs import Programs
-from hotforge.pgo.toolchains.base import Injection
+from hotforge.pgo.toolchains.base import Compilation, Injection
 from hotforge.pgo.toolchains.recipe import Recipe
 from hotforge.pgo.transforms import TRANSFORMS
 from hotforge.pgo.transforms.base import Context, Transform
@@ -35,6 +36,8 @@ class Build:
     recipe: Recipe
     compiled: Built
     """The build as the project's build system made it."""
+    linked: Artifact
+    """That with its remedies, and before any transform."""
     artifact: Artifact
     inputs: Sequence[Inputs]
     """What each build on the way to this one read."""
@@ -65,21 +68,40 @@ class Baseline:
 def make_plain(work: Work) -> Build:
     recipe = Recipe(work.plan.space.baseline)
     built = work.target.build(recipe.toolchain, Injection(), work.cache)
-    build = Build(recipe=recipe, compiled=built, artifact=built.artifact, inputs=[built.inputs])
+    build = Build(
+        recipe=recipe,
+        compiled=built,
+        linked=built.artifact,
+        artifact=built.artifact,
+        inputs=[built.inputs],
+    )
     return _transformed(work, build)
 
 
 def make_candidate(work: Work, plain: Baseline, recipe: Recipe) -> Build:
+    recipe = _with_exceptions(recipe, plain.build.compiled.compilations)
     if saved := work.plan.bundle:
-        profile = Profile(bundle.unpacked(saved, work.store), saved.functions)
-        staleness = _staleness(work, recipe, saved, profile)
+        profile, staleness = _saved(work, recipe, saved)
     else:
         profile, staleness = _trained(work, recipe, None), None
         if recipe.context_sensitive:
             profile = _trained(work, recipe, profile)
     build = _optimised(work, recipe, profile, staleness)
     build = _with_remedies(work, build, plain.trained)
-    return _transformed(work, build)
+    build = _transformed(work, build)
+    return _with_untrained_binaries_plain(work, build, plain)
+
+
+def _with_exceptions(recipe: Recipe, plain: Sequence[Compilation]) -> Recipe:
+    """Add the sources that the plain build has shown to need care."""
+    reorders = recipe.has_c_lto and recipe.toolchain.lto_reorders_constructors
+    return replace(
+        recipe,
+        without_lto=tuple(
+            sorted({p for c in plain if c.has_constructors and reorders for p in c.paths})
+        ),
+        untouched=tuple(sorted({p for c in plain if c.has_simd_reduction for p in c.paths})),
+    )
 
 
 def instrumenting(recipe: Recipe, first_profile: Path | None) -> Injection:
@@ -95,6 +117,8 @@ def optimising(recipe: Recipe, profile: Path) -> Injection:
         codegen_flags=recipe.codegen_flags,
         profile=profile,
         cpu=recipe.cpu,
+        without_lto=recipe.without_lto,
+        untouched=recipe.untouched,
         keep_relocations=any(TRANSFORMS[name].needs_relocations for name in recipe.transforms),
     )
 
@@ -122,10 +146,11 @@ def _trained(work: Work, recipe: Recipe, first: Profile | None) -> Profile:
     return replace(profile, inputs=(*(first.inputs if first else ()), built.inputs))
 
 
-def _staleness(work: Work, recipe: Recipe, saved: Bundle, profile: Profile) -> Staleness | None:
-    """How much of a bundle's profile no longer fits, or None if it was made for this very code."""
-    if saved.source_digest == work.target.digest and not saved.dropped_flags:
-        return None
+def _saved(work: Work, recipe: Recipe, saved: Bundle) -> tuple[Profile, Staleness | None]:
+    """A bundle's profile, and how much of it no longer fits unless it was made for this code."""
+    profile = Profile(bundle.unpacked(saved, work.store), saved.functions)
+    if saved.source_digest == work.target.digest and not saved.is_outdated:
+        return profile, None
     tools = recipe.toolchain.profiles
     with work.store.scratch() as folder:
         shutil.copytree(profile.folder, folder, dirs_exist_ok=True)
@@ -141,7 +166,13 @@ def _staleness(work: Work, recipe: Recipe, saved: Bundle, profile: Profile) -> S
             f"the profile was made from other source ({saved.package}): {found}",
             f"allow that with --max-stale {math.ceil(found.share * 100) / 100:g}, {bundle.RETRAIN}",
         )
-    return found
+
+    def with_priors(folder: Path) -> None:
+        shutil.copytree(profile.folder, folder, dirs_exist_ok=True)
+        gcno.complete(folder, built.folder)
+
+    folder = work.store.entry("bundle", cache.key(profile.folder, built.folder), with_priors)
+    return replace(profile, folder=folder), found
 
 
 def _optimised(work: Work, recipe: Recipe, profile: Profile, staleness: Staleness | None) -> Build:
@@ -168,15 +199,14 @@ def _optimised(work: Work, recipe: Recipe, profile: Profile, staleness: Stalenes
             fix,
         )
     notes = list(profile.notes)
-    if staleness:
+    if staleness and staleness.functions:
         notes.append(f"the code has changed since the training: {staleness}")
-    elif misses.functions:
+    elif misses.functions and not staleness:
         notes.append(f"the compiler missed the profile of {misses.functions} functions")
-    if not any(each.optimised for each in built.compilations):
-        notes.append("the project compiles without optimisation: add --cflags=-O2")
     return Build(
         recipe=recipe,
         compiled=built,
+        linked=built.artifact,
         artifact=built.artifact,
         inputs=[*profile.inputs, built.inputs],
         profile_folders=[profile.folder],
@@ -211,7 +241,7 @@ def _with_remedies(work: Work, build: Build, trained: Sequence[str]) -> Build:
     artifact, read = relinking.apply(
         by_program, programs, partial(in_workspace, work, build), work.cache
     )
-    return replace(build, artifact=artifact, inputs=[*build.inputs, read])
+    return replace(build, linked=artifact, artifact=artifact, inputs=[*build.inputs, read])
 
 
 def _transformed(work: Work, build: Build) -> Build:
@@ -231,3 +261,20 @@ def _transformed(work: Work, build: Build) -> Build:
             notes=[*build.notes, *after.notes],
         )
     return build
+
+
+def _with_untrained_binaries_plain(work: Work, build: Build, plain: Baseline) -> Build:
+    """No check has run a binary that training never ran, so it is the plain build's."""
+    before, after = plain.build.artifact, build.artifact
+    untrained = [
+        name for name in before.native if name not in plain.trained and name in after.native
+    ]
+    if not untrained:
+        return build
+
+    def fill(folder: Path) -> None:
+        (folder / "artifact").mkdir()
+        after.with_files({name: before.content(name) for name in untrained}, folder / "artifact")
+
+    entry = work.store.entry("mixed", cache.key(before.path, after.path, untrained), fill)
+    return replace(build, artifact=after.at(target.artifact_path(entry)))

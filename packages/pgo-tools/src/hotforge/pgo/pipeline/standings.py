@@ -10,6 +10,7 @@ from hotforge.pgo.pipeline.checks.base import Finding
 from hotforge.pgo.pipeline.result import Candidate
 from hotforge.pgo.pipeline.space import Point
 from hotforge.pgo.pipeline.stages import Build
+from hotforge.pgo.toolchains.base import usual_level
 from hotforge.pgo.toolchains.recipe import Recipe
 
 
@@ -27,6 +28,11 @@ class Runner:
     is_confirmed: bool = False
     comparison: Comparison | None = None
     """With the plain build. It is made once, so that a loss is not retried for luck."""
+
+    @property
+    def has_evidence(self) -> bool:
+        """Whether any check ran it in a way that a wrong result would have failed."""
+        return any(each.is_evidence for each in self.findings.values())
 
     def with_runs(self, speed: float, runs: int) -> "Runner":
         """A candidate that races again is known by all its runs."""
@@ -69,7 +75,10 @@ class Standings:
         return [(each.point, each.reason) for each in out if isinstance(each.reason, HotforgeError)]
 
     def untried(self, points: Sequence[Point]) -> list[Point]:
-        return [point for point in points if all(point != each.point for each in self.trials)]
+        found = [each.point for each in self.trials]
+        for point in points:
+            found += [point] if point not in found else []
+        return found[len(self.trials) :]
 
     def updated(self, *trials: Trial) -> "Standings":
         """Each trial replaces the one of its point, or else is added."""
@@ -95,7 +104,7 @@ class Standings:
                     found.setdefault(option, trial.speed / before)
         return found
 
-    def gains(self, winner: Runner, baseline: Point) -> dict[str, float]:
+    def gains(self, winner: Runner, baseline: Point, plain_level: str) -> dict[str, float]:
         """The winner's speed as a product of factors: the profile, the compiler, and so on."""
         point, found = winner.point, {}
         if not winner.speed:
@@ -107,6 +116,8 @@ class Standings:
             lto = (
                 " and its LTO" if winner.build.recipe.has_lto and "lto" not in point.options else ""
             )
+            level = usual_level(winner.build.compiled.compilations)
+            names += [f"the project's {level} for this compiler alone"] * (level != plain_level)
             names.append(f"{point.toolchain.compiler}{lto}")
         names += [f"{knob}: {option}" for knob, option in point.options.items()]
         remedies = self.remedy_gains()

@@ -7,15 +7,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hotforge.core import UsageError, settings
+from hotforge.core import UsageError
 from hotforge.pgo import builders
+from hotforge.pgo.builders import suites
 from hotforge.pgo.sources import listing
 
 _WORKLOAD = re.compile(r"(run[_-])?(pgo|train|bench|workload|perf)[\w-]*\.(py|sh)", re.IGNORECASE)
 _HELD_OUT = re.compile(r"eval[\w-]*\.(py|sh)")
 _WORKLOAD_FOLDERS = ("", "pgo", "bench", "benchmark", "benchmarks", "perf", "scripts", "tools")
-_TEST = re.compile(r"test.*\.py|.*_test\.py")
-_TEST_GROUPS = ("test", "tests", "testing")
 
 
 @dataclass(frozen=True)
@@ -30,12 +29,13 @@ def settings_for(
 ) -> Suggestion:
     if not folder.is_dir():
         raise UsageError(f"there is no folder {folder}", "give --project")
+    builders.require_supported(folder)
     if not (system := builders.SYSTEMS["command"] if build else builders.detect(folder)):
         cause = f"{folder} {builders.NO_BUILD_FILES}"
         raise UsageError(cause, "give its build command with --build")
     names, remarks, is_for_python = [*listing.source_files(folder)], [], system.makes.is_for_python
     is_npu = is_for_python and any(folder.glob("*/csrc/**/npu_native_functions.yaml"))
-    tests = _tests(names) if is_for_python else None
+    tests = shlex.join(suites.pytest_command(names, "-q")) if is_for_python else None
     found = [*train] or [*_scripts(folder, names, _WORKLOAD)][:1]
     if not found and not tests:
         example = "python bench.py" if is_for_python else "PROGRAM typical-input"
@@ -50,7 +50,7 @@ def settings_for(
     if is_npu:
         values["no-isolation"] = True  # A torch for each venv would take gigabytes.
     elif tests and not found:
-        values["requires"] = _test_requirements(folder)
+        values["requires"] = suites.pytest_requirements(folder)
     return Suggestion(system.name, {key: value for key, value in values.items() if value}, remarks)
 
 
@@ -63,21 +63,3 @@ def _scripts(folder: Path, names: Sequence[str], pattern: re.Pattern[str]) -> It
                 else:
                     is_bash = b"bash" in (folder / name).read_bytes().partition(b"\n")[0]
                     yield shlex.join(["bash" if is_bash else "sh", name])
-
-
-def _tests(names: Sequence[str]) -> str | None:
-    paths = [Path(name) for name in names if _TEST.fullmatch(os.path.basename(name))]
-    folders = [name for name in _TEST_GROUPS if any(path.parts[0] == name for path in paths)]
-    if not (places := folders or [str(path) for path in paths if len(path.parts) == 1]):
-        return None
-    return shlex.join(["python", "-m", "pytest", "-q", "-p", "no:cacheprovider", *places])
-
-
-def _test_requirements(folder: Path) -> list[str]:
-    project = settings.pyproject(folder)
-    tables = (
-        project.get("dependency-groups", {}),
-        project.get("project", {}).get("optional-dependencies", {}),
-    )
-    listed = [each for table in tables for name in _TEST_GROUPS for each in table.get(name, ())]
-    return list(dict.fromkeys(["pytest", *(each for each in listed if isinstance(each, str))]))

@@ -58,8 +58,12 @@ class Bundle:
     cpu: str = ""
     trained: Sequence[str] | None = None
     """The programs and libraries that training ran. None in a bundle that does not record them."""
-    dropped_flags: tuple[str, ...] = ()
-    """Unsafe flags that the training had and that builds no longer get, so counts may not fit."""
+    is_outdated: bool = False
+    """Whether the training had other flags than builds now get, so that counts may not fit."""
+    withheld_flags: tuple[str, ...] = ()
+    """Those of `flags` from which a secret was removed. A build must be given them again."""
+    without_lto: tuple[str, ...] = ()
+    untouched: tuple[str, ...] = ()
     units: Sequence[Sequence[str]] = ()
     """For each of gcc's counter files: its name, its source's path, and how that was spelt."""
     binaries: Mapping[str, str] = field(default_factory=dict)
@@ -88,7 +92,10 @@ def write(bundle: Bundle, path: Path) -> None:
         "remedies": bundle.remedies,
         "cpu": bundle.cpu,
         "trained": bundle.trained,
-        "dropped_flags": bundle.dropped_flags,
+        "is_outdated": bundle.is_outdated,
+        "withheld_flags": bundle.withheld_flags,
+        "without_lto": bundle.without_lto,
+        "untouched": bundle.untouched,
         "units": bundle.units,
         "binaries": bundle.binaries,
         "build_tools": bundle.build_tools,
@@ -140,7 +147,7 @@ def _compiler(table: dict[str, Any]) -> CompilerName:
 def _from_manifest(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Bundle:
     profile = {}
     for name, digest in manifest["files"].items():
-        if not re.fullmatch(r"[^/\0]+\.(gcda|profdata|fdata)|names\.json", name):
+        if not re.fullmatch(r"[^/\0]+\.(gcda|profdata|fdata)|(names|priors)\.json", name):
             raise ValueError(f"{name!r} is not the name of a profile file")
         profile[name] = archive.read(_member(name))
         if hashlib.sha256(profile[name]).hexdigest() != digest:
@@ -163,7 +170,10 @@ def _from_manifest(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Bundle
         remedies={str(name): str(option) for name, option in manifest["remedies"].items()},
         cpu=str(manifest["cpu"]),
         trained=manifest["trained"] and tuple(map(str, manifest["trained"])),
-        dropped_flags=tuple(map(str, manifest["dropped_flags"])),
+        is_outdated=bool(manifest["is_outdated"]),
+        withheld_flags=tuple(map(str, manifest["withheld_flags"])),
+        without_lto=tuple(map(str, manifest["without_lto"])),
+        untouched=tuple(map(str, manifest["untouched"])),
         notes=manifest.get("notes", ()),
         units=tuple((str(name), str(path), str(spelt)) for name, path, spelt in manifest["units"]),
         binaries={str(name): str(file) for name, file in manifest["binaries"].items()},

@@ -67,7 +67,7 @@ def read(members: Mapping[str, bytes], profdata_tool: str | None = None) -> list
                 found += [
                     _of_llvm(*each) for each in profdata.records(Path(copy.name), profdata_tool)
                 ]
-        elif member != gcno.NAMES and not member.endswith(".fdata"):
+        elif member not in (gcno.NAMES, gcno.PRIORS) and not member.endswith(".fdata"):
             for (number, checksum), total in gcda.with_checksums(data).items():
                 name = names.get(f"{member}:{number}", f"{member}:{number}")
                 key = gcc_key(member, number, checksum)

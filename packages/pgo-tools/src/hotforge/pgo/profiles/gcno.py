@@ -1,58 +1,96 @@
-"""Reads the functions' names from gcc's note files. Counter files have only their numbers."""
+"""Reads gcc's note files, which have the names and the control flow that counter files lack."""
 
 import json
 import struct
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-NAMES = "names.json"
-_CHECKSUMS = "checksums.json"
-_FUNCTION = 0x01000000
+from hotforge.pgo.profiles import gcda, prior
+from hotforge.pgo.profiles.prior import Arc
+
+NAMES, PRIORS = "names.json", "priors.json"
+"""The files of a profile that come from the notes."""
+
+_NOTES = "notes"
+_FUNCTION, _ARCS = 0x01000000, 0x01430000
+_ON_TREE, _FAKE = 1, 2
 
 
-def functions(data: bytes) -> list[tuple[int, int, str]]:
-    """Each function's number, control flow checksum and name, as far as the file can be read."""
-    found: list[tuple[int, int, str]] = []
+class Function(NamedTuple):
+    number: int
+    checksum: int
+    """Of its control flow."""
+    name: str
+    arcs: list[Arc]
+
+
+def functions(data: bytes) -> list[Function]:
+    """The functions of a note file, as far as it can be read."""
+    found: list[Function] = []
     with suppress(struct.error):
-        found.extend(_functions(data))
+        offset, unit = gcda.layout(data)
+        offset += 8 + struct.unpack_from("=I", data, offset)[0] * unit  # The folder, and a flag.
+        while offset < len(data):
+            tag, length = struct.unpack_from("=II", data, offset)
+            if tag == _FUNCTION:
+                number, _, checksum, size = struct.unpack_from("=4I", data, offset + 8)
+                name = data[offset + 24 : offset + 24 + size * unit].rstrip(b"\0")
+                found.append(Function(number, checksum, name.decode(errors="replace"), []))
+            elif tag == _ARCS and found:
+                source, *words = struct.unpack_from(f"={length * unit // 4}I", data, offset + 8)
+                found[-1].arcs.extend(
+                    Arc(source, target, not flags & _ON_TREE, bool(flags & _FAKE))
+                    for target, flags in zip(words[::2], words[1::2], strict=False)
+                )
+            offset += 8 + length * unit
     return found
 
 
-def _functions(data: bytes) -> Iterator[tuple[int, int, str]]:
-    (version,) = struct.unpack_from("=I", data, 4)
-    major = ((version >> 24) - ord("A")) * 10 + (version >> 16 & 0xFF) - ord("0")
-    offset, unit = (16, 1) if major >= 12 else (12, 4)
-    offset += 8 + struct.unpack_from("=I", data, offset)[0] * unit  # The folder, and a flag.
-    while offset < len(data):
-        tag, length = struct.unpack_from("=II", data, offset)
-        if tag == _FUNCTION:
-            number, _, checksum, size = struct.unpack_from("=4I", data, offset + 8)
-            name = data[offset + 24 : offset + 24 + size * unit]
-            yield number, checksum, name.rstrip(b"\0").decode(errors="replace")
-        offset += 8 + length * unit
+def keep(notes: Mapping[str, Path], entry: Path) -> None:
+    """Copy a build's note files to its cache entry. `notes` has each by its counter file's name."""
+    (entry / _NOTES).mkdir()
+    for counter_file, path in notes.items():
+        (entry / _NOTES / counter_file).write_bytes(path.read_bytes())
 
 
-def save_names(notes: Mapping[str, Path], folder: Path) -> None:
-    """Write the functions' names to that folder. `notes` has the note file of each counter file."""
-    found = [
-        (counters, *function)
-        for counters, path in sorted(notes.items())
-        for function in functions(path.read_bytes())
-    ]
-    names = {f"{counters}:{number}": name for counters, number, _, name in found}
-    (folder / NAMES).write_text(json.dumps(names))
-    (folder / _CHECKSUMS).write_text(json.dumps([each[:3] for each in found]))
+def kept(entry: Path) -> Iterator[tuple[str, Function]]:
+    """Each function of the build in that cache entry, with the name of its counter file."""
+    for path in sorted((entry / _NOTES).iterdir()):
+        yield from ((path.name, function) for function in functions(path.read_bytes()))
 
 
-def saved_checksums(folder: Path) -> list[tuple[str, int, int]]:
-    """The counter file, number and checksum of each function that `save_names` saw."""
-    return [tuple(each) for each in json.loads((folder / _CHECKSUMS).read_text())]
+def complete(profile: Path, entry: Path) -> None:
+    """Add to a profile its functions' names and priors, from the build in that cache entry."""
+    counts = {path.name: gcda.counts(path.read_bytes()) for path in profile.glob("*.gcda")}
+    names, priors = {}, {}
+    for file, each in kept(entry) if counts else ():
+        if file in counts:
+            names[f"{file}:{each.number}"] = each.name
+        if counts.get(file, {}).get(each.number):
+            priors[f"{file}:{each.number}:{each.checksum}"] = prior.counts(each.arcs)
+    for name, content in ((NAMES, names), (PRIORS, priors)):
+        if content and not (profile / name).exists():
+            (profile / name).write_text(json.dumps(content, separators=(",", ":")))
 
 
-def copy_names(folder: Path, profile: Path) -> None:
-    """Of the names that `save_names` wrote to `folder`, add those that the profile needs to it."""
-    present = {path.name for path in profile.glob("*.gcda")}
-    saved = json.loads((folder / NAMES).read_text())
-    if needed := {key: name for key, name in saved.items() if key.rpartition(":")[0] in present}:
-        (profile / NAMES).write_text(json.dumps(needed))
+def for_gcc(profile: Mapping[str, bytes]) -> dict[str, bytes]:
+    """A profile's counter files as the compiler is to get them: with the priors added."""
+    priors = json.loads(profile.get(PRIORS, b"{}"))
+
+    def completed(name: str) -> bytes:
+        return gcda.with_prior(
+            profile[name], lambda number, checksum: priors.get(f"{name}:{number}:{checksum}")
+        )
+
+    return {name: completed(name) for name in profile if name.endswith(".gcda")}
+
+
+def copy_for_compiler(profile: Path, target: Path) -> Path:
+    """Copy a profile of any compiler to a new folder, with gcc's counts as gcc is to get them."""
+    members = {path.name: path.read_bytes() for path in profile.iterdir()}
+    target.mkdir(parents=True)
+    for name, data in (members | for_gcc(members)).items():
+        (target / name).write_bytes(data)
+    return target

@@ -43,7 +43,10 @@ def _from_version_2(manifest: Manifest) -> Manifest:
     slabs = "slab allocator with huge pages" if old.get("huge_pages") else "slab allocator"
     return {
         "flags": [flag for flag in manifest["flags"] if flag not in dropped],
-        "dropped_flags": dropped,
+        "is_outdated": True,
+        "withheld_flags": [],
+        "without_lto": [],
+        "untouched": [],
         "remedies": {"slabs": slabs} if has_allocator else {},
         "cpu": old.get("cpu", ""),
         "trained": old.get("binaries") or None,

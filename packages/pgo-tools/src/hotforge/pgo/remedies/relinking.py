@@ -1,7 +1,7 @@
 """Applies remedies to a finished build, by linking its programs again."""
 
-import hashlib
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from hotforge.core import HotforgeError, progress
@@ -18,6 +18,7 @@ from hotforge.pgo.monitor.reuse import RunCache
 from hotforge.pgo.remedies import REMEDIES
 from hotforge.pgo.remedies.base import Site
 from hotforge.pgo.remedies.programs import Programs
+from hotforge.pgo.toolchains.wrappers import SYMBOLS
 
 STAGE = "new links"
 
@@ -39,12 +40,15 @@ def apply(
         built, monitor = in_workspace(), Monitor(store)
         commands = _Links(links.of(built.artifact, Path(built.workspace)))
         changed: dict[str, bytes] = {}
+        (folder / SYMBOLS).mkdir()
         for name, options in remedies.items():
             site, edit = Site(name=name, programs=programs, links=commands, store=store), Edit()
             for remedy, option in options.items():
                 edit += REMEDIES[remedy].edit(site, option)
                 changed |= REMEDIES[remedy].files(option)
-            changed[name] = links.again(commands[name], artifact.content(name), edit, monitor)
+            changed[name] = links.again(
+                commands[name], artifact.content(name), edit, monitor, folder / SYMBOLS
+            )
         (folder / "artifact").mkdir()
         linked = Programs(artifact.with_files(changed, folder / "artifact"), ())
         for name, options in remedies.items():
@@ -53,8 +57,9 @@ def apply(
         return _inputs_of(monitor, store)
 
     with store.heavy_work():
-        entry = cache.entry("relinked", cache_key(_content_key(artifact), remedies), fill)
-    return artifact.at(target.artifact_path(entry.folder)), entry.inputs
+        entry = cache.entry("relinked", cache_key(artifact.content_key(), remedies), fill)
+    relinked = artifact.at(target.artifact_path(entry.folder))
+    return replace(relinked, symbols=(*artifact.symbols, entry.folder / SYMBOLS)), entry.inputs
 
 
 class _Links(dict[str, Link]):
@@ -65,16 +70,10 @@ class _Links(dict[str, Link]):
         )
 
 
-def _content_key(artifact: Artifact) -> object:
-    """Not its path, so that a repeated build leads to the same entry."""
-    return artifact.stem, {
-        name: [kind, "link" in kind or hashlib.sha256(artifact.content(name)).hexdigest()]
-        for name, kind in artifact.files.items()
-    }
-
-
 def _inputs_of(monitor: Monitor, store: Cache) -> Inputs:
-    usage = monitor.usage
-    for paths in (usage.read, usage.listed):  # Workspaces need not be inside the cache.
-        paths -= {path for path in paths if store.scratch_prefix in path}
+    usage = monitor.usage  # Workspaces need not be inside the cache.
+    usage.read = {
+        path: each for path, each in usage.read.items() if store.scratch_prefix not in path
+    }
+    usage.listed = {path for path in usage.listed if store.scratch_prefix not in path}
     return inputs.collect(usage, [store.root])

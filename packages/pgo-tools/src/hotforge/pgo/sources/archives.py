@@ -24,6 +24,7 @@ MAX_MEMBERS = 200_000
 SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
 
 _BROKEN = (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError)
+_ENCRYPTED = 1
 _CLASH = (FileExistsError, IsADirectoryError, NotADirectoryError)
 
 
@@ -42,7 +43,7 @@ def unpack(archive: Path, folder: Path) -> Path:
             f"refusing {archive.name}: {why}",
             "if you trust it, unpack it yourself and give the folder as --source",
         ) from None
-    except (*_BROKEN, *_CLASH, gzip.BadGzipFile, KeyError) as problem:
+    except (*_BROKEN, *_CLASH, gzip.BadGzipFile, KeyError, NotImplementedError) as problem:
         raise HotforgeError(
             f"{archive.name} is not a whole archive: {str(problem).splitlines()[0]}",
             "download or build it again",
@@ -66,6 +67,8 @@ def _unpack_zip(archive: Path, folder: Path) -> None:
     links = {}
     with zipfile.ZipFile(archive) as zipped:
         _require_acceptable((info.filename, info.file_size) for info in zipped.infolist())
+        if any(info.flag_bits & _ENCRYPTED for info in zipped.infolist()):
+            raise _Refusal("it is protected by a password")
         for info in zipped.infolist():
             path, mode = folder / info.filename, info.external_attr >> 16
             if info.is_dir():

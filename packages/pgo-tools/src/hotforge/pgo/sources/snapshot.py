@@ -3,26 +3,41 @@
 The digests are of the bytes that were copied, so a file that is saved meanwhile cannot be missed.
 """
 
+import filecmp
 import hashlib
 import os
 import re
 import shutil
-from collections.abc import Mapping
-from dataclasses import dataclass
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from hotforge.core import HotforgeError, UsageError, cache, files
 from hotforge.pgo.sources import listing, repository
 from hotforge.pgo.sources.location import Location
 
+GO_FIX = "use Go's own profile-guided optimisation: go build -pgo"
+
 _GENERATORS = re.compile(rb"ext_modules|Extension\(|cffi|mypyc|[cC]ython|pythran|nuitka")
 _INCLUDED = {".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".ipp", ".tcc", ".pxd", ".pxi", ".S"}
 _BUILD_FILES = {"setup.py", "CMakeLists.txt", "meson.build", "Makefile", "configure.ac"}
 _BUILD_FILES |= {"Makefile.am", "Cargo.toml", "Cargo.lock"}
 _PRODUCT_MAGIC = (b"\x7fELF", b"!<arch>\n", b"!<thin>\n")
-_PRODUCT_SUFFIXES = (".lo", ".la", ".gch", ".pch")
+_PRODUCT_SUFFIXES = (".o", ".lo", ".la", ".gch", ".pch")
 _EARLIEST_ZIP_DATE = 315_619_200
 _CHUNK_BYTES = 1 << 18
+_TICK_NS = 2 * 10**9
+
+
+@dataclass(frozen=True)
+class Original:
+    """The folder that a snapshot was taken of."""
+
+    folder: Path
+    copy: Path
+    copied_ns: int
+    left_out: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -36,6 +51,7 @@ class Source:
     """Covers what a profile depends on, and not documents, tests' data or line endings."""
     date: int
     """When the newest of the files in `digest` was changed, in seconds since 1970."""
+    original: Original = field(repr=False)
 
     @property
     def folder(self) -> Path:
@@ -43,33 +59,76 @@ class Source:
         return self.tree / self.subdirectory
 
 
-def take(root: Path, location: Location, tree: Path, store: cache.Cache, out: Path) -> Source:
+class LeftOutError(HotforgeError):
+    """The plain build looked for what the snapshot took for the product of an earlier build."""
+
+    def __init__(self, *paths: str) -> None:
+        super().__init__(f"the build needs {', '.join(paths)}, which hotforge left out of its copy")
+        self.args = paths
+
+
+def take(
+    root: Path,
+    location: Location,
+    tree: Path,
+    store: cache.Cache,
+    out: Path,
+    kept: Collection[str] = (),
+) -> Source:
     """Copy the source files under `root` to the empty folder `tree`."""
     if not (root / location.subdirectory).is_dir():
         cause = f"the {location} has no {location.subdirectory}"
         raise UsageError(cause, "correct #subdirectory=")
-    names, subdirectory = listing.source_files(root, [store.root], out), location.subdirectory
+    listed, subdirectory = listing.of(root, [store.root], out, kept), location.subdirectory
+    names, prefix, own_root = listed.files, "", root
     has_native_files = any(os.path.splitext(name)[1] in listing.NATIVE for name in names)
-    own_names, prefix = names, ""
     if location.folder and (top := repository.enclosing(root)):
         subdirectory = prefix = os.path.relpath(root.resolve(), top)
         names = {f"{prefix}/{name}": link for name, link in names.items()}
         root, names = top, repository.files_outside(top, prefix) | names
     if not any(os.path.splitext(name)[1] in listing.NATIVE for name in names):
         _require_generated_code(root / subdirectory, location)
-    for folder in {os.path.dirname(name) for name in names}:
+    for folder in {
+        *map(os.path.dirname, names),
+        *(os.path.join(prefix, f) for f in listed.folders),
+    }:
         os.makedirs(os.path.join(tree, folder), exist_ok=True)
-    key = hashlib.sha256()
+    key, started = hashlib.sha256(), time.time_ns()
     for name, link in names.items():
         if link:
             os.symlink(link, f"{tree}/{name}")
         key.update(os.fsencode(f"{name}\0{link or _copy(f'{root}/{name}', f'{tree}/{name}')}\0"))
-    digest, date = _native_digest(tree / prefix, own_names, has_native_files)
-    whole = cache.key(key.hexdigest(), _copy_history(root, tree), subdirectory)
-    return Source(tree, subdirectory, location.name(), whole, digest, date)
+    digest, date = _native_digest(tree / prefix, listed.files, has_native_files)
+    whole = cache.key(key.hexdigest(), _copy_history(root, tree), subdirectory, listed.folders)
+    original = Original(own_root, tree / prefix, started, tuple(listed.left_out))
+    return Source(tree, subdirectory, location.name(), whole, digest, date, original)
+
+
+def edited_since(source: Source, out: Path) -> list[str]:
+    """The files of the original folder whose content is no longer the snapshot's."""
+    original = source.original
+    then, now = listing.of(original.copy).files, listing.of(original.folder, out=out).files
+    # Training may leave new files there, which are no edit unless they are code.
+    found = [name for name in now.keys() - then.keys() if _is_code(name)]
+    for name in then:
+        path, copy = original.folder / name, original.copy / name
+        if not os.path.lexists(path):
+            found.append(name)
+        elif path.is_file() and path.stat().st_ctime_ns >= original.copied_ns - _TICK_NS:
+            found += [] if copy.is_file() and filecmp.cmp(path, copy, shallow=False) else [name]
+    return sorted(found)
+
+
+def _is_code(name: str) -> bool:
+    return (
+        os.path.splitext(name)[1] in listing.NATIVE | _INCLUDED
+        or os.path.basename(name) in _BUILD_FILES
+    )
 
 
 def _require_generated_code(project: Path, location: Location) -> None:
+    if any(project.glob("*.go")) or (project / "go.mod").is_file():
+        raise UsageError(f"the {location} is a Go project, and Go is not supported", GO_FIX)
     scripts = (project / name for name in ("setup.py", "pyproject.toml", "build.py"))
     if not any(path.is_file() and _GENERATORS.search(path.read_bytes()) for path in scripts):
         raise HotforgeError(
@@ -100,10 +159,9 @@ def _copy(original: str, copy: str) -> str:
 def _native_digest(
     tree: Path, names: Mapping[str, object], has_native_files: bool
 ) -> tuple[str, int]:
-    suffixes = listing.NATIVE | _INCLUDED | (set() if has_native_files else {".py"})
     total, date = hashlib.sha256(), _EARLIEST_ZIP_DATE
     for name in names:
-        counts = os.path.splitext(name)[1] in suffixes or os.path.basename(name) in _BUILD_FILES
+        counts = _is_code(name) or (name.endswith(".py") and not has_native_files)
         if counts and os.path.isfile(path := f"{tree}/{name}"):
             with open(path, "rb", buffering=0) as stream:
                 content = hashlib.sha256(stream.readall().replace(b"\r\n", b"\n")).digest()

@@ -1,6 +1,7 @@
 """What the pipeline needs from a compiler."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -31,12 +32,24 @@ class Compilation:
 
     name: str
     sources: Sequence[str]
-    optimised: bool
+    level: str
+    """The project's own -O flag. It is empty where that is not known."""
     warnings: Sequence[str]
     is_trained: bool = False
     """Whether its code is known to be part of the program that training ran."""
     paths: Sequence[str] = ()
     """Where its sources lie in the workspace."""
+    semantics: Sequence[str] = ()
+    """The project's flags that change what the code means, such as -ffast-math."""
+    has_constructors: bool = False
+    has_simd_reduction: bool = False
+    """Whether `omp simd` lets the vectoriser add numbers up in an order of its own choice."""
+
+
+def usual_level(compilations: Sequence[Compilation]) -> str:
+    return max(
+        Counter(each.level for each in compilations).items(), key=lambda e: e[1], default=[""]
+    )[0]
 
 
 @dataclass(frozen=True)
@@ -84,6 +97,9 @@ class Injection:
     """Keep relocations and symbols, for a tool that rewrites the linked binaries."""
     cpu: str = ""
     """The instruction set that the binaries must check for when they start."""
+    without_lto: tuple[str, ...] = ()
+    untouched: tuple[str, ...] = ()
+    """Sources that are compiled as in the plain build."""
     survey: bool = False
     """Make the compiler list its functions, as `ProfileTools.surveyed` reads them."""
 
@@ -157,6 +173,11 @@ class Toolchain(ABC):
     fallback_options: ClassVar[Sequence[Mapping[str, str]]]
     """Ever more cautious options, which add up, for a project that fails with the defaults."""
     jump_padding_flag: ClassVar[str]
+    leading_flags: ClassVar[tuple[str, ...]] = ()
+    """Flags of every build but the plain one. They go before the project's, which may undo them."""
+    untrained_flags: ClassVar[tuple[str, ...]]
+    """Code generation flags with which code that training hardly ran keeps its speed."""
+    lto_reorders_constructors: ClassVar[bool] = False
     post_link_flags: ClassVar[tuple[str, ...]] = ()
     """Code generation flags for binaries that will be rewritten after the link."""
 
@@ -211,7 +232,13 @@ class Toolchain(ABC):
 
     def unwrapped_flags(self, injection: Injection, build_folder: Path) -> list[str]:
         """All flags for a build without wrappers, whose stages take turns in one folder."""
-        return [*injection.flags, *self.profile_flags(injection), *injection.codegen_flags]
+        leading = self.leading_flags if injection.stage != "plain" else ()
+        return [
+            *leading,
+            *injection.flags,
+            *self.profile_flags(injection),
+            *injection.codegen_flags,
+        ]
 
     @abstractmethod
     def write_wrappers(self, site: WrapperSite, env: Mapping[str, str]) -> dict[str, str]:

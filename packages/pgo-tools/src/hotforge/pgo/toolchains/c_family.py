@@ -143,15 +143,23 @@ class CToolchain(Toolchain):
             },
             "no_cxx": f"this build needs a C++ compiler, and this is {self.summary}. "
             f"Fix: install the {self.cxx_name} of {self.compiler}",
-            "default_flags": [*self.default_flags, *["-fPIC"] * site.position_independent],
+            "default_flags": [
+                *self.default_flags,
+                *["-fPIC"] * site.position_independent,
+                *([] if is_plain else self.leading_flags),
+            ],
+            "symbols": not site.injection.instrument and str(site.root / wrappers.SYMBOLS),
+            "is_plain": is_plain,
+            "without_lto": site.injection.without_lto,
+            "untouched": site.injection.untouched,
             "bare_link_flags": self.bare_link_flags if site.injection.instrument else [],
             "inherited": {key: _inherited_flags(name) for key, name in _FLAG_VARIABLES.items()}
             | {"fortran": []},
-            "reproducible_flags": [] if is_plain else without_workspace,
+            "reproducible_flags": without_workspace,
             "name_profile_files": self.names_profile_files and not is_plain,
             "profile": site.injection.profile and str(site.injection.profile),
             # So that a program finds its own libraries wherever the tree is put.
-            "run_path": not site.python and "$ORIGIN/../lib",
+            "run_path": not site.python and "$ORIGIN/../lib:$ORIGIN/../$LIB",
         }
         if site.injection.stage == "optimised" and "-flto=thin" in site.injection.flags:
             # So a second link of a program does not generate all its code again.

@@ -21,7 +21,14 @@ from hotforge.pgo.toolchains.base import (
     flags,
 )
 from hotforge.pgo.toolchains.c_family import CToolchain
-from hotforge.pgo.toolchains.llvm_profiles import ATOMIC, MERGED, ClangProfiles
+from hotforge.pgo.toolchains.llvm_profiles import (
+    ATOMIC,
+    FOR_UNTRAINED_CODE,
+    MERGED,
+    SMALL_FRAMES,
+    SMALLEST_FRAMES,
+    ClangProfiles,
+)
 from hotforge.probes import Result, unmet
 from hotforge.probes.internal_api import compilers
 
@@ -32,14 +39,23 @@ _AS_LLVM_OPTIONS = {
     "-mbranches-within-32B-boundaries": "-x86-branches-within-32B-boundaries",
 }
 """Flags that bitcode does not carry, and the option that tells the linker of each."""
+
+
+def _for_llvm(options: Sequence[str]) -> tuple[str, ...]:
+    return tuple(word for option in options for word in ("-mllvm", option))
+
+
 _KNOBS: Knobs = {
     "context-sensitive": {"off": Option(), "on": Option(context_sensitive=True)},
     "block order": {"own": Option(), "ext-tsp": codegen("-mllvm -enable-ext-tsp-block-placement")},
     "level": {"own": Option(), "-O3": flags("-O3"), "-O2": flags("-O2")},
     "lto": {"on": flags(f"-flto=thin {_LLD}"), "full": flags(f"-flto {_LLD}"), "off": Option()},
-    "partial training": {"off": Option(), "on": codegen("-mllvm -pgso=false")},
     "alignment": {"own": Option(), "64": codegen("-falign-functions=64 -falign-loops=32")},
-    "interposition": {"off": flags("-fno-plt -fno-semantic-interposition"), "own": Option()},
+    "stack frames": {
+        "own": Option(),
+        "small": Option(codegen_flags=_for_llvm(SMALL_FRAMES)),
+        "smallest": Option(codegen_flags=_for_llvm(SMALLEST_FRAMES)),
+    },
 }
 
 
@@ -51,7 +67,10 @@ class Clang(CToolchain):
     family: ClassVar[str] = "clang"
     cxx_name: ClassVar[str] = "clang++"
     version_parts: ClassVar[int] = 1
-    fallback_options = ({"lto": "off"}, {"interposition": "own", "jump padding": "off"})
+    fallback_options = ({"lto": "off"}, {"jump padding": "off"})
+    # Unlike gcc, clang would inline a library's functions that a program or LD_PRELOAD replaces.
+    leading_flags = ("-fsemantic-interposition", "-Qunused-arguments")
+    untrained_flags = _for_llvm(FOR_UNTRAINED_CODE)
     jump_padding_flag = "-mbranches-within-32B-boundaries"
     runtime_fix: ClassVar[str] = (
         "install clang's profile runtime (Debian: apt install libclang-rt-{major}-dev), "
@@ -74,6 +93,8 @@ class Clang(CToolchain):
         lacking = [] if self.has_lld else ["lto"]
         if self.compiler.version[0] < 14:
             lacking.append("block order")
+        if self.compiler.version[0] < 15:
+            lacking.append("stack frames")
         return {name: knob for name, knob in _KNOBS.items() if name not in lacking}
 
     def profile_flags(self, injection: Injection) -> list[str]:

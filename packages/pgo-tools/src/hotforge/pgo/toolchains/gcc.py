@@ -25,14 +25,15 @@ from hotforge.probes.internal_api import compilers, numbers
 MIN_VERSION = 11
 """The first with -fprofile-prefix-path and today's -dumpbase, which the stable names need."""
 
+_FRAMES_GROW_BY = "--param=max-inline-recursive-depth-auto=0 --param=large-stack-frame-growth="
+_LESS_INLINING = "-fno-inline-functions -fno-inline-functions-called-once"
 _KNOBS: Knobs = {
     "lto": {
         "off": Option(),
-        "on": flags("-flto=auto"),
-        "full": Option(("-flto=auto",), ("-flto-partition=one",)),
+        "on": codegen("-flto=auto"),
+        "full": codegen("-flto=auto -flto-partition=one"),
     },
     "level": {"own": Option(), "-O3": flags("-O3"), "-O2": flags("-O2")},
-    "partial training": {"off": Option(), "on": codegen("-fprofile-partial-training")},
     "inlining": {
         "own": Option(),
         "more": codegen("--param=max-inline-insns-auto=100 --param=inline-unit-growth=100"),
@@ -41,7 +42,11 @@ _KNOBS: Knobs = {
     "unrolling": {"own": Option(), "off": codegen("-fno-unroll-loops -fno-peel-loops")},
     "function order": {"by first call": Option(), "own": codegen("-fno-profile-reorder-functions")},
     "block order": {"own": Option(), "simple": codegen("-freorder-blocks-algorithm=simple")},
-    "interposition": {"off": flags("-fno-plt -fno-semantic-interposition"), "own": Option()},
+    "stack frames": {
+        "own": Option(),
+        "small": codegen(f"--param=large-stack-frame=96 {_FRAMES_GROW_BY}25"),
+        "smallest": codegen(f"--param=large-stack-frame=0 {_FRAMES_GROW_BY}0 {_LESS_INLINING}"),
+    },
     # Its counters use thread-local storage, which a static program's ifunc resolvers run without.
     "value profiling": {"on": Option(), "off": flags("-fno-profile-values -fno-vpt")},
 }
@@ -55,9 +60,12 @@ class Gcc(CToolchain):
     names_profile_files: ClassVar[bool] = True
     fallback_options = (
         {"lto": "off"},
-        {"interposition": "own", "value profiling": "off", "jump padding": "off"},
+        {"value profiling": "off", "jump padding": "off"},
     )
     jump_padding_flag = "-Wa,-mbranches-within-32B-boundaries"
+    # With these, and with `profiles.prior`, gcc takes no code for cold.
+    untrained_flags = ("-fprofile-partial-training", "--param=hot-bb-count-ws-permille=1000")
+    lto_reorders_constructors = True
     post_link_flags = ("-fno-reorder-blocks-and-partition",)
     reproducible_flags = ("-gno-record-gcc-switches",)
     bare_link_flags = ("-lgcov", "-lc")

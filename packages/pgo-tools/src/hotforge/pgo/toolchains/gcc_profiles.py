@@ -37,7 +37,9 @@ class GccProfiles(ProfileTools):
         return result
 
     def surveyed(self, entry: Path, built: Sequence[Compilation]) -> set[str]:
-        return {functions.gcc_key(*each) for each in gcno.saved_checksums(entry)}
+        return {
+            functions.gcc_key(file, each.number, each.checksum) for file, each in gcno.kept(entry)
+        }
 
     def misses(self, counts: Mapping[str, int], built: Sequence[Compilation]) -> Misses:
         warnings = [line for each in built for line in each.warnings]

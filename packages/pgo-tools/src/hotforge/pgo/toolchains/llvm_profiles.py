@@ -11,6 +11,15 @@ from hotforge.pgo.toolchains.base import Compilation, Misses, ProfileTools
 
 ATOMIC = "-instrprof-atomic-counter-update-all"
 MERGED = "merged.profdata"
+FOR_UNTRAINED_CODE = (
+    "-pgso=false",
+    "-inline-cold-callsite-threshold=250",
+    "-inlinecold-threshold=250",
+    "-loop-vectorize-with-block-frequency=false",
+)
+"""LLVM's options that optimise, inline and vectorise cold code as if there were no profile."""
+SMALL_FRAMES = ("-inline-max-stacksize=48",)
+SMALLEST_FRAMES = ("-inline-max-stacksize=0", "-hot-callsite-threshold=250")
 
 _FULL_LTO_MODULE = "ld-temp.o"
 """Under full LTO, context-sensitive counters are added to one module of this name."""

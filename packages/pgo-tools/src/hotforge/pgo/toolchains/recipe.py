@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from hotforge.core.credentials import without_credentials
 from hotforge.pgo.toolchains.base import Toolchain
 
 
@@ -23,8 +24,14 @@ class Recipe:
     cpu: str = ""
     """An instruction set that all binaries need, beyond the plain build's."""
 
+    without_lto: tuple[str, ...] = ()
+    """Sources with constructors, whose order gcc's LTO would reverse."""
+    untouched: tuple[str, ...] = ()
+    """Sources whose results depend on how they are optimised, so they stay as they are."""
+
     def __str__(self) -> str:
-        parts = [f"{self.toolchain.compiler} {shlex.join(self.all_flags)}".strip()]
+        shown = shlex.join(map(without_credentials, self.all_flags))
+        parts = [f"{self.toolchain.compiler} {shown}".strip()]
         if self.context_sensitive:
             parts.append("context-sensitive")
         return ", ".join([*parts, *self.remedies.values(), *map(str.upper, self.transforms)])
@@ -48,7 +55,10 @@ def compose(toolchain: Toolchain, chosen: Mapping[str, str], extra: Sequence[str
     """The recipe with these options and extra flags. Other knobs stand at their defaults."""
     options = [knob[chosen.get(name) or next(iter(knob))] for name, knob in toolchain.knobs.items()]
     flags = (*dict.fromkeys(flag for each in options for flag in each.flags), *extra)
-    codegen_flags = tuple(flag for each in options for flag in each.codegen_flags)
+    codegen_flags = (
+        *toolchain.untrained_flags,
+        *(flag for each in options for flag in each.codegen_flags),
+    )
     return Recipe(
         toolchain,
         flags,

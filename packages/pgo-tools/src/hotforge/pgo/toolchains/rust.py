@@ -24,9 +24,20 @@ from hotforge.pgo.toolchains.base import (
     flags,
 )
 from hotforge.pgo.toolchains.gcc import Gcc
-from hotforge.pgo.toolchains.llvm_profiles import ATOMIC, MERGED
+from hotforge.pgo.toolchains.llvm_profiles import (
+    ATOMIC,
+    FOR_UNTRAINED_CODE,
+    MERGED,
+    SMALL_FRAMES,
+    SMALLEST_FRAMES,
+)
 from hotforge.pgo.toolchains.rust_profiles import RustProfiles
 from hotforge.probes.internal_api import numbers
+
+
+def _for_llvm(options: Sequence[str]) -> tuple[str, ...]:
+    return tuple(f"-Cllvm-args={option}" for option in options)
+
 
 _KNOBS: Knobs = {
     "units": {"one": flags("-Ccodegen-units=1"), "own": Option()},
@@ -35,8 +46,12 @@ _KNOBS: Knobs = {
         "own": Option(),
         "ext-tsp": codegen("-Cllvm-args=-enable-ext-tsp-block-placement"),
     },
-    "partial training": {"off": Option(), "on": codegen("-Cllvm-args=-pgso=false")},
     "level": {"own": Option(), "2": flags("-Copt-level=2"), "3": flags("-Copt-level=3")},
+    "stack frames": {
+        "own": Option(),
+        "small": Option(codegen_flags=_for_llvm(SMALL_FRAMES)),
+        "smallest": Option(codegen_flags=_for_llvm(SMALLEST_FRAMES)),
+    },
 }
 
 
@@ -49,6 +64,7 @@ class Rust(Toolchain):
     language: ClassVar[str] = "Rust"
     version_parts: ClassVar[int] = 3
     fallback_options = ({"lto": "off", "units": "own", "jump padding": "off"},)
+    untrained_flags = _for_llvm(FOR_UNTRAINED_CODE)
     jump_padding_flag = "-Cllvm-args=-x86-branches-within-32B-boundaries"
 
     @classmethod
@@ -121,7 +137,11 @@ class Rust(Toolchain):
         wrappers.write_wrapper(wrapper, "rustc_wrapper.py", site)
         env = dict(env)
         if self.gcc:
-            for_c = replace(site.injection, flags=(), codegen_flags=())
+            for_c = replace(
+                site.injection,
+                flags=(),
+                codegen_flags=self.gcc.untrained_flags if site.injection.profile else (),
+            )
             env = self.gcc.write_wrappers(replace(site, injection=for_c), env)
         if lto:  # cargo must know of it, since the libraries are then compiled differently.
             env["CARGO_PROFILE_RELEASE_LTO"] = lto[-1].partition("=")[2] or "fat"

@@ -15,6 +15,8 @@ STRIP_DEFERRED = "strip-deferred"
 """A file that shows that the project would have stripped its binaries."""
 
 LINKS = "links.jsonl"
+SYMBOLS = "symbols"
+"""A folder with a copy of all that a build linked, from before anything stripped it."""
 
 _RECORDS = "compilations.jsonl"
 
@@ -24,6 +26,7 @@ def install(toolchain: Toolchain, site: WrapperSite, env: Mapping[str, str]) -> 
     folder = site.root / "wrappers"
     folder.mkdir()
     (site.root / "notes").mkdir()
+    (site.root / SYMBOLS).mkdir()
     if site.injection.keep_relocations:
         for name in ("strip", "llvm-strip"):
             write_script(folder / name, f": >{shlex.quote(str(site.root / STRIP_DEFERRED))}")

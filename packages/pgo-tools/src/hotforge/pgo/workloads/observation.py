@@ -1,70 +1,39 @@
-"""Runs a workload once on a build, and keeps all that it printed and wrote."""
+"""Runs a workload once on a build, and notes what it ran and all that it gave."""
 
-import hashlib
 import os
-import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
-from hotforge.core import cache, process
+from hotforge.core import HotforgeError, cache
+from hotforge.pgo.artifacts import elf
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.benchmark.meter import Meter, Method
-from hotforge.pgo.monitor import inputs
 from hotforge.pgo.monitor.launcher import Usage
+from hotforge.pgo.workloads import outputs
+from hotforge.pgo.workloads.outputs import Output, Recorder
 from hotforge.pgo.workloads.shell import Installed, Workload
 
-STDOUT = ""
-"""The name of standard output among a command's outputs."""
-MAX_KEPT_BYTES = 64 << 20
-"""Of a larger output only the digest is kept."""
 
-
-@dataclass(frozen=True)
-class Output:
-    digest: str
-    copy: Path | None
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Observation:
     commands: Mapping[str, Mapping[str, Output]]
-    """Each command's outputs: `STDOUT`, and the files that it wrote by their paths."""
+    """The outputs of each command, the server's too, by their names."""
     saw_files: bool
     """False where the monitor cannot trace, so that files may have been written unseen."""
+    cut_streams: frozenset[str]
+    """The outputs of which only the start was kept."""
     peak_memory: int
-    """That of the server, if there is one."""
+    """The server's, if there is one."""
     seconds: float
     times_delivered: bool
     """False if the timed commands ran only binaries that the build does not install."""
     trained: frozenset[str]
     """The build's programs and libraries that the training ran."""
 
-
-class _Recorder:
-    """A file-like sink that digests all that it gets, and keeps a copy unless that is too large."""
-
-    def __init__(self, folder: Path) -> None:
-        descriptor, name = tempfile.mkstemp(dir=folder)
-        self.path, self.stream = Path(name), os.fdopen(descriptor, "wb")
-        self.restart()
-
-    def restart(self) -> None:
-        self.digest, self.size = hashlib.sha256(), 0
-        self.stream.truncate(self.stream.seek(0))
-
-    def write(self, data: bytes) -> None:
-        self.digest.update(data)
-        self.size += len(data)
-        if self.size <= MAX_KEPT_BYTES:
-            self.stream.write(data)
-
-    def close(self) -> Output:
-        self.stream.close()
-        if self.size > MAX_KEPT_BYTES:
-            self.path.unlink()
-        return Output(self.digest.hexdigest(), self.path if self.size <= MAX_KEPT_BYTES else None)
+    @property
+    def is_silent(self) -> bool:
+        return not any(each.size for found in self.commands.values() for each in found.values())
 
 
 def observe(
@@ -78,81 +47,82 @@ def observe(
 ) -> Observation:
     """Run the training and then the evaluation. Each command must succeed.
 
-    `name` is the build's, such as "plain". The metric must be readable from the timed ones.
+    `name` is the build's, such as "plain". The metric must be readable from the timed commands.
     """
-    folder = store.run_folder("outputs")
-    commands: dict[str, dict[str, Output]] = {}
-    usages: list[Usage] = []
-    trained: set[str] = set()
+    folder, options = store.run_folder("outputs"), ["slow"] if slowed else []
+    commands, usages, trained = {}, [], set[str]()
+    timed_build, times_delivered = False, bool(workload.server)
     with (
         store.heavy_work(),
         workload.installed(artifact, store) as build,
         workload.exclusive_use(store),
-        build.serving(server := build.monitor()),
     ):
-        started = time.monotonic()
-        timed_build, times_delivered = False, bool(workload.server)
-        for command in dict.fromkeys([*workload.train, *workload.evaluate]):
-            monitor, printed = build.monitor(), _Recorder(folder)
-            finished = monitor.run(
-                process.shell(command),
-                cwd=workload.cwd,
-                env=build.environment(),
-                log=None,
-                timeout=workload.timeout,
-                stdout_copy=printed,
-                slowed=slowed,
-            )
-            commands[command] = {STDOUT: printed.close()}
-            kind = "training" if command in workload.train else "the evaluation"
-            build.require_success(f"{kind} on the {name} build", finished)
-            used = build.installation.used_binaries()
-            trained.update(used if command in (workload.train or workload.evaluate) else ())
-            was_used = build.installation.was_used()
-            timed_build |= was_used and bool(workload.server)  # It was loaded before any client.
-            if command in workload.evaluate:
-                Meter(method).read(name, finished)
-                timed_build |= was_used
-                times_delivered |= not used or any(name in artifact.files for name in used)
-            commands[command] |= _written_files(monitor.usage, build, store, folder)
-            usages.append(monitor.usage)
+        server, of_server = build.monitor(), (Recorder(folder), Recorder(folder))
+        with build.serving(server, options=["sockets", *options], copies=of_server):
+            started = time.monotonic()
+            for command in dict.fromkeys([*workload.train, *workload.evaluate]):
+                monitor, printed = build.monitor(), (Recorder(folder), Recorder(folder))
+                finished = build.run(command, monitor, options=options, copies=printed)
+                commands[command] = outputs.of_command(printed, monitor.usage, build, folder)
+                kind = "training" if command in workload.train else "the evaluation"
+                build.require_success(f"{kind} on the {name} build", finished)
+                used, was_used = _used(build, monitor.usage), build.installation.was_used()
+                timed_build |= was_used and bool(workload.server)  # It started before any client.
+                if command in (workload.train or workload.evaluate):
+                    trained |= used
+                if command in workload.evaluate:
+                    Meter(method).read(name, finished)
+                    timed_build |= was_used
+                    times_delivered |= not used or not used.isdisjoint(artifact.files)
+                usages.append(monitor.usage)
+            seconds = time.monotonic() - started
+        served = outputs.of_command(of_server, server.usage, build, folder)
+        if workload.server:
+            commands[workload.server.command] = served
+            trained |= _used(build, server.usage)
+            usages.append(server.usage)
+        _require_own_libraries(build, (path for usage in usages for path in usage.loaded))
         if not timed_build:
             raise build.evaluation_misses(f"the evaluation of the {name} build")
-        seconds = time.monotonic() - started
-    saw_files = all(usage.is_traced for usage in usages)
-    peak = max(usage.peak_memory for usage in ([server.usage] if workload.server else usages))
-    return Observation(commands, saw_files, peak, seconds, times_delivered, frozenset(trained))
+    return Observation(
+        commands=commands,
+        saw_files=all(usage.is_traced for usage in usages),
+        cut_streams=frozenset(
+            outputs.STREAMS[kind] for usage in usages for kind in usage.cut_streams
+        ),
+        peak_memory=max(
+            each.peak_memory for each in ([server.usage] if workload.server else usages)
+        ),
+        seconds=seconds,
+        times_delivered=times_delivered,
+        trained=frozenset(trained),
+    )
 
 
-def _written_files(
-    usage: Usage, build: Installed, store: cache.Cache, folder: Path
-) -> dict[str, Output]:
-    """Copy what a command wrote and left behind. Of a file that it added to, that is its part."""
-    offsets = {
-        os.path.realpath(path): 0 for path in usage.opened_for_update if _changed(path, usage)
+def _used(build: Installed, usage: Usage) -> set[str]:
+    """The build's binaries that a command ran. An emulator only reads what it runs."""
+    binaries = build.installation.binaries()
+    if not usage.is_traced:
+        return set(build.installation.used_binaries())
+    opened = {path for path, learnt in usage.read.items() if "content" in learnt}
+    ran = opened if not build.artifact.is_for_python else usage.loaded
+    return {name for name, path in binaries.items() if os.path.realpath(path) in ran}
+
+
+def _require_own_libraries(build: Installed, loaded: Iterable[str]) -> None:
+    """Raise if a process took a library of the build's from somewhere else, such as the system."""
+    binaries = {
+        os.path.realpath(path): name for name, path in build.installation.binaries().items()
     }
-    for path in inputs.outside(usage.written, ()):
-        offsets[os.path.realpath(path)] = usage.written[path]
-        for parent, _, names in os.walk(path) if not os.path.islink(path) else ():
-            offsets |= {os.path.join(parent, name): 0 for name in names}  # A renamed folder.
-    outputs, cwd = {}, f"{build.workload.cwd}/"
-    for path in filter(os.path.isfile, sorted(inputs.outside(offsets, ()))):
-        if path.startswith(f"{build.folder}/tree/"):
-            name = path.replace(f"{build.folder}/tree", "$HOTFORGE_TREE", 1)
-        elif (
-            path.startswith((f"{build.folder}/", f"{store.root}/")) or store.scratch_prefix in path
-        ):
-            continue
-        else:
-            name = path.removeprefix(cwd)
-        recorder = _Recorder(folder)
-        with open(path, "rb") as stream:
-            stream.seek(offsets[path])
-            while chunk := stream.read(1 << 20):
-                recorder.write(chunk)
-        outputs[name] = recorder.close()
-    return outputs
-
-
-def _changed(path: str, usage: Usage) -> bool:
-    return os.path.isfile(path) and os.stat(path).st_mtime_ns >= usage.started_ns
+    own = {
+        elf.soname_of(path): name
+        for path, name in binaries.items()
+        if name in build.artifact.files and os.path.basename(path).startswith("lib")
+    }
+    for path in sorted(set(loaded) - binaries.keys()):
+        is_foreign = own and elf.is_library(path) and not path.startswith(f"{build.folder}/")
+        if is_foreign and (name := own.get(elf.soname_of(path))):
+            raise HotforgeError(
+                f"the commands load {path} in place of the build's own {name}",
+                "let them keep LD_LIBRARY_PATH, and remove any run path to the other copy",
+            )

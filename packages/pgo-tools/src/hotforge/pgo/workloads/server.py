@@ -1,17 +1,18 @@
 """A server that runs for as long as the user's commands are its clients."""
 
+import signal
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from hotforge.core import HotforgeError, process
-from hotforge.pgo.monitor.launcher import Monitor
+from hotforge.pgo.monitor.launcher import Monitor, Sink
 
-_MAX_START_SECONDS = 120
+_MAX_START_SECONDS, _MAX_STOP_SECONDS = 120, 30
 _STAY = "make --serve run the server in the foreground, until it gets SIGTERM"
 
 
@@ -23,10 +24,16 @@ class Server:
 
     @contextmanager
     def running(
-        self, cwd: Path, env: Mapping[str, str], monitor: Monitor, timeout: float
+        self,
+        cwd: Path,
+        env: Mapping[str, str],
+        monitor: Monitor,
+        timeout: float,
+        options: Sequence[str] = (),
+        copies: tuple[Sink, Sink] | None = None,
     ) -> Iterator[None]:
         """Start it under the monitor, wait until it is ready, and at the end stop it."""
-        patience = min(timeout, _MAX_START_SECONDS)
+        patience, grace = min(timeout, _MAX_START_SECONDS), min(timeout, _MAX_STOP_SECONDS)
 
         def poll() -> process.Finished:
             return process.run(process.shell(self.ready), cwd=cwd, env=env, timeout=patience)
@@ -40,7 +47,17 @@ class Server:
         # With a trap the shell outlives SIGTERM, and so collects what the server has cost.
         argv = process.shell(f"trap : TERM; {self.command}")
         with ThreadPoolExecutor(1) as thread:
-            run = thread.submit(monitor.run, argv, cwd=cwd, env=env, log=log, stop=stop)
+            run = thread.submit(
+                monitor.run,
+                argv,
+                cwd=cwd,
+                env=env,
+                log=log,
+                options=options,
+                copies=copies,
+                stop=stop,
+                grace=grace,
+            )
             try:
                 deadline = time.monotonic() + patience
                 while not (polled := poll()).ok:
@@ -58,3 +75,9 @@ class Server:
                 stop.set()
             if not (ended := run.result()).timed_out:  # A client may have told it to shut down.
                 ended.check("the server", _STAY)
+            elif ended.status == -signal.SIGKILL:
+                raise HotforgeError(
+                    f"the server did not end within {grace:.0f} s of SIGTERM, and was killed, "
+                    f"which would lose its counts\nLog: {log}",
+                    "make --serve end on SIGTERM, or let the last command tell it to shut down",
+                )

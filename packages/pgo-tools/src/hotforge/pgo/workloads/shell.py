@@ -1,7 +1,7 @@
 """Runs the user's shell commands on a build."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +11,7 @@ from hotforge.pgo.artifacts.base import Artifact, Installation
 from hotforge.pgo.artifacts.install_tree import NO_BUILD_FOLDER
 from hotforge.pgo.benchmark.meter import Meter, fix_for
 from hotforge.pgo.monitor import inputs
-from hotforge.pgo.monitor.launcher import Monitor
+from hotforge.pgo.monitor.launcher import Monitor, Sink
 from hotforge.pgo.python.venvs import Packages
 from hotforge.pgo.workloads.server import Server
 
@@ -93,10 +93,18 @@ class Installed:
         *,
         log: Path | None = None,
         variables: Mapping[str, str] | None = None,
+        options: Sequence[str] = (),
+        copies: tuple[Sink, Sink] | None = None,
     ) -> process.Finished:
         argv, env = process.shell(command), self.environment(variables)
         return monitor.run(
-            argv, cwd=self.workload.cwd, env=env, log=log, timeout=self.workload.timeout
+            argv,
+            cwd=self.workload.cwd,
+            env=env,
+            log=log,
+            timeout=self.workload.timeout,
+            options=options,
+            copies=copies,
         )
 
     def require_no_build_folder(self, *, has_failed: bool) -> None:
@@ -111,7 +119,11 @@ class Installed:
         return self.installation.environment(inputs.environment()) | dict(variables or {})
 
     def serving(
-        self, monitor: Monitor | None = None, variables: Mapping[str, str] | None = None
+        self,
+        monitor: Monitor | None = None,
+        variables: Mapping[str, str] | None = None,
+        options: Sequence[str] = (),
+        copies: tuple[Sink, Sink] | None = None,
     ) -> AbstractContextManager[None]:
         """Run the workload's server, if it has one."""
         workload = self.workload
@@ -119,7 +131,9 @@ class Installed:
             return nullcontext()
         monitor = monitor or Monitor(self.store, traces=False)
         env = self.environment(variables)
-        return workload.server.running(workload.cwd, env, monitor, workload.timeout)
+        return workload.server.running(
+            workload.cwd, env, monitor, workload.timeout, options, copies
+        )
 
     def require_success(self, what: str, finished: process.Finished) -> process.Finished:
         lacks_program = finished.status == _NOT_FOUND and not self.artifact.is_for_python

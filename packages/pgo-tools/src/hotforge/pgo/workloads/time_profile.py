@@ -6,6 +6,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from hotforge.core import HotforgeError, cache, process, progress
 from hotforge.pgo.artifacts.base import Artifact
@@ -39,7 +40,7 @@ class TimeProfile:
 
     shares: tuple[Share, ...]
     seconds: float
-    """The processor time of all processes, and the time in which none of them ran."""
+    """The processor time of all processes, and the time in which none was ready to run."""
     sampler: str
 
     def of_kind(self, *kinds: str) -> float:
@@ -94,9 +95,10 @@ def _sample(build: Installed, sampler: Sampler) -> TimeProfile:
     places = Counter[Place]()
     for path, samples in sampler.samples().items():
         if path in own:
-            with open(path, "rb") as stream:
-                content = build.artifact.unstripped(own[path]) or stream.read()
-            places += attribution.of_own_binary(own[path], content, samples)
+            name = own[path]
+            is_installed = name in build.artifact.files
+            content = build.artifact.unstripped(name) if is_installed else Path(path).read_bytes()
+            places += attribution.of_own_binary(name, content, samples)
         else:
             places += attribution.of_other_file(path, samples)
     seconds = _in_user_mode(_merged(places), sampler)
@@ -152,7 +154,7 @@ def _outside_user_mode(usage: Usage, in_user_mode: float) -> dict[Place, float]:
     return {
         Place("kernel", PAGE_FAULTS, ""): faults,
         Place("kernel", "kernel", ""): kernel - faults,
-        Place("waiting", "waiting", ""): max(usage.wall_seconds - processor, 0),
+        Place("waiting", "waiting", ""): usage.idle_seconds,
     }
 
 

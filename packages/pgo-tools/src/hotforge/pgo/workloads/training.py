@@ -70,7 +70,7 @@ def train(
     cache: RunCache,
     first: Profile | None = None,
 ) -> Profile:
-    """Make a profile, or add to the `first`. The folder `names` has the functions' names."""
+    """Make a profile, or add to the `first`. `names` is the build's cache entry."""
     store = cache.store
 
     @progress.stage(f"training ({toolchain.compiler})")
@@ -90,7 +90,7 @@ def train(
             loads, lost = _count_processes(scratch / "events")
         if not any(total > on_load.get(name, 0) * max(loads, 1) for name, total in counts.items()):
             raise _never_entered(artifact, loads, lost)
-        gcno.copy_names(names, folder / "profile")
+        gcno.complete(folder / "profile", names)
         (folder / "facts.json").write_text(json.dumps([len(counts.keys() | on_load.keys()), lost]))
         return read
 

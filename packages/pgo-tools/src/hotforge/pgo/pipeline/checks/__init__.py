@@ -5,23 +5,29 @@ from collections.abc import Callable
 from hotforge.pgo.pipeline.checks import (
     behaviour,
     command,
+    constructors,
     exports,
     files,
+    flags,
     hardening,
     libraries,
     memory,
     same_inputs,
+    stack,
     static_libraries,
 )
 from hotforge.pgo.pipeline.checks.base import Finding, Subject
 
 CHECKS: dict[str, Callable[[Subject], Finding | None]] = {
     "inputs": same_inputs.check,
+    "flags": flags.check,
     "files": files.check,
     "exports": exports.check,
     "libraries": libraries.check,
     "hardening": hardening.check,
     "static libraries": static_libraries.check,
+    "constructors": constructors.check,
+    "stack": stack.check,
     "behaviour": behaviour.check,
     "memory": memory.check,
     "command": command.check,

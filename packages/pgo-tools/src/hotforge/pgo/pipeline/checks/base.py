@@ -1,15 +1,17 @@
 """What a check is given, and what it must give back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import ClassVar
 
 from hotforge.core import HotforgeError, cache
 from hotforge.pgo.artifacts import elf
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.benchmark.meter import Method
+from hotforge.pgo.builders.target import Built
 from hotforge.pgo.monitor.inputs import Inputs
-from hotforge.pgo.toolchains.base import Toolchain
+from hotforge.pgo.toolchains.base import Compilation, Toolchain
 from hotforge.pgo.workloads.observation import Observation, observe
 from hotforge.pgo.workloads.shell import Workload
 
@@ -24,11 +26,23 @@ class ProjectError(HotforgeError):
     """A check failed for a reason that no other recipe would cure."""
 
 
+class RejectedError(HotforgeError):
+    """A leader failed when it was to be confirmed. The next best may pass."""
+
+
+class CurableError(HotforgeError):
+    """A check failed for a reason that another position of a knob may remove."""
+
+    cures: ClassVar[Sequence[Mapping[str, str]]]
+    """The changes to try in turn, each on top of those before."""
+
+
 @dataclass(frozen=True)
 class Tolerances:
     ignored_lines: Sequence[str]
     """Regular expressions for lines of output that may differ."""
     max_memory_ratio: float
+    max_stack_ratio: float
 
 
 @dataclass(frozen=True)
@@ -40,6 +54,8 @@ class Finding:
     warning: str = ""
     is_exact: bool = True
     """False if it left something out that may rightly differ."""
+    is_evidence: bool = False
+    """Whether it ran the build in a way that a wrong result would have failed."""
 
 
 @dataclass
@@ -53,6 +69,7 @@ class Reference:
     workload: Workload
     method: Method
     store: cache.Cache
+    compiled: Built | None = None
     runs: list[Observation] = field(default_factory=list)
     has_slowed_run: bool = False
 
@@ -85,6 +102,23 @@ class Subject:
     tolerances: Tolerances
     added: Sequence[str] = ()
     """The files that remedies added."""
+    linked: Artifact | None = None
+    """The candidate as the linker made it, before a transform or the plain build's binaries."""
+    compilations: Sequence[Compilation] = ()
+    has_other_compiler: bool = False
+
+    @cached_property
+    def with_symbols(self) -> dict[str, tuple[bytes, bytes]]:
+        """Each binary that is not the plain build's own, unstripped, in both builds."""
+        assert self.plain.compiled
+        assert self.linked
+        before = self.plain.compiled.artifact
+        return {
+            name: (before.unstripped(name), self.linked.unstripped(name))
+            for name in before.native
+            if name in self.artifact.native
+            and self.artifact.content(name) != self.plain.artifact.content(name)
+        }
 
     @cached_property
     def interfaces(self) -> dict[str, tuple[elf.Interface, elf.Interface]]:

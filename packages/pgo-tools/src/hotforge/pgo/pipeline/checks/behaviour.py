@@ -9,7 +9,8 @@ from functools import partial
 from hotforge.core import HotforgeError, cache
 from hotforge.pgo.pipeline.checks import variation
 from hotforge.pgo.pipeline.checks.base import Finding, Subject, counted, listed
-from hotforge.pgo.workloads.observation import MAX_KEPT_BYTES, STDOUT, Observation, Output
+from hotforge.pgo.workloads.observation import Observation
+from hotforge.pgo.workloads.outputs import MAX_KEPT_BYTES, STDOUT, Output
 
 _FIX = (
     "if that line may differ, give --ignore-output a pattern that matches it; if not, the "
@@ -29,6 +30,8 @@ class _Tally:
     varying_lines: int = 0
     ignored_lines: int = 0
     unverified: list[str] = field(default_factory=list)
+    has_evidence: bool = False
+    """Whether anything that was compared could have shown a wrong result."""
 
 
 def check(subject: Subject) -> Finding:
@@ -57,14 +60,26 @@ def _finding(tally: _Tally, run: Observation) -> Finding:
         parts[0] += f", and {counted(tally.files, 'written file')}"
     else:
         tally.unverified.append("the files that they write, since commands cannot be traced here")
+    if cut := [
+        name for name in run.cut_streams if any(name in each for each in run.commands.values())
+    ]:
+        parts.append(f"of {listed(cut)}, only the start is compared")
     if tally.varying_lines:
         parts.append(f"what varies by itself in {counted(tally.varying_lines, 'line')} is left out")
     if tally.ignored_lines:
         parts.append(f"--ignore-output leaves out {counted(tally.ignored_lines, 'line')}")
+    if not tally.has_evidence and not tally.unverified:
+        tally.unverified.append("any result, since the commands print and write none")
     if not tally.unverified:
-        return Finding("; ".join(parts), is_exact=len(parts) == 1)
+        return Finding("; ".join(parts), is_exact=len(parts) == 1, is_evidence=True)
     problem = f"not compared with the plain build: {listed(tally.unverified)}"
-    return Finding("; ".join([*parts, problem]), is_verified=False, warning=problem, is_exact=False)
+    return Finding(
+        "; ".join([*parts, problem]),
+        is_verified=False,
+        warning=problem,
+        is_exact=False,
+        is_evidence=tally.has_evidence,
+    )
 
 
 def _compare(subject: Subject, run: Observation) -> _Tally:
@@ -77,17 +92,16 @@ def _compare(subject: Subject, run: Observation) -> _Tally:
         names_vary = any(each.keys() != plain[-1].keys() for each in plain[1:])
         for name, output in outputs.items():
             expected = [each[name] for each in plain if name in each]
-            what = "standard output" if name == STDOUT else name
             if names_vary and len(expected) < 2:
-                tally.unverified.append(f"{what}, whose name varies")
+                tally.unverified.append(f"{name}, whose name varies")
             elif not expected:
                 raise _Differs(f"only the optimised build writes {name} in: {command}")
             else:
-                tally.files += name != STDOUT
+                tally.files += output.is_file
                 mask = _mask(subject, command) if name == STDOUT else None
-                if difference := _difference(subject, expected, output, mask, what, tally):
+                if difference := _difference(subject, expected, output, mask, name, tally):
                     raise _Differs(
-                        f"{what} differs from the plain build's in: {command}\n{difference}"
+                        f"{name} differs from the plain build's in: {command}\n{difference}"
                     )
     return tally
 
@@ -109,6 +123,7 @@ def _difference(
 ) -> str | None:
     digests, patterns = {each.digest for each in expected}, subject.tolerances.ignored_lines
     if output.digest in digests:
+        tally.has_evidence |= output.size > 0
         return None
     copies = [each.copy for each in (output, *expected) if each.copy]
     if len(copies) <= len(expected):
@@ -127,6 +142,7 @@ def _difference(
         texts.append(kept)
     match = variation.compare(texts[1:], texts[0])
     tally.varying_lines += match.varying_lines
+    tally.has_evidence |= match.is_meaningful and variation.has_stable_result(texts)
     if not match.difference and not match.is_meaningful:
         tally.unverified.append(f"{what}, which varies by itself")
     return match.difference

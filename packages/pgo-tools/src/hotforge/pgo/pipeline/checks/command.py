@@ -24,7 +24,7 @@ def check(subject: Subject) -> Finding | None:
     if not was_used:
         problem = "--check passed without using the optimised build"
         return Finding(problem, is_verified=False, warning=problem)
-    return Finding(f"{command} passed")
+    return Finding(f"{command} passed", is_evidence=True)
 
 
 def _run(command: str, artifact: Artifact, reference: Reference) -> bool:

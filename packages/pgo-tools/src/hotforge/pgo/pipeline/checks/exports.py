@@ -17,5 +17,17 @@ def check(subject: Subject) -> Finding:
         if is_library and (new := after.exports - before.exports):
             cause = f"{name} exports {listed(new)}, which the plain build does not"
             raise HotforgeError(cause, TRY_ANOTHER)
+    # Weak copies of inline code may go, unless another of the build's binaries relies on them.
+    before_all, after_all = (
+        [pair[side] for pair in subject.interfaces.values()] for side in (0, 1)
+    )
+    gone = {n for each in before_all for n in each.defined}.difference(
+        *(e.defined for e in after_all)
+    )
+    for name, (_, after) in subject.interfaces.items():
+        if needed := after.imports & gone:
+            raise HotforgeError(
+                f"{name} needs {listed(needed)}, which the build no longer has", TRY_ANOTHER
+            )
     total = sum(len(before.exports) for before, _ in subject.interfaces.values())
     return Finding(f"the same {counted(total, 'exported symbol')}, versions and sonames")

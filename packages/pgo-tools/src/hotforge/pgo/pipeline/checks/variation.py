@@ -42,6 +42,15 @@ def compare(plain: Sequence[Lines], candidate: Lines) -> Match:
     return _compare_by_kind(plain, candidate)
 
 
+def has_stable_result(outputs: Sequence[Lines]) -> bool:
+    """Whether all have a whole line or a number in common, and not only the label of a time."""
+    lines = set(outputs[0]).intersection(*outputs[1:])
+    if any(line.strip() and "<metric>" not in line for line in lines):
+        return True
+    numbers = [{*filter(_NUMBER.match, _WORD.findall("\n".join(each)))} for each in outputs]
+    return bool(set.intersection(*numbers))
+
+
 def _order_varies(plain: Sequence[Lines]) -> bool:
     """Whether a line that every run has is not always in the same place."""
     common = set(plain[0]).intersection(*plain[1:])

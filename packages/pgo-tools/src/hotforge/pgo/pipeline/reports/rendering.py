@@ -15,7 +15,7 @@ import jinja2
 
 from hotforge import probes
 from hotforge.pgo.benchmark.comparison import Comparison, advice
-from hotforge.pgo.pipeline.result import BuildResult, Candidate
+from hotforge.pgo.pipeline.result import UNVERIFIED, BuildResult, Candidate
 from hotforge.pgo.profiles import functions
 from hotforge.pgo.profiles.inspection import Counts
 from hotforge.pgo.workloads import time_profile
@@ -60,6 +60,10 @@ class Report:
         return advice(self.result.comparison) if self.result.comparison else ""
 
     @property
+    def caveat(self) -> str:
+        return "" if self.result.verified else UNVERIFIED
+
+    @property
     def metric(self) -> str:
         """The metric, with its unit and its direction."""
         if not (found := self.result.comparison):
@@ -75,7 +79,7 @@ class Report:
         facts.append(("Optimised build", result.recipe))
         if result.comparison:
             facts.append(("Metric", self.metric))
-            facts += [("Read from the line", each) for each in result.comparison.lines_read]
+            facts += [("Read from lines like", each) for each in result.comparison.lines_read[:1]]
             facts += [("Further metric", str(each)) for each in result.comparison.other_metrics]
         huge_pages = getattr(probes.probe("allocators").value, "huge_pages", None)
         facts += [

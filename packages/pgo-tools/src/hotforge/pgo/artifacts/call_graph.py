@@ -1,0 +1,88 @@
+"""Which functions can call themselves again, and how much stack one such round takes."""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+
+from hotforge.pgo.artifacts.disassembly import Binary
+from hotforge.pgo.artifacts.symbols import stable_name
+
+_POINTER = "*"
+"""A call through a pointer leads here, and from here to each function whose address is taken."""
+
+Edges = Mapping[str, Mapping[str, int]]
+"""For each caller and callee, the bytes of stack that the call takes."""
+
+
+class CallGraph:
+    """The functions of some binaries by name. The parts and copies of a function count as one."""
+
+    def __init__(self, binaries: Iterable[Binary]) -> None:
+        self.frames: dict[str, int] = defaultdict(int)
+        self.callees: dict[str, set[str]] = defaultdict(set)
+        jumps: dict[str, set[str]] = defaultdict(set)
+        for binary in binaries:
+            names = {address: stable_name(name) for address, name in binary.names.items()}
+            taken = binary.pointed_to.union(*(code.addresses for code in binary.functions.values()))
+            jumps[_POINTER] |= {names[each] for each in taken & names.keys()} - {"main"}
+            for address, code in binary.functions.items():
+                name = names[address]
+                self.frames[name] = max(self.frames[name], code.frame)
+                # gcc moves parts of a function into others, and a call of those is no recursion.
+                self.callees[name] |= {
+                    names.get(each or 0, _POINTER)
+                    for each in code.calls
+                    if not binary.names.get(each or 0, "").startswith(
+                        (f"{name}.part", f"{name}.cold")
+                    )
+                }
+                jumps[name] |= {names.get(each, name) if each else _POINTER for each in code.jumps}
+        self.edges: Edges = {
+            name: dict.fromkeys(self.callees[name], self.frames[name])
+            | dict.fromkeys(targets - {name}, 0)
+            for name, targets in jumps.items()
+        }
+
+    def round_through(self, name: str, *, by_pointers: bool = True) -> float:
+        """The least stack that it takes from a call by this function until the next. May be inf."""
+        frame, callees, least = self.frames[name], self.callees[name], math.inf
+        if by_pointers:
+            to_pointer = min(
+                (self._to_pointer.get(each, math.inf) for each in callees), default=math.inf
+            )
+            least = to_pointer + self._from_pointer.get(name, math.inf)
+        direct = _distances(self.edges, callees, goal=name, limit=least)
+        return frame + min(least, direct.get(name, math.inf))
+
+    @cached_property
+    def _from_pointer(self) -> dict[str, int]:
+        return _distances(self.edges, self.edges[_POINTER])
+
+    @cached_property
+    def _to_pointer(self) -> dict[str, int]:
+        callers: dict[str, dict[str, int]] = defaultdict(dict)
+        for caller, callees in self.edges.items():
+            for callee, cost in callees.items():
+                callers[callee][caller] = cost
+        return _distances(callers, [_POINTER], through_pointers=True)
+
+
+def _distances(
+    edges: Edges,
+    starts: Iterable[str],
+    goal: str | None = None,
+    limit: float = math.inf,
+    *,
+    through_pointers: bool = False,
+) -> dict[str, int]:
+    """Dijkstra's algorithm. It stops at the `goal`, or at distances of `limit`."""
+    found, waiting = dict[str, int](), sorted((0, each) for each in starts)
+    while waiting and goal not in found and waiting[0][0] < limit:
+        distance, name = heapq.heappop(waiting)
+        if name not in found and (through_pointers or name != _POINTER):
+            found[name] = distance
+            for callee, cost in edges.get(name, {}).items():
+                heapq.heappush(waiting, (distance + cost, callee))
+    return found

@@ -1,0 +1,60 @@
+"""The project's own tests that pass on the plain build pass on the winner.
+
+They take long, so unlike the checks in `CHECKS` they run on the winner alone.
+"""
+
+import shlex
+from collections.abc import Callable, Sequence
+
+from hotforge.core import CommandError
+from hotforge.core.errors import DiskFullError
+from hotforge.pgo.builders.suites import Results
+from hotforge.pgo.pipeline.checks.base import Finding, RejectedError, counted, listed
+
+
+def check(
+    suite: Sequence[str], on_winner: Callable[[int], Results], on_plain: Callable[[], Results]
+) -> Finding:
+    """`on_winner` takes the number of the attempt, since a test that fails only once is flaky."""
+    command = shlex.join(suite)
+    try:
+        own = on_winner(1)
+    except DiskFullError:
+        raise
+    except CommandError as error:
+        return _unverified(f"{command} could not start: {error.cause.splitlines()[0].rstrip(':')}")
+    if not own.succeeded:
+        plain = on_plain()
+        lost = _lost(plain, own, command)
+        if lost := lost and lost & _lost(plain, on_winner(2), command):
+            raise RejectedError(
+                f"the project's tests pass on the plain build and fail on this one: {listed(lost)}"
+                f"\nLog: {own.log}",
+                "mend what the tests find, or give --check other tests, or --no-tests",
+            )
+    parts = [f"{counted(len(own.passed), 'test')} passed" if own.passed else ""]
+    if own.failed:
+        parts.append(f"failing on the plain build too, or flaky: {listed(own.failed)}")
+    if own.timed_out:
+        parts.append(f"stopped after {own.seconds:.0f} s, before the rest: raise --test-timeout")
+    if not own.ran_the_build:
+        return _unverified(f"{command} ran none of the build's code")
+    if not own.passed and not own.succeeded:
+        why = parts[-1] if own.timed_out else "it fails on the plain build too"
+        return _unverified(f"{command}: {why}")
+    detail = f"{command}: {'; '.join(filter(None, parts)) or 'passed'}"
+    return Finding(detail, is_verified=not own.timed_out, is_evidence=True)
+
+
+def _lost(plain: Results, own: Results, command: str) -> set[str]:
+    """What passes on the plain build alone. A time-out counts if the plain build is far from it."""
+    if own.timed_out and (plain.timed_out or plain.seconds > own.seconds / 2):
+        return {*plain.passed} & {*own.failed}
+    lost = {*plain.passed} - {*own.passed}
+    return lost or ({command} if plain.succeeded and not own.succeeded else set())
+
+
+def _unverified(problem: str) -> Finding:
+    return Finding(
+        problem, is_verified=False, warning=f"the project's tests show nothing: {problem}"
+    )

@@ -1,0 +1,53 @@
+"""Recursion takes about as much stack as in the plain build, so deep inputs still fit."""
+
+import functools
+import math
+
+from hotforge.pgo.artifacts import disassembly
+from hotforge.pgo.artifacts.call_graph import CallGraph
+from hotforge.pgo.pipeline.checks.base import TRY_ANOTHER, CurableError, Finding, Subject, listed
+from hotforge.pgo.profiles.functions import demangled
+
+_ALWAYS_ALLOWED_BYTES = 64
+"""Saving the registers takes this much, which any compiler may do or not."""
+
+_read = functools.lru_cache(maxsize=8)(disassembly.read)
+
+
+class DeeperStackError(CurableError):
+    cures = ({"stack frames": "small"}, {"stack frames": "smallest"}, {"lto": "off"})
+
+
+def check(subject: Subject) -> Finding:
+    pairs = {name: [*map(_read, contents)] for name, contents in subject.with_symbols.items()}
+    readable = [pair for pair in pairs.values() if all(pair)]
+    before, after = (CallGraph(filter(None, (pair[side] for pair in readable))) for side in (0, 1))
+    ratio, grown = subject.tolerances.max_stack_ratio, {}
+    for name in after.frames.keys() & before.frames.keys():
+        calls_itself = name in after.callees[name]
+        if (
+            not calls_itself
+            and after.frames[name] <= before.frames[name] + _ALWAYS_ALLOWED_BYTES // 2
+        ):
+            continue
+        if (needed := after.round_through(name)) == math.inf:
+            continue
+        allowed = before.round_through(name)
+        # One compiler may turn a function's call of itself into a loop where another does not.
+        if calls_itself and allowed == math.inf and subject.has_other_compiler:
+            allowed = 0
+        if needed > (allowed and allowed * ratio + _ALWAYS_ALLOWED_BYTES):
+            grown[name] = needed, allowed
+    if grown:
+        worst = max(grown, key=lambda name: grown[name][0] / (grown[name][1] or 1))
+        needed, allowed = grown[worst]
+        enough = math.ceil(needed / allowed) if allowed else None
+        raise DeeperStackError(
+            f"each level of recursion through {demangled([worst])[0]} takes {needed} bytes of "
+            f"stack, and {allowed} in the plain build, so a deep input could overflow it",
+            f"allow it with --max-stack-ratio {enough}" if enough else TRY_ANOTHER,
+        )
+    if unread := [name for name, pair in pairs.items() if not all(pair)]:
+        problem = f"cannot read the stack frames of {listed(unread)}, for lack of symbols"
+        return Finding(problem, is_verified=False, warning=problem)
+    return Finding(f"no recursion takes over {ratio:g} times the stack")

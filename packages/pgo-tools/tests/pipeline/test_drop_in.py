@@ -1,0 +1,324 @@
+"""A default build behaves like the plain one also on inputs that training never saw."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import helpers
+from helpers import output
+from hotforge import pgo, probes
+from hotforge.core import HotforgeError
+from hotforge.pgo.artifacts import disassembly
+
+pytestmark = [pytest.mark.requires("gcc"), pytest.mark.one_python]
+
+HEADERS = "#include <stdio.h>\n#include <stdlib.h>\n"
+CHEAPER_WITH_CLANG = '#ifdef __clang__\n#define COST "1"\n#else\n#define COST "2"\n#endif\n'
+
+
+def build(source, command=None, train="tool", **flags):
+    return pgo.build(source, build=command, train=train, **{"budget": 0.01} | flags)
+
+
+def instructions(program, function):
+    listing = output("objdump", "-d", "--no-show-raw-insn", program)
+    bodies = re.findall(rf"(?ms)^\w+ <{function}(?:\.\S+)?>:$(.*?)(?:\n\n|\Z)", listing)
+    return {line.split()[1] for body in bodies for line in body.strip().splitlines()}
+
+
+MODES = """
+unsigned char bytes[4096];
+struct record { long words[12]; } records[64];
+%s void other_mode(long rounds) {
+    for (long round = 0; round < rounds; round++) {
+        for (int i = 0; i < 4096; i++) bytes[i] = bytes[i] * 3 + 1;
+        records[round & 63] = records[(round * 7 + 1) & 63];
+        records[0].words[0] = (unsigned long)records[1].words[round & 7] / 7;
+    }
+}
+int main(int count, char **words) {
+    unsigned long sum = 1;
+    if (count > 1) other_mode(atol(words[1]));
+    else for (long i = 0; i < 3000000; i++) sum = sum * 3 + (sum >> 7 & 1 ? i : 1);
+    printf("%%lu\\n", sum + bytes[5]);
+}
+"""
+
+
+@pytest.mark.skipif(output("uname", "-m") != "x86_64", reason="reads x86-64's instructions")
+@pytest.mark.parametrize(
+    ("kind", "train"),
+    [
+        ("static", ["tool"]),
+        ("__attribute__((noinline))", ["tool"]),
+        ("__attribute__((noinline))", ["tool", "tool 0"]),
+    ],
+    ids=["inlined", "never called", "called and left at once"],
+)
+def test_untrained_code_is_still_vectorised_and_not_made_small(compiler, kind, train):
+    source = helpers.write("source", main_c=HEADERS + MODES % kind)
+    result = build(source, "$CC -O3 main.c -o tool", train, compiler=compiler)
+    used = instructions(result.artifact / "bin/tool", "(?:main|other_mode)")
+    assert "paddb" in used
+    assert not used & {"rep", "div"}
+
+
+@pytest.mark.requires("rust.profdata")
+def test_untrained_rust_is_not_made_small():
+    code = """
+#[no_mangle] #[inline(never)]
+pub fn other_mode(records: &mut [[u64; 12]], rounds: usize) {
+    for round in 0..rounds { records[round & 63] = records[(round * 7 + 1) & 63]; }
+}
+fn main() {
+    let (mut records, mut sum) = ([[1; 12]; 64], 1u64);
+    match std::env::args().nth(1) {
+        Some(rounds) => other_mode(&mut records, rounds.parse().unwrap()),
+        None => for i in 0..3000000 { sum = std::hint::black_box(sum ^ i); },
+    }
+    println!("{}", sum + records[3][3]);
+}
+"""
+    source = helpers.write(
+        "source",
+        src__main_rs=code,
+        Cargo_toml='[package]\nname = "tool"\nversion = "1.0.0"\nedition = "2021"\n',
+    )
+    used = instructions(build(source).artifact / "bin/tool", "other_mode")
+    assert used
+    assert "rep" not in used
+
+
+ORDERED = {
+    "first_cpp": '#include <string>\nstd::string folder = std::string("/etc/") + "a-name-too-long-to-be-kept-inline";\n',
+    "second_cpp": '#include <string>\nextern std::string folder;\nstd::string settings = folder + "/settings";\n',
+    "main_cpp": HEADERS
+    + '#include <string>\nextern std::string settings;\nint main(int count, char **) { puts(count > 1 ? settings.c_str() : "work"); }\n',
+}
+SETTINGS = "/etc/a-name-too-long-to-be-kept-inline/settings"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "$CXX -O2 -c first.cpp second.cpp && $CXX -O2 -c main.cpp && $CXX -s first.o second.o main.o -o tool",
+        "$CXX -O2 first.cpp second.cpp main.cpp -o tool",
+    ],
+)
+def test_constructors_keep_their_order_under_lto(compiler, command):
+    result = build(helpers.write("source", **ORDERED), command, compiler=compiler, lto=True)
+    assert output(result.artifact / "bin/tool", "show") == SETTINGS
+    assert {each.name: each.status for each in result.checks}["constructors"] == "passed"
+
+
+@pytest.mark.requires("clang")
+def test_a_candidate_with_its_constructors_in_another_order_is_out(monkeypatch):
+    monkeypatch.delenv("CC")
+    quiet = "#include <cstdlib>\nint %s = std::rand();\n"
+    source = helpers.write(
+        "source",
+        a_cpp=quiet % "a",
+        b_cpp=quiet % "b",
+        main_cpp=HEADERS + 'int main() { puts("1"); }',
+    )
+    order = "$($CC --version | grep -q clang && echo b.cpp a.cpp || echo a.cpp b.cpp)"
+    result = build(source, f"$CXX -O2 {order} main.cpp -o tool")
+    assert result.compiler.startswith("gcc")
+    assert any("constructors in another order" in note for note in result.notes)
+
+
+def test_a_binary_that_training_never_ran_is_the_plain_one_in_every_build_from_the_bundle():
+    source = helpers.write("source", **ORDERED)
+    command = "$CXX -O2 -g first.cpp second.cpp main.cpp -o tool && $CXX -O2 -g -DHELPER first.cpp second.cpp main.cpp -O1 -o helper"
+    result = build(source, command, lto=True, keep_plain=True)
+    again = pgo.build(source, build=command, profile=result.profile, out="again", fresh=True)
+
+    def content(tree, name):
+        return (tree / "bin" / name).read_bytes()
+
+    assert (
+        content(result.artifact, "helper")
+        == content(result.plain_artifact, "helper")
+        == content(again.artifact, "helper")
+    )
+    assert (
+        content(result.plain_artifact, "tool")
+        != content(result.artifact, "tool")
+        == content(again.artifact, "tool")
+    )
+
+
+def test_training_that_runs_nothing_which_is_installed_is_refused():
+    code = HEADERS + "int main(void) { puts(NAME); }"
+    source = helpers.write("source", main_c=code)
+    command = (
+        """$CC -O2 -DNAME='"a"' main.c -o $PREFIX/tool && $CC -O1 -DNAME='"b"' main.c -o bench"""
+    )
+    with pytest.raises(HotforgeError, match="runs none of the installed binaries"):
+        build(source, command, "bench")
+
+
+RECURSIVE = {
+    "leaf_c": "unsigned leaf(unsigned seed) { volatile char text[900]; text[seed & 511] = seed >> 3; return seed * 31 + text[seed & 511]; }",
+    "main_c": HEADERS
+    + """
+unsigned leaf(unsigned), down(unsigned, unsigned);
+unsigned (*volatile pointer)(unsigned, unsigned) = down;
+static volatile unsigned left;
+unsigned down(unsigned depth, unsigned seed) {
+    seed = leaf(seed);
+    if (depth) seed ^= NEXT(depth - 1, seed);
+    left++;
+    return seed;
+}
+int main(int count, char **words) {
+    unsigned sum = 0, depth = count > 1 ? atoi(words[1]) : 20;
+    for (unsigned i = 0; i < 300000 / depth; i++) sum += down(depth, i);
+    printf("%u\\n", sum);
+}
+""",
+}
+
+
+@pytest.mark.parametrize("call", ["down", "pointer"])
+def test_a_deep_input_still_fits_on_the_stack(compiler, call):
+    command = f"$CC -O2 -s -DNEXT={call} main.c leaf.c -o tool"
+    flags = {"lto": True} if compiler == "gcc" else {}
+    result = build(
+        helpers.write("source", **RECURSIVE), command, compiler=compiler, keep_plain=True, **flags
+    )
+    assert output(result.artifact / "bin/tool", "50000") == output(
+        result.plain_artifact / "bin/tool", "50000"
+    )
+
+
+@pytest.mark.requires("clang", "linkers.lld")
+def test_a_frame_that_grows_is_named_and_can_be_allowed():
+    source, command = (
+        helpers.write("source", **RECURSIVE),
+        "$CC -O2 -DNEXT=down main.c leaf.c -o tool",
+    )
+    problems = [each.problem for each in build(source, command, compiler="clang").candidates]
+    assert re.match(r"each level of recursion through down takes \d{3,} bytes", problems[0])
+    assert build(source, command, compiler="clang", max_stack_ratio=1000).candidates == ()
+
+
+@pytest.mark.parametrize("target", ["x86_64-linux-gnu", "aarch64-linux-gnu"])
+@pytest.mark.parametrize("flags", [["-O0"], ["-O2"], ["-O2", "-fstack-clash-protection"]])
+@pytest.mark.requires("clang", "linkers.lld")
+def test_frames_are_read_as_the_compiler_reports_them(target, flags):
+    sizes = 8, 200, 5000, 70000
+    code = "void use(void *);\n" + "".join(
+        f"void f{n}(void) {{ char a[{n}]; use(a); use(a); }}\n" for n in sizes
+    )
+    source = helpers.write(".", frames_c=code) / "frames.c"
+    clang = probes.probe("clang").value.path
+    output(clang, f"--target={target}", *flags, "-w", "-fPIC", "-fstack-usage", "-c", source)
+    output(
+        clang,
+        f"--target={target}",
+        "-fuse-ld=lld",
+        "-nostdlib",
+        "-shared",
+        "frames.o",
+        "-o",
+        "frames.so",
+    )
+    binary = disassembly.read(Path("frames.so").read_bytes())
+    read = {binary.names[address]: code.frame for address, code in binary.functions.items()}
+    for line in Path("frames.su").read_text().splitlines():
+        place, size, _ = line.split("\t")
+        assert read[place.rpartition(":")[2]] == pytest.approx(int(size), rel=0.07, abs=16)
+
+
+def test_a_call_reaches_the_programs_replacement_of_a_librarys_function(compiler):
+    library = (
+        HEADERS
+        + 'void complain(void) { puts("library"); }\nlong work(long n) { if (n < 0) complain(); return n * 2; }'
+    )
+    program = (
+        HEADERS
+        + 'long work(long); void complain(void) { puts("program"); }\nint main(int c, char **w) { printf("%ld\\n", work(c > 1 ? -1 : 4)); }'
+    )
+    source = helpers.write("source", lib_c=library, main_c=program)
+    command = "$CC -O2 -fPIC -shared lib.c -o libwork.so && $CC -O2 main.c -o tool -L. -lwork"
+    assert output(
+        build(source, command, compiler=compiler).artifact / "bin/tool", "bad"
+    ).split() == ["program", "-2"]
+
+
+def test_the_build_starts_beside_an_older_library(compiler, monkeypatch):
+    for name, code in (
+        ("new", "int version(void) { return 2; } int added(void) { return 7; }"),
+        ("old", "int version(void) { return 1; }"),
+    ):
+        folder = helpers.write(name, lib_c=code)
+        output("cc", "-shared", "-fPIC", folder / "lib.c", "-o", folder / "libsystem.so")
+    source = helpers.write(
+        "source",
+        main_c=HEADERS
+        + 'int version(void), added(void); int main(void) { printf("%d\\n", version() > 1 ? added() : 0); }',
+    )
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(Path("new").resolve()))
+    result = build(source, "$CC -O2 main.c -o tool -L$LD_LIBRARY_PATH -lsystem", compiler=compiler)
+    assert output(result.artifact / "bin/tool", env={"LD_LIBRARY_PATH": "old"}) == "0"
+
+
+def test_new_still_throws_with_the_slabs():
+    code = (
+        HEADERS
+        + """#include <new>
+int main(int count, char **words) {
+    std::set_new_handler([] { puts("handler"); std::set_new_handler(nullptr); });
+    try { delete[] *(char *volatile *)&(words[0] = new char[count > 1 ? -1UL / 4 : 1]); } catch (std::bad_alloc &) { puts("thrown"); }
+    puts(count > 1 && !(words[0] = new (std::nothrow) char[-1UL / 4]) ? "null" : "fits");
+}"""
+    )
+    result = build(
+        helpers.write("source", main_cpp=code), "$CXX -O2 main.cpp -o tool", allocator="slabs"
+    )
+    assert output(result.artifact / "bin/tool", "large").split() == ["handler", "thrown", "null"]
+
+
+@pytest.mark.requires("clang")
+def test_sums_that_omp_simd_may_reorder_stay_as_they_are(monkeypatch):
+    monkeypatch.delenv("CC")
+    adding = 'float sum(float *x, int n) { float s = 0;\n_Pragma("omp simd reduction(+:s)")\nfor (int i = 0; i < n; i++) s += x[i]; return s; }'
+    program = (
+        HEADERS
+        + 'float sum(float *, int), x[4096];\nint main(int c, char **w) { for (int i = 0; i < 4096; i++) x[i] = 1.f / (i + 1); printf("%a\\n", sum(x, c > 1 ? 4096 : 1)); }'
+    )
+    command = "$CC -O2 -fopenmp-simd -c sum.c && $CC -O2 -fopenmp-simd -c main.c && $CC main.o sum.o -o tool"
+    result = build(helpers.write("source", sum_c=adding, main_c=program), command, keep_plain=True)
+    assert output(result.artifact / "bin/tool", "all") == output(
+        result.plain_artifact / "bin/tool", "all"
+    )
+    assert not any("clang" in each.name for each in result.candidates)
+    assert any("src/sum.c" in note and "main.c" not in note for note in result.notes)
+
+
+@pytest.mark.requires("clang")
+@pytest.mark.parametrize(
+    ("for_clang", "winner", "words"),
+    [
+        ("-O2 -ffast-math", "gcc", "gives -ffast-math to this compiler"),
+        ("-O2", "clang", "gives -O2 to this compiler and -O0"),
+    ],
+)
+def test_the_flags_that_the_project_gives_each_compiler_are_compared(
+    monkeypatch, for_clang, winner, words
+):
+    monkeypatch.delenv("CC")
+    source = helpers.write(
+        "source",
+        main_c=HEADERS
+        + CHEAPER_WITH_CLANG
+        + 'int main(int c, char **w) { puts(c > 1 ? COST : "work"); }',
+    )
+    command = f"$CC $($CC --version | grep -q clang && echo {for_clang}) main.c -o tool"
+    result = build(source, command, eval="tool cost", metric="stdout")
+    assert result.compiler.startswith(winner)
+    assert "the plain build is not optimised" in result.notes[0]
+    assert any(words in note for note in result.notes)
+    assert winner == "gcc" or result.gains[-1].name.startswith("the project's -O2")
