@@ -1,12 +1,13 @@
 import itertools
 import random
+from dataclasses import replace
 
 import pytest
 
 from hotforge.pgo.benchmark import race
+from hotforge.pgo.pipeline.space import Point
+from hotforge.pgo.pipeline.standings import Runner, Standings
 from hotforge.pgo.pipeline.tuning import racing
-from hotforge.pgo.pipeline.tuning.search import Trial
-from hotforge.pgo.toolchains.recipe import Recipe, Remedies
 
 
 def test_a_race_finds_the_best_in_noise_and_drops_losers_early(monkeypatch):
@@ -45,25 +46,33 @@ def test_a_few_disturbed_runs_do_not_hide_a_small_lead():
     assert race.lead(slow, fast) > 3
 
 
-def trials(*allocators):
-    return [Trial(None, Recipe(None, remedies=Remedies(allocator=a)), "") for a in allocators]
+def runners(*changes):
+    return [
+        Runner(point=Point(None, **each), build=None, findings={}, peak_memory=None)
+        for each in changes
+    ]
+
+
+def judged(runners, incumbent, *timed):
+    standings = Standings(trials=tuple(runners))
+    return racing.judge(standings, runners, incumbent, racing.Timings(*timed, errors={}))
 
 
 def test_a_beaten_leader_does_not_return_because_the_winner_started_slowly():
-    runners = trials("system", "jemalloc", "mimalloc")
-    runners[0].speedup = 1.1
+    first, *others = runners({}, {"remedies": {"one": ""}}, {"remedies": {"another": ""}})
     timers = {
         0: lambda: 1.0,
         1: itertools.cycle([0.5, 0.8]).__next__,
         2: itertools.chain([3, 3, 0.4, 3], itertools.cycle([0.45, 0.4, 0.5])).__next__,
     }
     timed = race.run(lambda: 1.1, timers, 1e6, 24, incumbent=0)
-    assert racing.judge(runners, 0, *timed) is runners[2]
-    assert runners[0].runs == runners[2].runs > race.MIN_ROUNDS
+    standings = judged([replace(first, speed=1.1), *others], 0, *timed)
+    assert standings.leader.point == others[1].point
+    assert standings.trials[0].runs == standings.trials[2].runs > race.MIN_ROUNDS
 
 
 def test_the_winner_has_the_highest_speed_though_the_plain_build_ran_in_few_rounds():
-    runners = trials("system", "system")
-    costs = {0: [1.0] * 24, 1: [0.7] * 5 + [1.1] * 19}
-    assert racing.judge(runners, None, [1.2] * 8, costs, [0, 1]) is runners[0]
-    assert [each.speedup for each in runners] == pytest.approx([1.2, 1.2 / 1.1])
+    both = runners({}, {"options": {"lto": "on"}})
+    standings = judged(both, None, [1.2] * 8, {0: [1.0] * 24, 1: [0.7] * 5 + [1.1] * 19}, [0, 1])
+    assert standings.leader.point == both[0].point
+    assert [each.speed for each in standings.trials] == pytest.approx([1.2, 1.2 / 1.1])

@@ -99,7 +99,7 @@ def test_assembly_stays_assembly_under_lto(build_program, compiler):
     kept = Path("steps.s").resolve()
     command = f"$CC -O2 -S steps.c && $CC -O2 -ocounter main.c steps.s && cp steps.s {kept}"
     build_program(helpers.program("cmake"), compiler=compiler, build=command, lto=True)
-    assert ".text.unlikely" in kept.read_text()
+    assert ".text.hot" in kept.read_text()
 
 
 def test_a_configure_test_can_read_its_object_under_lto(build_program, compiler):
@@ -143,7 +143,7 @@ def test_commands_that_miss_the_program_are_loud(build_program, change, message)
 def test_a_program_whose_code_differs_between_the_builds_is_loud(build_program, compiler):
     source = helpers.program("make")
     edit(source / "Makefile", "-O2", "-O2 -DSECOND=$(words $(wildcard ../use))")
-    edit(source / "steps.c", "left == 0 ?", "if (!SECOND || i % 3) left == 0 ?")
+    edit(source / "steps.c", "__builtin_expect", "if (!SECOND || i % 3) __builtin_expect")
     with pytest.raises(HotforgeError, match="does not fit"):
         build_program(source, compiler=compiler)
 

@@ -10,7 +10,6 @@ from helpers import output
 from hotforge import pgo
 from hotforge.core import HotforgeError, UsageError
 from hotforge.pgo.exporting import exporting
-from hotforge.pgo.remedies import allocators
 from hotforge.pgo.settings import ExportSettings
 
 pytestmark = [pytest.mark.requires("gcc"), pytest.mark.one_python]
@@ -59,15 +58,20 @@ def test_another_compiler_warns_and_builds_plainly(build_program, monkeypatch):
 
 def test_an_allocator_is_carried_and_what_is_not_is_named(compiler, monkeypatch):
     source = helpers.churn()
-    flags = {"allocator": "jemalloc", "link_libraries": True, "compiler": compiler}
+    flags = {
+        "allocator": "jemalloc",
+        "huge_pages": True,
+        "link_libraries": True,
+        "compiler": compiler,
+    }
     built = pgo.build(source, train="churn", metric="stdout", budget=0.01, **flags)
     monkeypatch.chdir(source)
     not_carried = export(built.profile).not_carried
-    assert "linking the project's libraries into its programs" in not_carried
+    assert "own libraries linked in" in not_carried
     assert any("indirect calls" in each for each in not_carried) == ("-flto=thin" in built.flags)
     shell(". pgo/env.sh && make", source)
     assert output("bin/churn", env={"LD_LIBRARY_PATH": "lib"}) == "8"
-    if allocators.huge_page_mode() == "madvise":
+    if helpers.has_huge_pages_on_request():
         assert output("bin/churn", "arena", env={"LD_LIBRARY_PATH": "lib"}) == "1"
 
 

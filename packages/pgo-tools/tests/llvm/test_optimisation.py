@@ -98,12 +98,12 @@ def test_a_program_that_names_bolts_counters_is_not_taken_for_instrumented():
     assert b".bolt.instr.counters" in run().artifact.read_bytes()
 
 
-def test_configure_only_leaves_a_runs_job_store_and_builds_alone(compiler):
+def test_configure_only_leaves_a_runs_builds_alone(compiler):
     with pytest.raises(HotforgeError, match="did not run it"):
         run(eval="true", compiler=compiler)
     before = helpers.contents("dist")
     optimisation.configure_only(set_up(compiler=compiler, targets="X86"))
-    assert any(path.name == "jobs.sqlite" for path in before)
+    assert any(path.name == "CMakeCache.txt" for path in before)
     assert helpers.contents("dist") == before
 
 

@@ -79,7 +79,8 @@ def test_a_dry_run_lists_the_stages_that_then_run(own_cache, caplog, monkeypatch
     caplog.set_level(logging.INFO)
     project.build(settings)
     ran = {each.removesuffix(" ...") for each in caplog.messages if each.endswith(" ...")}
-    assert ran == {"source", *listed} - {"remedies"}  # So short a training calls for none.
+    # So short a training calls for no remedy, and this project has no tests.
+    assert ran == {"source", *listed} - {"remedies", "the project's tests"}
 
 
 def test_a_project_of_two_build_systems_is_told_of_the_other(caplog):

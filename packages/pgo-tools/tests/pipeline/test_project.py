@@ -86,14 +86,16 @@ def test_both_builds_get_equal_flags_and_keep_the_projects_own(build):
     build(compiler=str(spy), lto=True, cflags="-fwrapv")
     calls = [line.split() for line in Path("calls").read_text().splitlines() if " core.c" in line]
     (plain,) = (call for call in calls if "-fprofile" not in " ".join(call))
+    of_debugging = ("-fdebug-", "-gno-")
     of_stage = (
         "-fprofile-",
+        "-flto",
         "-W",
         "-fdiagnostics",
         "-ftest-coverage",
         "-fmessage",
-        "-fdebug-",
-        "-gno-",
+        *of_debugging,
+        "--param=hot-",
     )
     instrumented, optimised = (
         [word for word in call if word.startswith("-") and not word.startswith(of_stage)]
@@ -101,8 +103,9 @@ def test_both_builds_get_equal_flags_and_keep_the_projects_own(build):
         if call is not plain
     )
     assert instrumented == optimised
-    assert {"-O2", "-fwrapv", "-fno-plt", "-flto=auto"} <= {*optimised}
-    assert [word for word in plain if word.startswith("-")] == ["-O2", "-fPIC", "-I", "-c", "-o"]
+    assert {"-O2", "-fwrapv", "-fno-plt"} & {*optimised} == {"-O2", "-fwrapv"}
+    own = [word for word in plain if word.startswith("-") and not word.startswith(of_debugging)]
+    assert own == ["-O2", "-fPIC", "-I", "-c", "-o"]
     assert not any("march" in word or "fast" in word for word in optimised)
 
 

@@ -1,4 +1,3 @@
-import re
 import time
 from html.parser import HTMLParser
 
@@ -38,7 +37,7 @@ def test_without_a_verdict_there_is_no_headline_and_the_method_is_whole(build_pr
     assert "**" not in summary
     assert "not trained on" not in page
     for text in (page, summary):
-        assert re.search(r"about \d+ s would likely give a verdict", text)
+        assert re.search(r"About \d+ s would narrow it", text)
         assert "higher is better" in text
         assert "secret" not in text
         for fact in ("Processor", "Load average", time.strftime("%Y-"), "Minimum", "Peak memory"):

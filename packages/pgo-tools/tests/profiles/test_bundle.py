@@ -36,7 +36,7 @@ SAMPLE = bundle.Bundle(
 
 @pytest.mark.one_python
 def test_a_bundle_rebuilds_elsewhere_without_training(build, compiler, monkeypatch):
-    first = build(compiler=compiler, cflags="-DMARK=2")
+    first = build(compiler=compiler, cflags="-DMARK=2", check=python("assert tiny.left(1)"))
     elsewhere = helpers.project("far/away")
     (elsewhere / "README").write_text("Documents do not count as other source.")
     shutil.copy(first.profile, elsewhere)
@@ -102,7 +102,7 @@ def test_a_damaged_bundle_is_refused_or_unchanged():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "upgrade hotforge"),
+        ({"version": 4}, "upgrade hotforge"),
         ({"files": {"../../escape.gcda": ""}}, "not the name of a profile file"),
         ({"build_tools": ["--index-url=elsewhere"]}, "not a valid"),
     ],

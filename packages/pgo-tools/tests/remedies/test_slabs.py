@@ -58,7 +58,7 @@ def test_the_slabs_give_way_to_a_preloaded_allocator_and_to_glibcs_settings(prog
 
 def test_the_time_profile_calls_for_them_and_the_bundle_and_the_export_repeat_them(monkeypatch):
     churn = helpers.churn()
-    result = pgo.build(churn, train="churn churn", eval="churn", **QUICK)
+    result = pgo.build(churn, train="churn churn && churn mix", eval="churn", **QUICK)
     assert [each.name.partition(", ")[2] for each in result.candidates] == ["default", OPTION]
     (remedy,) = result.remedies
     assert [(gain.name, round(gain.factor, 2)) for gain in result.gains] == [
@@ -87,6 +87,6 @@ def test_the_report_says_why_they_are_ruled_out():
     churn = helpers.churn()
     with (churn / "mix.c").open("a") as file:
         file.write("int malloc_trim(unsigned long); void rest(void) { malloc_trim(0); }\n")
-    result = pgo.build(churn, train="churn churn", eval="churn", **QUICK)
+    result = pgo.build(churn, train="churn churn && churn mix", eval="churn", **QUICK)
     assert result.remedies == ()
     assert "ruled out for bin/churn: libmix.so.1 calls malloc_trim" in result.summary.read_text()

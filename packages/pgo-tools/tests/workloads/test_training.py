@@ -87,7 +87,7 @@ def test_every_call_in_threads_and_workers_is_counted_once(build, compiler, work
     Path("profile").mkdir()
     for name, data in bundle.read(result.profile).profile.items():
         Path("profile", name).write_bytes(data)
-    assert 1_200_077 in toolchains.find(compiler).counts(Path("profile")).values()
+    assert 1_200_077 in toolchains.find(compiler).profiles.counts(Path("profile")).values()
     assert not result.notes
 
 

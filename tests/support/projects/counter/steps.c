@@ -6,26 +6,24 @@
 #endif
 
 static volatile long sink;
+static char *volatile called_from;
+#define NOTE_CALLER called_from = __builtin_return_address(0)
 
-__attribute__((noinline)) static void left_step(long value) { sink = value * 3; }
-__attribute__((noinline)) static void right_step(long value) { sink = value % 5 + 7; }
+__attribute__((noinline)) static void right_step(long value) { NOTE_CALLER, sink = value % 5 + 7; }
+__attribute__((noinline)) static void left_step(long value) { NOTE_CALLER, sink = value * 3; }
 
+__attribute__((noinline))
 long walk(int left, long count) {
     for (long i = 0; i < count; i++)
-        left == 0 ? right_step(i) : left_step(i);
+        __builtin_expect(left, 0) == 0 ? right_step(i) : left_step(i);
     return count;
 }
 
-/* GNU ld puts code that a profile shows to be cold first, and clang's lld puts it last. Without a
- * profile the answer is "left". */
-#ifdef __clang__
-#define IS_COLDER >
-#else
-#define IS_COLDER <
-#endif
+/* Code that a profile shows to be cold comes last. Without a profile the answer is "left". */
 const char *cold_one(void) {
-    void (*volatile first)(long) = left_step, (*volatile second)(long) = right_step;
-    return (unsigned long)first IS_COLDER (unsigned long)second ? "left" : "right";
+    long (*volatile call)(int, long) = walk;
+    char *left = (call(1, 1), called_from), *right = (call(0, 1), called_from);
+    return left > right ? "left" : "right";
 }
 
 double cost(void) { return COST; }

@@ -7,8 +7,8 @@
 long other(long value);
 static volatile long sink;
 
-__attribute__((noinline)) static void left_step(long value) { sink = value * 3; }
 __attribute__((noinline)) static void right_step(long value) { sink = other(value) + 7; }
+__attribute__((noinline)) static void left_step(long value) { sink = value * 3; }
 
 static PyObject *left(PyObject *self, PyObject *arg) {
     long count = PyLong_AsLong(arg);
@@ -26,16 +26,10 @@ static PyObject *right(PyObject *self, PyObject *arg) {
     return PyLong_FromLong(count);
 }
 
-/* GNU ld puts code that a profile shows to be cold first, and clang's lld puts it last. Without a
- * profile the answer is "left". */
-#ifdef __clang__
-#define IS_COLDER >
-#else
-#define IS_COLDER <
-#endif
+/* Code that a profile shows to be cold comes last. Without a profile the answer is "left". */
 static PyObject *cold_one(PyObject *self, PyObject *unused) {
     void (*volatile first)(long) = left_step, (*volatile second)(long) = right_step;
-    return PyUnicode_FromString((size_t)first IS_COLDER (size_t)second ? "left" : "right");
+    return PyUnicode_FromString((size_t)first > (size_t)second ? "left" : "right");
 }
 
 static PyObject *mark(PyObject *self, PyObject *unused) { return PyFloat_FromDouble(MARK); }

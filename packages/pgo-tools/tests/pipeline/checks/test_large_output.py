@@ -2,7 +2,7 @@ import pytest
 
 import helpers
 from hotforge.core import HotforgeError
-from hotforge.pgo.workloads.observation import MAX_KEPT_BYTES
+from hotforge.pgo.workloads.outputs import MAX_KEPT_BYTES
 
 
 @pytest.mark.one_python

@@ -147,7 +147,7 @@ def _scan_aarch64(instructions: Iterable[Instruction]) -> Code:
             code.calls.add(_last_number(operands) if mnemonic == "bl" else None)
         elif mnemonic == "b" or (mnemonic == "br" and operands in ("x16", "x17")):
             code.jumps.add(_last_number(operands) if mnemonic == "b" else None)
-        elif mnemonic == "sub" and operands.startswith("sp, sp, #"):
+        elif mnemonic == "sub" and ", sp, #" in operands:  # A loop of stack probes ends there.
             amount, _, shift = operands.partition("#")[2].partition(", lsl #")
             reserved.add(int(amount, 0) << int(shift or 0))
         elif "[sp, #-" in operands and operands.endswith("!"):

@@ -76,9 +76,9 @@ def build_and_run(work: Work) -> Plain:
         trained = _renamed(plan.bundle.trained or artifact.native, artifact.native)
     if artifact.native and not trained and not artifact.static_libraries():
         raise HotforgeError(
-            f"training runs none of the installed binaries ({listed(artifact.native)}), and a "
-            "binary that training never ran stays as in the plain build",
-            "add a --train command that runs them",
+            "training never entered the native code: it did not load hotforge's build of "
+            + listed(artifact.native),
+            artifact.how_to_run,
         )
     baseline = Baseline(build, tuple(sorted(trained)))
     programs = Programs(artifact, work.target.source_folders)

@@ -110,11 +110,13 @@ class Space:
         return found
 
     def with_other_code(self, point: Point) -> list[Point]:
-        """Changes of one knob that need no new training."""
-        own, steps = self.recipe(point), () if self.only else self.steps(point)
+        """The first change of each knob that needs no new training."""
+        own, steps = self.recipe(point), dict[str, str]()
+        for knob, option in () if self.only else self.steps(point):
+            steps.setdefault(knob, option)
         return [
             other
-            for other in (self.with_options(point, dict([step])) for step in steps)
+            for other in (self.with_options(point, dict([step])) for step in steps.items())
             if replace(self.recipe(other), codegen_flags=own.codegen_flags) == own
         ]
 

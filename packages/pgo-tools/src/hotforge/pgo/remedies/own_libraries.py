@@ -67,9 +67,11 @@ class OwnLibraries(Remedy):
 def _inputs(link: Link) -> Iterator[str]:
     """The objects and libraries of a link, by paths that hold in any folder."""
     for before, arg in zip(link.argv, link.argv[1:], strict=False):
+        if before in ("-o", "-Xlinker", "-mllvm"):
+            continue
         if arg.startswith("-L"):
             yield f"-L{os.path.join(link.cwd, arg[2:])}"
         elif _KEPT_FLAG.fullmatch(arg):
             yield arg
-        elif before not in ("-o", "-Xlinker") and re.fullmatch(r"[^-].*\.(o|lo|a|so[.\d]*)", arg):
+        elif re.fullmatch(r"[^-].*\.(o|lo|a|so[.\d]*)", arg):
             yield os.path.join(link.cwd, arg)

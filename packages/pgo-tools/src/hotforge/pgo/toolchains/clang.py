@@ -53,8 +53,8 @@ _KNOBS: Knobs = {
     "alignment": {"own": Option(), "64": codegen("-falign-functions=64 -falign-loops=32")},
     "stack frames": {
         "own": Option(),
-        "small": Option(codegen_flags=_for_llvm(SMALL_FRAMES)),
-        "smallest": Option(codegen_flags=_for_llvm(SMALLEST_FRAMES)),
+        "small": Option(flags=_for_llvm(SMALL_FRAMES)),
+        "smallest": Option(flags=_for_llvm(SMALLEST_FRAMES)),
     },
 }
 
@@ -112,7 +112,7 @@ class Clang(CToolchain):
     def for_linker(self, codegen_flags: Sequence[str], flags: Sequence[str]) -> tuple[str, ...]:
         if not any(flag.startswith("-flto") for flag in flags):
             return ()
-        options = [value for flag, value in pairwise(codegen_flags) if flag == "-mllvm"]
+        options = [value for flag, value in pairwise([*flags, *codegen_flags]) if flag == "-mllvm"]
         options += [_AS_LLVM_OPTIONS[flag] for flag in codegen_flags if flag in _AS_LLVM_OPTIONS]
         return tuple(f"-Wl,-mllvm,{option}" for option in options)
 

@@ -20,6 +20,7 @@ FOR_UNTRAINED_CODE = (
 """LLVM's options that optimise, inline and vectorise cold code as if there were no profile."""
 SMALL_FRAMES = ("-inline-max-stacksize=48",)
 SMALLEST_FRAMES = ("-inline-max-stacksize=0", "-hot-callsite-threshold=250")
+"""These also limit the inlining that precedes instrumentation, so they need their own training."""
 
 _FULL_LTO_MODULE = "ld-temp.o"
 """Under full LTO, context-sensitive counters are added to one module of this name."""

@@ -54,7 +54,7 @@ class Recipe:
 def compose(toolchain: Toolchain, chosen: Mapping[str, str], extra: Sequence[str] = ()) -> Recipe:
     """The recipe with these options and extra flags. Other knobs stand at their defaults."""
     options = [knob[chosen.get(name) or next(iter(knob))] for name, knob in toolchain.knobs.items()]
-    flags = (*dict.fromkeys(flag for each in options for flag in each.flags), *extra)
+    flags = (*(flag for each in options for flag in each.flags), *extra)
     codegen_flags = (
         *toolchain.untrained_flags,
         *(flag for each in options for flag in each.codegen_flags),

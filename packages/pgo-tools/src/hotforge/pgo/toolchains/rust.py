@@ -49,8 +49,8 @@ _KNOBS: Knobs = {
     "level": {"own": Option(), "2": flags("-Copt-level=2"), "3": flags("-Copt-level=3")},
     "stack frames": {
         "own": Option(),
-        "small": Option(codegen_flags=_for_llvm(SMALL_FRAMES)),
-        "smallest": Option(codegen_flags=_for_llvm(SMALLEST_FRAMES)),
+        "small": Option(flags=_for_llvm(SMALL_FRAMES)),
+        "smallest": Option(flags=_for_llvm(SMALLEST_FRAMES)),
     },
 }
 

@@ -10,7 +10,7 @@ from hotforge.core import HotforgeError, cache
 from hotforge.pgo.pipeline.checks import variation
 from hotforge.pgo.pipeline.checks.base import Finding, Subject, counted, listed
 from hotforge.pgo.workloads.observation import Observation
-from hotforge.pgo.workloads.outputs import MAX_KEPT_BYTES, STDOUT, Output
+from hotforge.pgo.workloads.outputs import MAX_KEPT_BYTES, STDOUT, STREAMS, Output
 
 _FIX = (
     "if that line may differ, give --ignore-output a pattern that matches it; if not, the "
@@ -98,7 +98,7 @@ def _compare(subject: Subject, run: Observation) -> _Tally:
                 raise _Differs(f"only the optimised build writes {name} in: {command}")
             else:
                 tally.files += output.is_file
-                mask = _mask(subject, command) if name == STDOUT else None
+                mask = _mask(subject, command) if name in (STDOUT, STREAMS["socket"]) else None
                 if difference := _difference(subject, expected, output, mask, name, tally):
                     raise _Differs(
                         f"{name} differs from the plain build's in: {command}\n{difference}"
@@ -107,7 +107,7 @@ def _compare(subject: Subject, run: Observation) -> _Tally:
 
 
 def _mask(subject: Subject, command: str) -> Callable[[str], str] | None:
-    """What takes the metrics' values out of a command's standard output, if it may have any."""
+    """What takes the metrics' values out of a command's output, if it may have any."""
     method, is_measured = subject.plain.method, command in subject.plain.workload.evaluate
     has_values = method.reads_output if is_measured else method.has_named_metric
     return partial(method.masked, is_measured=is_measured) if has_values else None

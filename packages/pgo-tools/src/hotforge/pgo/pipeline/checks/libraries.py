@@ -21,6 +21,11 @@ _ON_EVERY_SYSTEM: dict[str, tuple[int, ...]] = {
     "GCC": (4, 8, 0),
 }
 """The versions of manylinux2014. Whether a call of memcpy is inlined must not fail a build."""
+_LIBSTDCXX_RELEASES: list[dict[str, tuple[int, ...]]] = [
+    {"GLIBCXX": (3, 4, glibcxx), "CXXABI": (1, 3, cxxabi)}
+    for glibcxx, cxxabi in ((20, 8), (21, 9), (22, 10), (23, 11), (26, 12), (29, 13), (31, 14))
+]
+"""The versions that came together, from GCC 4.9 to 13. A library that has one has the other."""
 
 
 def check(subject: Subject) -> Finding:
@@ -34,8 +39,13 @@ def check(subject: Subject) -> Finding:
             f"the build would need {listed(new)}, unlike the plain one", TRY_ANOTHER
         )
     allowed, wanted = _newest_versions(before, shipped), _newest_versions(after, shipped)
+    implied = [
+        release
+        for release in _LIBSTDCXX_RELEASES
+        if any(allowed.get(family, ()) >= version for family, version in release.items())
+    ]
     for family, version in wanted.items():
-        limits = [each[family] for each in (allowed, _ON_EVERY_SYSTEM) if family in each]
+        limits = [each[family] for each in (allowed, _ON_EVERY_SYSTEM, *implied) if family in each]
         if not limits or version > max(limits):
             had = f"needs {_name(family, allowed[family])}" if family in allowed else "does not"
             cause = f"the build would need {_name(family, version)}, and the plain one {had}"

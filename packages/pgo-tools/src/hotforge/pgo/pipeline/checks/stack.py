@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 
 from hotforge.pgo.artifacts import disassembly
 from hotforge.pgo.artifacts.call_graph import CallGraph
@@ -10,6 +11,11 @@ from hotforge.pgo.profiles.functions import demangled
 
 _ALWAYS_ALLOWED_BYTES = 64
 """Saving the registers takes this much, which any compiler may do or not."""
+_NEVER_NESTED = re.compile(
+    r"<?(core::(fmt::float|num)|std::(backtrace_rs|panicking|rt|sys)|gimli|addr2line|rustc_demangle)"
+    r"::|\w+::main(::h\w*)?$"
+)
+"""Rust's entry, and its code that prints a number or a panic. No pointer leads back into them."""
 
 _read = functools.lru_cache(maxsize=8)(disassembly.read)
 
@@ -23,6 +29,7 @@ def check(subject: Subject) -> Finding:
     readable = [pair for pair in pairs.values() if all(pair)]
     before, after = (CallGraph(filter(None, (pair[side] for pair in readable))) for side in (0, 1))
     ratio, grown = subject.tolerances.max_stack_ratio, {}
+    by_pointers = set()
     for name in after.frames.keys() & before.frames.keys():
         calls_itself = name in after.callees[name]
         if (
@@ -33,11 +40,19 @@ def check(subject: Subject) -> Finding:
         if (needed := after.round_through(name)) == math.inf:
             continue
         allowed = before.round_through(name)
+        # A round through a pointer is a guess, which changes when a compiler resolves the pointer.
+        if needed < after.round_through(name, by_pointers=False):
+            needed = min(needed, allowed + after.frames[name] - before.frames[name])
+            by_pointers.add(name)
         # One compiler may turn a function's call of itself into a loop where another does not.
         if calls_itself and allowed == math.inf and subject.has_other_compiler:
             allowed = 0
         if needed > (allowed and allowed * ratio + _ALWAYS_ALLOWED_BYTES):
             grown[name] = needed, allowed
+    guessed = sorted(by_pointers & grown.keys())
+    for name, readable_name in zip(guessed, demangled(guessed), strict=True):
+        if _NEVER_NESTED.match(readable_name):
+            del grown[name]
     if grown:
         worst = max(grown, key=lambda name: grown[name][0] / (grown[name][1] or 1))
         needed, allowed = grown[worst]
