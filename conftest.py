@@ -71,9 +71,9 @@ def pytest_pyfunc_call():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--on-a-later-python", action="store_true", help="leave out one_python")
+    parser.addoption("--without-slow", action="store_true", help="leave out the tests marked slow")
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("--on-a-later-python"):
-        items[:] = [item for item in items if not item.get_closest_marker("one_python")]
+    if config.getoption("--without-slow"):
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]

@@ -83,7 +83,7 @@ def pythons_of(package: str) -> list[str]:
     return [*PYTHONS, *FREE_THREADED.get(package, ())]
 
 
-def quick_sessions() -> list[str]:
+def ci_sessions() -> list[str]:
     """The tests on the oldest and the newest Python. Tracing, whose C code varies, runs on all."""
     packages = [
         f"{package}-{python}"
@@ -98,7 +98,7 @@ def package_session(package: str) -> None:
     @nox.session(name=package, python=pythons_of(package), tags=["test"])
     def tests(session: nox.Session) -> None:
         install_members(session, package)
-        later = ["--on-a-later-python"] * (session.python != PYTHONS[0])
+        later = ["--without-slow"] * (session.python != PYTHONS[0])
         pytest(session, f"packages/{package}/tests", *later, slurm=package == "jobtree")
 
 

@@ -41,20 +41,27 @@ def _install_all_at_once(selection: list[str]) -> bool:
 @contract.task(
     {
         "session": "A nox session, such as core-3.12. Repeatable.",
-        "quick": "Only the oldest and the newest Python, except for tracing.",
+        "ci": "Every test, on the oldest and the newest Python.",
+        "all": "Every test, on every Python.",
     },
     ("session",),
 )
-def test(_: Context, session: list[str] | None = None, quick: bool = False) -> None:
-    """Run the tests through nox. Arguments after -- go to pytest."""
-    from noxfile import quick_sessions
+def test(_: Context, session: list[str] | None = None, ci: bool = False, all: bool = False) -> None:
+    """Run all but the slow tests through nox, on this Python. Arguments after -- go to pytest."""
+    from noxfile import PACKAGES, ci_sessions
 
-    names = session or (quick_sessions() if quick else [])
-    chosen = ["--sessions", *names] if names else ["--tags", "test"]
+    arguments, python = _passed_on(), "{}.{}".format(*sys.version_info)
+    if session or ci:
+        chosen = ["--sessions", *(session or ci_sessions())]
+    elif all:
+        chosen = ["--tags", "test"]
+    else:
+        chosen = ["--sessions", *(f"{package}-{python}" for package in PACKAGES)]
+        arguments.append("--without-slow")
     # If this fails, nox installs again, and shows why.
-    if not session and _install_all_at_once(chosen):
+    if not session and (ci or all) and _install_all_at_once(chosen):
         chosen += ["--reuse-venv=yes", "--no-install"]
-    _become("-m", "nox", *chosen, "--", *_passed_on())
+    _become("-m", "nox", *chosen, "--", *arguments)
 
 
 @contract.task({})

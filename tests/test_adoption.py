@@ -43,7 +43,8 @@ def test_mounted_tasks_run_under_plain_invoke_and_keep_their_exit_status():
 
 @pytest.mark.requires("gcc.cxx")
 def test_ready_sessions_run_at_once_on_one_cache(tmp_path, monkeypatch, own_cache):
-    if not all(shutil.which(f"python3.{minor}") for minor in (11, 12)):
+    # pyenv has a shim for each of its Pythons, which works only if that one is selected.
+    if subprocess.run("python3.11 -V && python3.12 -V", shell=True).returncode:
         helpers.lacking("Python 3.11 and 3.12")
     npu_samples.install_torch(tmp_path / "site", monkeypatch)
     npu_samples.Sample(Path("device").resolve())

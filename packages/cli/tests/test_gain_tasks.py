@@ -10,7 +10,7 @@ import pytest
 
 import helpers
 
-pytestmark = [pytest.mark.requires("gcc"), pytest.mark.one_python]
+pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
 
 
 def test_hotspots(hotforge):

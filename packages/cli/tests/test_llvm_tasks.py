@@ -51,7 +51,7 @@ def test_chromeos_prints_every_command_in_a_dry_run(hotforge):
     )["uploaded"]
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_pgo_llvm_and_then_inspect_and_publish(hotforge):
     if not shutil.which("ninja") or not shutil.which("cmake"):
         helpers.lacking("cmake and ninja")

@@ -7,7 +7,7 @@ import pytest
 import helpers
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_after_init_a_bare_build_works_from_the_projects_tests(hotforge, monkeypatch):
     monkeypatch.chdir(helpers.project())
     helpers.script("tests/test_it.py", "import tiny\ndef test_it(): assert tiny.left(500) == 500")
@@ -16,7 +16,7 @@ def test_after_init_a_bare_build_works_from_the_projects_tests(hotforge, monkeyp
     assert "wheel:" in hotforge("pgo.build").stdout
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_init_finds_a_programs_scripts(hotforge, monkeypatch):
     source = helpers.program("make")
     helpers.script(source / "bench/train.sh", "counter left 1000")

@@ -39,7 +39,7 @@ def test_run_with_json_keeps_stdout_for_the_document(hotforge):
     assert "exists already" in json.loads(refused.stdout)["error"]["cause"]
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_run_with_json_passes_sigterm_on():
     Path("app.py").write_text("import time\nprint('ready', flush=True); time.sleep(600)")
     command = [sys.executable, "-m", "hotforge.cli", "scorep.run", "--builtin", "--json"]
@@ -52,7 +52,7 @@ def test_run_with_json_passes_sigterm_on():
     assert Path(document["trace"]).is_file()
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_report_against_an_earlier_run_that_was_killed(hotforge):
     head = "import os, time\ndef a(s): time.sleep(s)\ndef b(s): time.sleep(s)\ndef c(): pass\n"
     Path("old.py").write_text(f"{head}a(0.6); b(0); c(); os.kill(os.getpid(), 9)")

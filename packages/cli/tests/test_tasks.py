@@ -27,10 +27,14 @@ def test_build_prints_one_json_document_and_progress_apart(hotforge):
     assert (result["interval"], result["profiled_share"]) == ([2, 2], pytest.approx(1 / 3))
     assert all(Path(result[name]).is_file() for name in ("artifact", "profile", "report"))
     assert re.search(r"optimised build \(.*\): done", finished.stderr)
-    assert {each["status"] for each in result["checks"]} == {"passed"}
+    # The commands print nothing but the metric, which may differ.
+    assert [each["name"] for each in result["checks"] if each["status"] != "passed"] == [
+        "behaviour"
+    ]
+    assert result["verified"] is False
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_slower_build_exits_1_and_still_gives_its_figures(hotforge):
     finished = hotforge(*COMPARED, "--cflags=-DMARK=0.5", "--json", status=1)
     result = json.loads(finished.stdout)
@@ -57,7 +61,7 @@ def test_each_switch_has_an_opposite_that_overrides_the_file(hotforge):
     assert not {"search", "repair"} & {*stages("--no-tune", "--no-repair", "--isolation")}
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_search_lists_its_candidates(hotforge):
     result = json.loads(hotforge(*COMPARED, "--tune", "--budget", "0.0001", "--json").stdout)
     assert [each["status"] for each in result["candidates"]] == ["chosen"]
@@ -99,7 +103,7 @@ def test_an_error_is_json_too_when_json_was_asked_for(hotforge):
     assert json.loads(hotforge("pgo.build", "--json", status=2).stdout)["error"]["status"] == 2
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_stopped_build_leaves_no_process_and_goes_on_next_time(hotforge, number, own_cache):
     hang = 'test -e go || test -z "$HOTFORGE_TRAINING_EVENTS" || '
@@ -119,11 +123,11 @@ def test_a_stopped_build_leaves_no_process_and_goes_on_next_time(hotforge, numbe
     second = hotforge(*args)
     assert not os.listdir(scratch)
     assert "wheel:" in second.stdout
-    assert "resumes from where it stopped" in second.stderr
+    assert "plain build (" not in second.stderr
     assert "instrumented build" not in second.stderr
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 @pytest.mark.usefixtures("own_cache")
 def test_cache_info_and_prune(hotforge):
     def report(*args):

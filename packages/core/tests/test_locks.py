@@ -27,7 +27,7 @@ def hold(start, kind):
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 @pytest.mark.parametrize("start", [nodes.WITHOUT_FLOCK, nodes.OWN_NODE], ids=["gpfs", "lustre"])
 @pytest.mark.parametrize(
     "kinds", [("exclusive", "exclusive"), ("exclusive", "shared"), ("shared", "exclusive")]

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from helpers import alive, eventually, pid_in
-from hotforge.core import CommandError, DiskFullError
+from hotforge.core import CommandError
+from hotforge.core.errors import DiskFullError
 from hotforge.core.process import run, shell
 
 

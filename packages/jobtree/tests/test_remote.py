@@ -110,7 +110,7 @@ def hanging_on_slurm():
     return leader, pid, token
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 @on_slurm
 def test_a_new_leader_adopts_a_live_slurm_job():
     leader, pid, _ = hanging_on_slurm()
@@ -124,7 +124,7 @@ def test_a_new_leader_adopts_a_live_slurm_job():
     assert Path("pid.starts").read_text() == "\n"
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 @on_slurm
 @pytest.mark.parametrize("how", ["Ctrl-C", "jobs.kill", "jobs.kill of a dead leader", "local run"])
 def test_stopping_ends_slurm_jobs(how):
@@ -140,7 +140,7 @@ def test_stopping_ends_slurm_jobs(how):
     assert (token in in_slurms_queue(), helpers.alive(pid)) == (False, False)
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 @on_slurm
 def test_limits_on_slurm():
     hog = Function(jobs.hog, 300).needing(memory=200 * MIB, retries=1)
@@ -152,14 +152,14 @@ def test_limits_on_slurm():
     assert {row["name"]: row["failures"] for row in reports.stats("store")}["hog"] == 1
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 @on_slurm
 def test_sbatchs_refusal_is_passed_on():
     with pytest.raises(JobsFailed, match=r"sbatch failed.*nonsense"):
         jobtree.run(Function(jobs.value, 1), "store", engine=Slurm(options=["--nonsense"]))
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 @on_slurm
 def test_the_users_variables_hide_no_job(monkeypatch):
     with monkeypatch.context() as patch:
@@ -175,7 +175,7 @@ def test_the_users_variables_hide_no_job(monkeypatch):
     assert token not in in_slurms_queue()
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 @on_slurm
 @pytest.mark.parametrize(
     ("settings", "variable"),
@@ -187,7 +187,7 @@ def test_limits_are_those_of_the_partition_that_sbatch_uses(monkeypatch, setting
     assert jobtree.run(job, "store", engine=Slurm(**settings)) == "long"
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 @on_slurm
 @pytest.mark.parametrize("options", [["--mem-per-cpu=10M"], ["--mem-per-cpu", "10M"], []])
 def test_a_jobs_memory_replaces_the_users_memory_per_cpu(monkeypatch, options):
@@ -197,7 +197,7 @@ def test_a_jobs_memory_replaces_the_users_memory_per_cpu(monkeypatch, options):
     assert jobtree.run(job, "store", engine=Slurm(options=options)) == "232"
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 @on_slurm
 def test_a_job_that_slurm_would_never_start_fails():
     submit = ["sbatch", "--parsable", "--output=/dev/null", "--wrap=false"]
@@ -207,7 +207,7 @@ def test_a_job_that_slurm_would_never_start_fails():
         jobtree.run(Function(jobs.value, 1), "store", engine=engine)
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 @on_slurm
 def test_slurm_needs_no_configuration_that_hotforge_can_find(monkeypatch):
     for name in ("sbatch", "squeue", "scancel", "sinfo"):
@@ -265,7 +265,7 @@ def dask_jobqueue_on_slurm(monkeypatch):
         yield
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 @on_slurm
 @pytest.mark.usefixtures("dask_jobqueue_on_slurm")
 def test_dask_jobqueue_grows_with_the_work_and_leaves_no_job():
@@ -282,7 +282,7 @@ def test_dask_jobqueue_grows_with_the_work_and_leaves_no_job():
     helpers.eventually(lambda: "dask-worker" not in in_slurms_queue())
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 @on_slurm
 @pytest.mark.usefixtures("dask_jobqueue_on_slurm")
 def test_a_queues_refusal_of_a_worker_is_passed_on():
@@ -303,7 +303,7 @@ def test_a_new_leader_adopts_a_job_that_dask_still_runs(dask):
     assert Path("pid.starts").read_text() == "\n"
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_job_whose_dask_worker_is_killed_runs_again():
     def kill_the_worker(job):
         if job.attempt == 1:

@@ -142,7 +142,7 @@ def on_a_node(code, **options):
 LEAD = "print(jobtree.run(Function(hang), 'store'))"
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_where_locks_stop_at_a_node_there_is_still_one_leader():
     with on_a_node(LEAD) as first:
         helpers.pid_in("pid")
@@ -155,7 +155,7 @@ def test_where_locks_stop_at_a_node_there_is_still_one_leader():
     assert on_a_node(LEAD, stdout=subprocess.PIPE).communicate()[0] == "released\n"
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_stopped_leader_whose_lease_was_taken_gives_up():
     with on_a_node(LEAD, stderr=subprocess.PIPE) as first:
         helpers.pid_in("pid")

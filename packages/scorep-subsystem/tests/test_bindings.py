@@ -82,7 +82,7 @@ def test_register_and_the_decorators_that_switch(measure, sink, hook):
     assert not report.read(OUT / "traces.otf2").tree.child("__main__:stops").children
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_parameters_rewind_and_recording(measure, sink):
     code = """
         from scorep import user
@@ -111,7 +111,7 @@ def test_parameters_rewind_and_recording(measure, sink):
     assert modes[:6] == ["OFF", "ON"] * 3
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_an_end_without_a_begin_is_an_error_region(measure, sink):
     code = "import scorep\nscorep.user.region_end('a')\nscorep.user.rewind_end('b', True)"
     assert measure(code, sink, "--noinstrumenter").stderr.count("error_region") == 1
@@ -119,7 +119,7 @@ def test_an_end_without_a_begin_is_an_error_region(measure, sink):
     assert re.findall(r'"leave-region".*Value: "(.*)"', printed()) == ["user:a", "b"]
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_force_finalize_writes_the_result_at_once(measure, sink):
     code = """
         import os, scorep
@@ -133,7 +133,7 @@ def test_force_finalize_writes_the_result_at_once(measure, sink):
     assert calls() == {"<module>": 1, "before": 1}
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_an_instrumenter_file_reaches_spawned_workers_too(measure):
     Path("my app").mkdir()
     Path("my app/library.py").write_text("def one(): pass\ndef two(): pass")
@@ -149,7 +149,7 @@ def test_an_instrumenter_file_reaches_spawned_workers_too(measure):
     assert calls() == {"library:one": 1, "library:two": 1}
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_the_dummy_instrumenter_records_nothing(measure):
     finished = measure(
         REGIONS, "--builtin", "--instrumenter-type=dummy", "--keep-files", "-v", "--mpi"
@@ -163,13 +163,13 @@ def test_the_dummy_instrumenter_records_nothing(measure):
     ("option", "said"),
     [("--instrumenter-type=cprofile", "or cProfile?"), ("--instrumenter-file=x", "no file x")],
 )
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_wrong_flags_are_explained(measure, option, said):
     assert said in measure("", option, status=2).stderr
 
 
 @pytest.mark.usefixtures("scorep_stand_in")
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_each_call_reaches_scorep(measure):
     code = """
         from scorep import user
@@ -208,7 +208,7 @@ def test_names_are_the_bindings_on_request(measure, options, name):
     assert calls() == {name: 1}
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_filter_file_matches_the_bindings_names(measure, sink, monkeypatch):
     rules = """SCOREP_REGION_NAMES_BEGIN EXCLUDE * # all but
         INCLUDE __main__.Solver:* json:* user:my\\ region EXCLUDE *:tiny SCOREP_REGION_NAMES_END

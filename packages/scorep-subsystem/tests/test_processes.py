@@ -67,7 +67,7 @@ def test_pythons_are_followed_however_they_are_started(measure, monkeypatch):
     assert (calls()["work"], "warning" in finished.stderr) == (7, False)
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_python_that_cannot_be_followed_is_named(measure):
     code = """
         import os, subprocess, sys
@@ -90,7 +90,7 @@ def test_pythons_own_flags_are_told_from_the_programs(line, skips):
     assert children._skips_startup(["python", *line.split()]) == skips
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_no_children_leaves_them_and_the_environment_alone(measure):
     code = """
         import os
@@ -103,7 +103,7 @@ def test_no_children_leaves_them_and_the_environment_alone(measure):
     assert (finished.stdout, calls()) == (f"{os.getenv('PYTHONPATH')}\n", {"<module>": 1})
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_worker_keeps_its_events_however_it_ends(measure):
     code = """
         import os, signal, time
@@ -140,7 +140,7 @@ def test_the_main_process_keeps_its_events_however_it_ends(measure, sink, ending
     assert (calls()["ends"], report.read(OUT).cut_short) == (1, [])
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_the_programs_own_sigterm_handler_decides(measure, sink):
     code = """
         import os, signal
@@ -161,7 +161,7 @@ def started(code):
     return process
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_sigterm_does_not_wait_for_c_and_a_requeued_job_keeps_the_first_result(measure):
     with started("print(flush=True); sum(range(10**15))") as process:
         process.terminate()
@@ -170,7 +170,7 @@ def test_sigterm_does_not_wait_for_c_and_a_requeued_job_keeps_the_first_result(m
     assert ("work" in calls(), calls(OUT / "interrupted-1")["work"]) == (False, 10000)
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_after_sigkill_the_report_has_every_call_and_says_that_it_is_cut_short():
     with started("import time; print(flush=True); time.sleep(600)") as process:
         process.kill()
@@ -180,7 +180,7 @@ def test_after_sigkill_the_report_has_every_call_and_says_that_it_is_cut_short()
     assert sorted(OUT.rglob("*")) == before
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_child_that_outlives_the_run_goes_on_unharmed(measure):
     code = """
         import os, time

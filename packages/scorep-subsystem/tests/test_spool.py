@@ -23,7 +23,7 @@ def test_a_stream_is_read_whole_wherever_its_writer_was_killed():
             assert b"".join(spool_reading.blocks(Path("0"))) == data
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_damaged_spool_gives_fewer_calls_or_a_clear_error(measure):
     code = "import os\ndef f(): pass\nfor _ in range(5000): f()\nos.kill(os.getpid(), 9)"
     measure(code, "--builtin", status=-9)

@@ -18,7 +18,7 @@ def compiles():
     return Path("compiles").read_text().splitlines()
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_it_is_linked_once_with_every_library_and_again_after_a_change(scorep_stand_in):
     children = [subprocess.Popen(BUILD, stdout=subprocess.PIPE, text=True) for _ in range(64)]
     (path,) = {child.communicate()[0].strip() for child in children}
@@ -132,7 +132,7 @@ def test_help_and_a_misspelt_option(measure):
 
 
 @pytest.mark.parametrize(("version", "spelling"), [("8.4", "runtime:posix"), ("10.0-dev", "posix")])
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_io_is_asked_for_as_the_version_needs(scorep_stand_in, measure, version, spelling):
     (scorep_stand_in / "version").write_text(version)
     for given in ("--io=posix", "--io=runtime:posix"):
@@ -142,7 +142,7 @@ def test_io_is_asked_for_as_the_version_needs(scorep_stand_in, measure, version,
     )
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_opari2_gets_its_stubs():
     assert "POMP2" not in subsystem.generate_subsystem_code([])
     assert ctypes.CDLL(subsystem.library(["--pomp"])).POMP2_USER_Get_num_regions() == 0

@@ -12,7 +12,7 @@ from helpers import output, write
 from hotforge import pgo
 from hotforge.core import HotforgeError
 
-pytestmark = [pytest.mark.requires("gcc"), pytest.mark.one_python]
+pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
 QUICK = {"metric": "stdout", "budget": 0.01, "allocator": "system", "cpu": "baseline"}
 FORTRAN = """\
 module sums

@@ -11,7 +11,7 @@ from helpers import edit
 from hotforge.core import HotforgeError, MissingError, UsageError
 from hotforge.pgo import builders
 
-pytestmark = pytest.mark.one_python
+pytestmark = pytest.mark.slow
 
 RIGHT_IS_COLD = 'test "$(counter cold)" = right'
 

@@ -12,7 +12,7 @@ from hotforge.core import HotforgeError, UsageError
 from hotforge.pgo.exporting import exporting
 from hotforge.pgo.settings import ExportSettings
 
-pytestmark = [pytest.mark.requires("gcc"), pytest.mark.one_python]
+pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
 
 
 def export(bundle, **settings):

@@ -10,7 +10,7 @@ from hotforge import probes
 from hotforge.core import HotforgeError, UsageError
 from hotforge.pgo.llvm import chromeos, revisions
 
-pytestmark = [pytest.mark.one_python, pytest.mark.requires("clang")]
+pytestmark = [pytest.mark.slow, pytest.mark.requires("clang")]
 SDK = "--chroot=C --out-dir=O --sdk-version=2024.01.02 --"
 UTILS = "/mnt/host/source/src/third_party/toolchain-utils"
 LINE = 'BOOTSTRAP_FROZEN_VERSION="2024.01.02"\n'

@@ -11,7 +11,7 @@ from hotforge.core import HotforgeError, MissingError, UsageError
 from hotforge.pgo.llvm import optimisation, plan
 from hotforge.pgo.settings import LlvmSettings
 
-pytestmark = [pytest.mark.one_python, pytest.mark.requires("gcc.cxx")]
+pytestmark = [pytest.mark.slow, pytest.mark.requires("gcc.cxx")]
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ from hotforge.core import CommandError, HotforgeError, UsageError
 from hotforge.pgo.pipeline import compilers
 from hotforge.pgo.settings import BuildSettings
 
-pytestmark = [pytest.mark.requires("gcc", "clang", "linkers.lld"), pytest.mark.one_python]
+pytestmark = [pytest.mark.requires("gcc", "clang", "linkers.lld"), pytest.mark.slow]
 
 
 @pytest.fixture

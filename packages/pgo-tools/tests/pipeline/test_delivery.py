@@ -9,7 +9,7 @@ import helpers
 from hotforge import pgo
 from hotforge.core import UsageError
 
-pytestmark = pytest.mark.one_python
+pytestmark = pytest.mark.slow
 
 
 def output(*command):

@@ -11,7 +11,7 @@ from hotforge import pgo, probes
 from hotforge.core import HotforgeError
 from hotforge.pgo.artifacts import disassembly
 
-pytestmark = [pytest.mark.requires("gcc"), pytest.mark.one_python]
+pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
 
 HEADERS = "#include <stdio.h>\n#include <stdlib.h>\n"
 CHEAPER_WITH_CLANG = '#ifdef __clang__\n#define COST "1"\n#else\n#define COST "2"\n#endif\n'

@@ -65,7 +65,7 @@ def test_tolerances_that_make_no_sense_are_refused(tiny, settings, message):
         plan(tiny, **settings)
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 @pytest.mark.requires("gcc", "clang", "linkers.lld")
 def test_a_dry_run_lists_the_stages_that_then_run(own_cache, caplog, monkeypatch):
     monkeypatch.delenv("CC")

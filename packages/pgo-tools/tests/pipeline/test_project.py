@@ -37,7 +37,7 @@ def test_a_faster_build_is_delivered_with_its_bundle_and_report(build, tiny, com
     assert helpers.contents(tiny) == before
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_slower_build_is_not_delivered(build):
     with pytest.raises(pgo.SlowerError, match="slower") as caught:
         build(cflags="-DMARK=0.5", budget=None)
@@ -48,7 +48,7 @@ def test_a_slower_build_is_not_delivered(build):
     }
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 @pytest.mark.parametrize("one_call", [False, True])
 def test_the_profile_decides_the_code_although_paths_change(build, tiny, compiler, one_call):
     edit(tiny / "backend.py", "ONE_CALL = False", f"ONE_CALL = {one_call}")
@@ -59,14 +59,14 @@ def test_the_profile_decides_the_code_although_paths_change(build, tiny, compile
         assert not result.notes
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["setuptools", "cmake", "meson"])
 def test_the_profile_applies_under_real_back_ends(build, backend):
     source = helpers.project("real", backend)
     assert not build(source=source, check=cold_one_is("right")).notes
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 @pytest.mark.requires("linkers.lld", "gcc.cxx")
 def test_cxx_and_lto(build, compiler):
     source = helpers.project("mixed", "setuptools")
@@ -79,7 +79,7 @@ def test_cxx_and_lto(build, compiler):
     assert result.profiled_functions >= 4
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 @pytest.mark.requires("gcc")
 def test_both_builds_get_equal_flags_and_keep_the_projects_own(build):
     spy = helpers.script("spy/gcc", f'echo "$@" >> {Path.cwd()}/calls; exec gcc "$@"')
@@ -109,7 +109,7 @@ def test_both_builds_get_equal_flags_and_keep_the_projects_own(build):
     assert not any("march" in word or "fast" in word for word in optimised)
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_cflags_in_the_environment_cannot_weaken_the_plain_build(build, monkeypatch):
     monkeypatch.setenv("CFLAGS", "-O0 -DMARK=7")
     monkeypatch.setenv("CPPFLAGS", "-O0")
@@ -133,14 +133,14 @@ def test_an_eval_on_another_python_is_refused(build):
         build(eval=f"{sys.executable} -c 'print(1)'")
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_without_eval_it_compares_on_all_training_and_says_so(build):
     result = build(eval=None, train=[python(f"print(tiny.left({n}))") for n in (100, 20)])
     assert (result.compared_on, result.comparison.baseline_samples) == ("train", (120,))
     assert "training command" in result.notes[0]
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_failed_check_gives_no_wheel(build):
     with pytest.raises(CommandError, match=r"(?s)check of the optimised build failed.*wrong sum"):
         build(check=python("raise SystemExit('wrong sum')"))
@@ -152,14 +152,14 @@ def test_requirements_and_their_scripts_run_in_the_builds_venv(build):
     assert build(requires="pytest", train="pytest -q test_it.py").profiled_functions == 3
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_compile_error_shows_the_compilers_words_and_the_log(build, tiny):
     (tiny / "other.c").write_text("long other(long value) { return missing_name; }")
     with pytest.raises(CommandError, match=r"(?s)missing_name.*Log: "):
         build()
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_code_that_differs_between_the_builds_is_loud(build, tiny, compiler):
     # The back end can tell the optimised build by the profile in its workspace.
     edit(
@@ -170,7 +170,7 @@ def test_code_that_differs_between_the_builds_is_loud(build, tiny, compiler):
         build(compiler=compiler)
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_profile_that_the_compiler_misses_is_loud(build, tiny, compiler):
     moved = 'moved = f"c{os.getpid()}.c"; os.rename("core.c", moved)\n    inputs = [os'
     edit(tiny / "backend.py", "inputs = [os", moved)
@@ -179,20 +179,20 @@ def test_a_profile_that_the_compiler_misses_is_loud(build, tiny, compiler):
         build(compiler=compiler)
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_macro_that_changes_with_each_build_does_not_lose_the_profile(build, tiny):
     edit(tiny / "backend.py", '"-fPIC"', '"-fPIC", f"-DSTAMP={os.getpid()}"')
     assert not build(check=cold_one_is("right")).notes
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_build_that_goes_round_the_wrappers_is_loud(build, tiny):
     edit(tiny / "backend.py", 'CC = "cc"', f"CC = {shutil.which('cc')!r}")
     with pytest.raises(HotforgeError, match="not compiled through hotforge"):
         build()
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 @pytest.mark.requires("gcc")
 def test_instrumentation_left_in_the_wheel_is_loud(build, tiny):
     edit(tiny / "backend.py", '"-shared"', '"-shared", "-Wl,-u,__gcov_init", "-lgcov"')
@@ -200,7 +200,7 @@ def test_instrumentation_left_in_the_wheel_is_loud(build, tiny):
         build(compiler="gcc")
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_left_over_profiles_and_objects_are_not_used(build, tiny, compiler, monkeypatch):
     for name in ("core.gcda", "default.profraw", "core.o", "build/temp.linux/core.o"):
         (tiny / name).parent.mkdir(parents=True, exist_ok=True)
@@ -223,7 +223,7 @@ def test_a_package_without_native_code_is_refused_before_any_build(build, tiny):
         build()
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_pure_wheel_from_native_source_is_refused(build, tiny):
     edit(tiny / "backend.py", "library.read_bytes()", "b''")
     with pytest.raises(HotforgeError, match="which has no native code"):
@@ -268,7 +268,7 @@ def test_an_sdist_as_source(build, tiny, kind):
     assert build(source=f"tiny.{kind}").profiled_functions == 3
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_git_url_with_ref_and_subdirectory_as_source(build):
     source = helpers.project("repo/python")
     helpers.commit_all("repo")
@@ -278,14 +278,14 @@ def test_a_git_url_with_ref_and_subdirectory_as_source(build):
     assert build(source=f"git+file://{source.parent}@v1#subdirectory=python").artifact
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_requirement_as_source(build):
     code = "import markupsafe as m; [m.escape('<a>' * n) for n in range(300)]; print(1)"
     result = build(source="markupsafe==3.0.2", train=f'python -c "{code}"', eval=None)
     assert result.artifact.name.lower().startswith("markupsafe-3.0.2-cp3")
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_paths_with_spaces_quotes_and_other_scripts(build, compiler, monkeypatch):
     odd = Path("it's 東京 $HOME: 100%").resolve()
     source = helpers.project(odd / "src")

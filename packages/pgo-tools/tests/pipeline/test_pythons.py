@@ -20,7 +20,7 @@ def pythons():
     return working[:2]
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_each_python_gets_a_wheel(build, pythons):
     result = build(python=pythons)
     tags = [each.artifact.name.split("-")[2] for each in (result, *result.others)]
@@ -28,7 +28,7 @@ def test_each_python_gets_a_wheel(build, pythons):
     assert len(os.listdir("dist")) == 8
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_an_abi3_wheel_is_trained_once(build, tiny, pythons):
     edit(tiny / "backend.py", 'sysconfig.get_config_var("EXT_SUFFIX")', '".abi3.so"')
     edit(tiny / "backend.py", "{python}-{python}", "{python}-abi3")

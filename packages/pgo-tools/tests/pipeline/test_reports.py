@@ -1,3 +1,4 @@
+import re
 import time
 from html.parser import HTMLParser
 
@@ -7,7 +8,7 @@ import helpers
 from hotforge import pgo
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_the_html_report_is_whole_by_itself_and_keeps_text_as_text(build, compiler):
     hostile = "<script src=//x>{{ 7 * 7 }}</script>"
     train = f"{helpers.python('tiny.left(5 * 10**7)')} # {hostile}"  # Long enough to be sampled.
@@ -26,7 +27,7 @@ def test_the_html_report_is_whole_by_itself_and_keeps_text_as_text(build, compil
     assert hostile in unreached
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_without_a_verdict_there_is_no_headline_and_the_method_is_whole(build_program):
     command = "counter left 1000 # https://me:secret@example.org/x"
     source = helpers.program("make")
@@ -45,7 +46,7 @@ def test_without_a_verdict_there_is_no_headline_and_the_method_is_whole(build_pr
         assert all(each.name in text for each in result.checks)
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_the_build_and_inspect_count_functions_alike(build_program, compiler):
     """Two static functions have one name."""
     source = helpers.program("make")

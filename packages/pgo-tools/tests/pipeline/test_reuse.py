@@ -16,7 +16,7 @@ from helpers import edit, output, python
 from hotforge.core import HotforgeError, cache
 from hotforge.pgo.monitor.launcher import Monitor
 
-pytestmark = [pytest.mark.one_python, pytest.mark.requires("gcc")]
+pytestmark = [pytest.mark.slow, pytest.mark.requires("gcc")]
 
 
 def in_memory():

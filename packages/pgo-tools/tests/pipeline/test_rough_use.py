@@ -15,7 +15,7 @@ from hotforge.pgo.exporting import exporting
 from hotforge.pgo.settings import ExportSettings
 from hotforge.pgo.sources import listing
 
-pytestmark = [pytest.mark.requires("gcc"), pytest.mark.one_python]
+pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
 MAIN = '#include <stdio.h>\nint main(void) { puts("1"); }\n'
 
 

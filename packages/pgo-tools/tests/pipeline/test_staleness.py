@@ -4,7 +4,7 @@ import helpers
 from hotforge import pgo
 from hotforge.core import UsageError
 
-pytestmark = [pytest.mark.requires("gcc"), pytest.mark.one_python]
+pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
 
 
 def test_staleness_is_the_share_of_counts_that_no_longer_fit(build_program, compiler):

@@ -34,7 +34,7 @@ SAMPLE = bundle.Bundle(
 )
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_bundle_rebuilds_elsewhere_without_training(build, compiler, monkeypatch):
     first = build(compiler=compiler, cflags="-DMARK=2", check=python("assert tiny.left(1)"))
     elsewhere = helpers.project("far/away")
@@ -53,7 +53,7 @@ def test_a_bundle_rebuilds_elsewhere_without_training(build, compiler, monkeypat
     assert not [*Path("far/cache").glob("*/entries/profile")]
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_profile_of_other_source_is_refused(build, tiny):
     saved = build().profile
     edit(tiny / "core.c", "left_step", "renamed_step")
@@ -61,13 +61,13 @@ def test_a_profile_of_other_source_is_refused(build, tiny):
         build(profile=saved)
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_flags_that_the_profile_was_not_made_with_are_refused(build):
     with pytest.raises(UsageError, match="flags must be equal"):
         build(profile=build().profile, lto=True)
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 @pytest.mark.requires("gcc")
 @pytest.mark.parametrize(
     ("change", "message"),

@@ -29,7 +29,7 @@ def destination(request, monkeypatch):
     server.stop()
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_bundle_is_published_once_and_builds_from_its_url(build, destination):
     first = build()
     planned = pgo.publish(first.profile, destination)
@@ -44,7 +44,7 @@ def test_a_bundle_is_published_once_and_builds_from_its_url(build, destination):
     assert build(train=(), profile=planned.url, check=check).artifact
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_published_profile_that_was_changed_is_refused(build):
     published = pgo.publish(build().profile, "store", upload=True)
     manifest = Path(published.manifest_url)
@@ -56,7 +56,7 @@ def test_a_published_profile_that_was_changed_is_refused(build):
         build(profile=published.url)
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_the_hottest_functions_and_the_overlap(build, compiler):
     left, longer, right = (
         build(compiler=compiler, train=python(f"tiny.{call}"), out=call).profile

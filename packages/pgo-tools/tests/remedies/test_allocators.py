@@ -8,7 +8,7 @@ from hotforge import pgo
 from hotforge.core import UsageError
 from hotforge.pgo.artifacts import elf
 
-pytestmark = [pytest.mark.requires("gcc"), pytest.mark.one_python]
+pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
 QUICK = {"train": "churn mix", "eval": "churn", "metric": "stdout", "budget": 0.01}
 
 

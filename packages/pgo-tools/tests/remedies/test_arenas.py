@@ -8,7 +8,7 @@ from hotforge import pgo
 from hotforge.pgo import assets
 from hotforge.pgo.remedies import REMEDIES
 
-pytestmark = [pytest.mark.requires("gcc"), pytest.mark.one_python]
+pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
 HOW = REMEDIES["allocator"].exported("glibc with huge pages")
 WITH_HUGE_PAGES = [assets.FOLDER / HOW.source, *HOW.flags, *HOW.link_flags]
 

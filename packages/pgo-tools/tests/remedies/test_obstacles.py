@@ -9,7 +9,7 @@ from hotforge.pgo.artifacts.install_tree import InstallTree
 from hotforge.pgo.remedies import REMEDIES
 from hotforge.pgo.remedies.programs import Programs
 
-pytestmark = [pytest.mark.requires("gcc"), pytest.mark.one_python]
+pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
 CONSTRUCTOR = (
     "static volatile int set; __attribute__((constructor)) static void start(void) { set = 1; }"
 )

@@ -6,7 +6,7 @@ from hotforge import pgo
 from hotforge.core import HotforgeError
 from hotforge.pgo.artifacts import elf
 
-pytestmark = [pytest.mark.requires("gcc"), pytest.mark.one_python]
+pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
 QUICK = {"eval": "churn", "metric": "stdout", "budget": 0.01}
 
 

@@ -13,7 +13,7 @@ from hotforge.pgo.exporting import exporting
 from hotforge.pgo.remedies import REMEDIES
 from hotforge.pgo.settings import ExportSettings
 
-pytestmark = [pytest.mark.requires("gcc"), pytest.mark.one_python]
+pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
 QUICK = {"metric": "stdout", "budget": 0.01}
 OPTION = "slab allocator with huge pages"
 

@@ -11,7 +11,7 @@ from hotforge.core import HotforgeError
 from hotforge.pgo import toolchains
 from hotforge.pgo.toolchains.recipe import compose
 
-pytestmark = [pytest.mark.one_python, pytest.mark.requires("gcc")]
+pytestmark = [pytest.mark.slow, pytest.mark.requires("gcc")]
 
 
 def test_a_cxx_compiler_of_another_version_is_named_and_not_used(build_program):

@@ -11,7 +11,7 @@ from hotforge.pgo.artifacts import elf
 from hotforge.pgo.toolchains.base import Injection
 from hotforge.pgo.toolchains.recipe import compose
 
-pytestmark = pytest.mark.one_python
+pytestmark = pytest.mark.slow
 
 
 def test_every_option_of_every_knob_changes_the_machine_code(compiler):

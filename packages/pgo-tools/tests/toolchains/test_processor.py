@@ -7,7 +7,7 @@ import helpers
 from hotforge import pgo
 from hotforge.pgo.toolchains import processor
 
-pytestmark = [pytest.mark.requires("gcc"), pytest.mark.one_python]
+pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
 
 
 @pytest.fixture

@@ -9,10 +9,11 @@ import helpers
 from hotforge.core import HotforgeError, MissingError
 from hotforge.pgo import inspect
 from hotforge.pgo.exporting import exporting
+from hotforge.pgo.pipeline import project
 from hotforge.pgo.profiles import bundle
-from hotforge.pgo.settings import ExportSettings
+from hotforge.pgo.settings import BuildSettings, ExportSettings
 
-pytestmark = [pytest.mark.one_python, pytest.mark.requires("rust.profdata")]
+pytestmark = [pytest.mark.slow, pytest.mark.requires("rust.profdata")]
 
 
 @pytest.fixture
@@ -35,6 +36,15 @@ def test_cargo_keeps_its_configured_flags_and_plain_build_scripts(
     assert not Path("shared").exists()
     counts = {each.name: each.count for each in inspect(result.profile).hottest}
     assert [count for name, count in counts.items() if "step" in name.split("::")] == [200000]
+
+
+def test_lto_is_off_when_asked(crate):
+    def flags(**changes):
+        settings = BuildSettings(source=str(crate), train=("counter left 9",), **changes)
+        return " ".join(project.describe(settings).stages.values())
+
+    assert "-Clto=fat" in flags()
+    assert "-Clto" not in flags(lto=False)
 
 
 def test_the_profile_decides_the_code(build_program, crate):

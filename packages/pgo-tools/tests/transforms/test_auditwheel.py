@@ -6,7 +6,7 @@ import helpers
 from helpers import python
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_repaired_wheel_is_the_one_that_is_checked(build):
     check = python(
         "from importlib.metadata import distribution as d\nassert 'manylinux' in d('tiny').read_text('WHEEL')"
@@ -16,7 +16,7 @@ def test_a_repaired_wheel_is_the_one_that_is_checked(build):
     assert helpers.mark_of(result.artifact) == "1.0 right"
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_warning_names_a_library_that_the_wheel_needs_from_the_system(
     build, tiny, tmp_path, monkeypatch
 ):

@@ -12,7 +12,7 @@ from hotforge import probes
 from hotforge.core import HotforgeError
 from hotforge.pgo.artifacts.wheel import Wheel
 
-pytestmark = [pytest.mark.one_python, pytest.mark.requires("bolt")]
+pytestmark = [pytest.mark.slow, pytest.mark.requires("bolt")]
 
 BOLTED = b".bolt.org.text"
 COMPUTED_GOTO = """

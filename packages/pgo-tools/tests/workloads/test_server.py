@@ -8,7 +8,7 @@ import helpers
 from hotforge import pgo
 from hotforge.core import HotforgeError, UsageError
 
-pytestmark = [pytest.mark.requires("gcc"), pytest.mark.one_python]
+pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
 
 
 @pytest.fixture

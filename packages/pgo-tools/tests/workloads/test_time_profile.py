@@ -40,7 +40,7 @@ def test_time_is_found_in_children_and_in_stripped_binaries(perf):
     assert shares(churn, *["churn mix"] * 10)[0]["own", "mix"] > 0.5
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_a_library_that_is_not_compiled_is_named_with_the_next_step(perf):
     churn = helpers.churn()
     helpers.output("cc", "-O0", "-shared", "-fPIC", churn / "mix.c", "-o", "libother.so")
@@ -52,7 +52,7 @@ def test_a_library_that_is_not_compiled_is_named_with_the_next_step(perf):
     assert found.max_speedup < 1.5
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_the_interpreter_page_faults_and_waiting(tiny):
     work = "import time; time.sleep(0.1); sum(range(10**7)); b'x' * 10**8"
     totals, _ = shares(tiny, helpers.python(work))

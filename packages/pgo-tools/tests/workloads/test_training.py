@@ -18,7 +18,7 @@ os.wait()
 """
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("train", "message"),
     [
@@ -42,7 +42,7 @@ def test_useless_training_gives_no_wheel(build, compiler, train, message):
     assert not Path("dist").exists()
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 def test_training_that_hangs_times_out(build):
     with pytest.raises(
         HotforgeError, match=r"(?s)training on the plain build timed out.*--timeout"

@@ -5,7 +5,7 @@ import pytest
 import helpers
 from hotforge.core import HotforgeError
 
-pytestmark = pytest.mark.one_python
+pytestmark = pytest.mark.slow
 
 HEADERS = "#include <time.h>\n#include <unistd.h>\n#include <sys/stat.h>\n"
 

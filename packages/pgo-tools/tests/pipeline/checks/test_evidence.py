@@ -11,7 +11,7 @@ from helpers import output
 from hotforge import pgo
 from hotforge.core import HotforgeError
 
-pytestmark = [pytest.mark.requires("gcc"), pytest.mark.one_python]
+pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
 
 PROGRAM = """
 #include <stdio.h>

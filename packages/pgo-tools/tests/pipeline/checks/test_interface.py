@@ -13,7 +13,7 @@ from hotforge.pgo.artifacts.install_tree import InstallTree
 from hotforge.pgo.pipeline import checks
 from hotforge.pgo.pipeline.checks.base import Subject
 
-pytestmark = [pytest.mark.one_python, pytest.mark.requires("gcc")]
+pytestmark = [pytest.mark.slow, pytest.mark.requires("gcc")]
 
 LIBRARY = """
 #include <stdlib.h>

@@ -5,7 +5,7 @@ from hotforge.core import HotforgeError
 from hotforge.pgo.workloads.outputs import MAX_KEPT_BYTES
 
 
-@pytest.mark.one_python
+@pytest.mark.slow
 @pytest.mark.requires("gcc")
 def test_a_metric_on_stdout_does_not_excuse_a_large_training_output(build_program):
     train = f"counter left 1000; counter; head -c {MAX_KEPT_BYTES + 1} /dev/zero"

@@ -10,7 +10,7 @@ import helpers
 from hotforge import pgo
 from hotforge.core import HotforgeError
 
-pytestmark = [pytest.mark.requires("gcc"), pytest.mark.one_python]
+pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
 
 PROGRAM = """
 #include <stdio.h>

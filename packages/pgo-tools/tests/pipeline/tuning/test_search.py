@@ -17,7 +17,7 @@ from hotforge.pgo.pipeline.space import Point, Space
 from hotforge.pgo.pipeline.tuning import search
 from hotforge.pgo.profiles import bundle
 
-one_python = pytest.mark.one_python
+slow = pytest.mark.slow
 pytestmark = pytest.mark.requires("gcc")
 
 
@@ -48,7 +48,7 @@ def fix_knobs(monkeypatch):
     return call
 
 
-@one_python
+@slow
 def test_the_search_combines_gains_skips_failures_and_its_bundle_repeats_it(
     build_program, rigged, fix_knobs
 ):
@@ -73,7 +73,7 @@ def test_the_search_combines_gains_skips_failures_and_its_bundle_repeats_it(
     assert (again.recipe, again.speedup, again.candidates) == (result.recipe, 4, ())
 
 
-@one_python
+@slow
 @pytest.mark.requires("clang")
 def test_a_search_on_an_executor_tries_both_compilers_and_never_times_beside_a_build(build_program):
     source = helpers.program("make")
@@ -100,7 +100,7 @@ def test_a_search_on_an_executor_tries_both_compilers_and_never_times_beside_a_b
     assert {count for count, mark in zip(building, marks, strict=True) if mark == "t"} == {0}
 
 
-@one_python
+@slow
 def test_a_killed_search_repeats_no_build_and_no_finished_race(build_program, rigged, caplog):
     source, calls = helpers.program("make"), Path("rigged/calls")
     arguments = rigged | {"budget": 1e-4, "metric": "stdout", "train": "counter left 100000"}
@@ -123,13 +123,13 @@ def test_a_killed_search_repeats_no_build_and_no_finished_race(build_program, ri
     assert calls.read_text().count(" -o counter ") == before == 3
 
 
-@one_python
+@slow
 def test_a_search_in_which_all_fail_gives_the_first_error(build_program):
     with pytest.raises(CommandError, match="check of the optimised build failed"):
         build_program(helpers.program("make"), tune=True, compiler="gcc", check="false")
 
 
-@one_python
+@slow
 @pytest.mark.requires("clang", "linkers.lld")
 @pytest.mark.parametrize("lto", ["on", "full"])
 def test_context_sensitive_training_adds_to_the_profile(build_program, fix_knobs, lto):
@@ -176,7 +176,7 @@ def test_a_race_has_time_even_after_quick_builds_but_stays_in_the_budget(buildin
     assert search.race_seconds(600, spent, building) == pytest.approx(seconds)
 
 
-@one_python
+@slow
 def test_identical_binaries_are_never_raced(build_program, fix_knobs):
     knobs = toolchains.find("gcc").knobs
     fix_knobs({name: next(iter(knobs[name])) for name in knobs if name != "level"})
@@ -187,7 +187,7 @@ def test_identical_binaries_are_never_raced(build_program, fix_knobs):
     assert same.runs == 0
 
 
-@one_python
+@slow
 def test_a_default_build_that_is_slower_gives_way_to_other_code_from_its_profile(build_program):
     body = """
 cost=2

@@ -251,6 +251,7 @@ def _transformed(work: Work, build: Build) -> Build:
         workload=work.plan.workload,
         cache=work.cache,
         saved_profile=next(iter(build.profile_folders), None) if work.plan.bundle else None,
+        has_other_code=bool(work.plan.bundle and work.plan.bundle.is_outdated),
     )
     for transform in transforms_of(work.plan, build.recipe):
         after = transform.apply(build.artifact, context)

@@ -23,6 +23,8 @@ class Context:
     cache: RunCache
     saved_profile: Path | None
     """The folder of a bundle's profile. A transform that finds its counts there does not train."""
+    has_other_code: bool = False
+    """Whether that bundle's build had other machine code, so that such counts fit only in part."""
 
 
 @dataclass(frozen=True)

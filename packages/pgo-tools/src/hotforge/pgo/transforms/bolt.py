@@ -42,10 +42,12 @@ class Bolt(Transform):
             key = artifact.path, file_identity(tool.path), target.profile_key(profile)
             entry = store.entry(
                 "bolt",
-                cache.key(key, code_version()),
+                cache.key(key, context.has_other_code, code_version()),
                 lambda folder: _rearrange(tool, artifact, profile, context, folder),
             )
         notes = []
+        if context.has_other_code:
+            notes.append("BOLT's counts are of an earlier release's code, and may fit only in part")
         if (entry / "unstripped").exists():
             notes.append(f"not stripped: that needs the llvm-strip of BOLT's LLVM {tool.version}")
         return Transformed(artifact.at(target.artifact_path(entry)), profile, notes)
@@ -101,7 +103,12 @@ def _rearrange(
             )
         for name in trained:
             counts = shutil.copy(profile / _profile_name(name), scratch)
-            _optimise(tool, paths[name], Path(counts), log)
+            stale = _optimise(tool, paths[name], Path(counts), log)
+            if stale > _MAX_STALE_PERCENT and not context.has_other_code:
+                raise HotforgeError(
+                    f"BOLT's profile does not fit {stale}% of the functions of {name}",
+                    "train again, with a build that gives the same code every time",
+                )
         if context.built.strip_deferred and not all(_strip(tool, p) for p in paths.values()):
             (folder / "unstripped").touch()
         (folder / "artifact").mkdir()
@@ -152,18 +159,15 @@ def _merge(tool: Tool, counts: Path, merged: Path) -> None:
         process.run(argv, cwd=counts).check("merging BOLT's counts", _FIX)
 
 
-def _optimise(tool: Tool, binary: Path, profile: Path, log: Path) -> None:
+def _optimise(tool: Tool, binary: Path, profile: Path, log: Path) -> float:
+    """Returns the percentage of functions that the profile does not fit."""
     order = "cdsort" if numbers(tool.version) >= (18,) else "hfsort+"
     options = [f"-data={profile}", "-reorder-blocks=ext-tsp", f"-reorder-functions={order}"]
     options += ["-split-functions", "-split-all-cold"]
     if binary.stat().st_size < 16 << 20:  # Huge pages would pad it to several megabytes.
         options.append("-no-huge-pages")
     stale = _STALE.search(_rewrite(tool, binary, options, log))
-    if stale and float(stale[1]) > _MAX_STALE_PERCENT:
-        raise HotforgeError(
-            f"BOLT's profile does not fit {stale[1]}% of the functions of {binary.name}",
-            "train again, with a build that gives the same code every time",
-        )
+    return float(stale[1]) if stale else 0
 
 
 def _strip(tool: Tool, binary: Path) -> bool:

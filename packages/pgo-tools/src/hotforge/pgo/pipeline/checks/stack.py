@@ -15,7 +15,7 @@ _NEVER_NESTED = re.compile(
     r"<?(core::(fmt::float|num)|std::(backtrace_rs|panicking|rt|sys)|gimli|addr2line|rustc_demangle)"
     r"::|\w+::main(::h\w*)?$"
 )
-"""Rust's entry, and its code that prints a number or a panic. No pointer leads back into them."""
+"""Rust's entry, and its code that prints a number or a panic. No input nests them deeply."""
 
 _read = functools.lru_cache(maxsize=8)(disassembly.read)
 
@@ -29,7 +29,6 @@ def check(subject: Subject) -> Finding:
     readable = [pair for pair in pairs.values() if all(pair)]
     before, after = (CallGraph(filter(None, (pair[side] for pair in readable))) for side in (0, 1))
     ratio, grown = subject.tolerances.max_stack_ratio, {}
-    by_pointers = set()
     for name in after.frames.keys() & before.frames.keys():
         calls_itself = name in after.callees[name]
         if (
@@ -43,22 +42,22 @@ def check(subject: Subject) -> Finding:
         # A round through a pointer is a guess, which changes when a compiler resolves the pointer.
         if needed < after.round_through(name, by_pointers=False):
             needed = min(needed, allowed + after.frames[name] - before.frames[name])
-            by_pointers.add(name)
         # One compiler may turn a function's call of itself into a loop where another does not.
         if calls_itself and allowed == math.inf and subject.has_other_compiler:
             allowed = 0
         if needed > (allowed and allowed * ratio + _ALWAYS_ALLOWED_BYTES):
             grown[name] = needed, allowed
-    guessed = sorted(by_pointers & grown.keys())
-    for name, readable_name in zip(guessed, demangled(guessed), strict=True):
-        if _NEVER_NESTED.match(readable_name):
-            del grown[name]
+    grown = {
+        name: sizes
+        for name, sizes in zip(demangled([*grown]), grown.values(), strict=True)
+        if not _NEVER_NESTED.match(name)
+    }
     if grown:
         worst = max(grown, key=lambda name: grown[name][0] / (grown[name][1] or 1))
         needed, allowed = grown[worst]
         enough = math.ceil(needed / allowed) if allowed else None
         raise DeeperStackError(
-            f"each level of recursion through {demangled([worst])[0]} takes {needed} bytes of "
+            f"each level of recursion through {worst} takes {needed} bytes of "
             f"stack, and {allowed} in the plain build, so a deep input could overflow it",
             f"allow it with --max-stack-ratio {enough}" if enough else TRY_ANOTHER,
         )
