@@ -31,6 +31,7 @@ HERE = Path(__file__).resolve().parent
 WORK = HERE.parent / "build/benchmarks/tuning"
 GCC_BY_HAND = {"by hand": "", "by hand, LTO": "-flto=auto -fno-semantic-interposition -fno-plt"}
 _COMPARISON = re.compile(r"comparison: done in ([\d.]+) s")
+_TESTS = re.compile(r"the project's tests: done in ([\d.]+) s")
 
 
 class Trial:
@@ -90,10 +91,10 @@ class Trial:
         return dict(json.loads((self.folder / label / "done").read_text()))
 
     def cost(self, peer: str) -> float:
-        """A default run's wall time over the peer's, with the same comparison on both sides."""
+        """A default run's wall time over the peer's, with one comparison and no tests on each side."""
         own = self.result("default")
         by_hand = self.result("plain")["seconds"] + self.result(peer)["seconds"]
-        return float(own["seconds"] / (by_hand + own["comparing"]))
+        return float((own["seconds"] - own["testing"]) / (by_hand + own["comparing"]))
 
     def install(self, label: str, artifact: Path) -> None:
         files.remove_tree(top := self.folder / label)
@@ -154,6 +155,7 @@ class Trial:
         finished = process.run(argv, cwd=self.work / "data", env=env, log=self.folder / "log")
         result = json.loads(finished.stdout)
         result["comparing"] = sum(map(float, _COMPARISON.findall(finished.stderr)))
+        result["testing"] = sum(map(float, _TESTS.findall(finished.stderr)))
         if not result.get("artifact"):  # hotforge delivered nothing, so the user keeps the plain.
             print(self.name, label, result["error"]["cause"], file=sys.stderr)
         artifact = Path(result.get("artifact") or self.folder / "plain")

@@ -40,6 +40,8 @@ def test_the_faster_one_wins_and_its_bundle_keeps_the_baseline(
     source, build_program, cost, winner, speedup
 ):
     only_with_clang(source, f"#define COST {cost}")
+    # gcc's program has a copy of this variable, and clang's imports it.
+    helpers.edit(source / "main.c", "return 0;", "return fflush(stdout);")
     result = build_program(source)
     assert (result.compiler.split()[0], result.speedup) == (winner, speedup)
     assert sorted(each.status for each in result.candidates) == ["beaten", "chosen"]

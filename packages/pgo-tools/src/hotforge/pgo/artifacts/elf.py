@@ -159,9 +159,14 @@ def _interface(binary: ELFFile) -> Interface:
     }
     paths = {tag["d_tag"]: vars(tag).get("runpath") or vars(tag).get("rpath") for tag in tags}
     loader = binary.get_section_by_name(".interp")
+    copied = _copied_addresses(binary)
     return Interface(
         imports=frozenset(each.name for each in symbols if each["st_shndx"] == "SHN_UNDEF"),
-        defined=frozenset(each.name for each in symbols if each["st_shndx"] != "SHN_UNDEF"),
+        defined=frozenset(
+            each.name
+            for each in symbols
+            if each["st_shndx"] != "SHN_UNDEF" and each["st_value"] not in copied
+        ),
         run_path=tuple(
             filter(None, (paths.get("DT_RUNPATH") or paths.get("DT_RPATH") or "").split(":"))
         ),
@@ -169,7 +174,7 @@ def _interface(binary: ELFFile) -> Interface:
         has_constructors=max(values.get("DT_INIT_ARRAYSZ", 0), values.get("DT_FINI_ARRAYSZ", 0))
         > binary.elfclass // 8,
         loader=loader.data().rstrip(b"\0").decode() if loader else None,
-        exports=frozenset(_exports(binary, symbols)),
+        exports=frozenset(_exports(binary, symbols, copied)),
         soname=next((vars(tag)["soname"] for tag in tags if tag["d_tag"] == "DT_SONAME"), None),
         needed=frozenset(vars(tag)["needed"] for tag in tags if tag["d_tag"] == "DT_NEEDED"),
         needed_versions={
@@ -179,13 +184,12 @@ def _interface(binary: ELFFile) -> Interface:
     )
 
 
-def _exports(binary: ELFFile, symbols: list[Symbol]) -> Iterator[str]:
+def _exports(binary: ELFFile, symbols: list[Symbol], copied: set[int]) -> Iterator[str]:
     definitions = binary.get_section_by_name(".gnu.version_d")
     indices = binary.get_section_by_name(".gnu.version")
     versions = {}
     if isinstance(definitions, GNUVerDefSection):
         versions = {each["vd_ndx"]: next(names).name for each, names in definitions.iter_versions()}
-    copied = _copied_addresses(binary)
     for number, symbol in enumerate(symbols):
         if not _is_offered(symbol) or symbol["st_value"] in copied:
             continue
