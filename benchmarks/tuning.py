@@ -91,7 +91,7 @@ class Trial:
         return dict(json.loads((self.folder / label / "done").read_text()))
 
     def cost(self, peer: str) -> float:
-        """A default run's wall time over the peer's, with one comparison and no tests on each side."""
+        """A default run's wall time over the peer's. Each has one comparison, and no tests."""
         own = self.result("default")
         by_hand = self.result("plain")["seconds"] + self.result(peer)["seconds"]
         return float((own["seconds"] - own["testing"]) / (by_hand + own["comparing"]))

@@ -96,14 +96,14 @@ def test_a_bundle_and_its_published_copy(stored):
         ".gcda",
         ".json",
     ]
-    for name in ("v1.hfprofile", "v2.hfprofile", "published-v1/v1.hfprofile.xz"):
+    for name in ("v1.hfprofile", "v2.hfprofile", "v3.hfprofile", "published-v1/v1.hfprofile.xz"):
         assert {each.name: each.count for each in pgo.inspect(stored / name).hottest}[
             "left_step"
         ] == 1000
 
 
 @pytest.mark.requires("gcc>=12.2", "gcc<12.3", "bolt")
-@pytest.mark.parametrize("name", ["v1.hfprofile", "v2.hfprofile"])
+@pytest.mark.parametrize("name", ["v1.hfprofile", "v2.hfprofile", "v3.hfprofile"])
 def test_a_bundle_still_builds(stored, name):
     result = pgo.build(stored / "source-of-v1", profile=stored / name)
     assert result.profiled_functions == 3
