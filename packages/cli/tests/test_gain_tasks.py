@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 import tarfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -83,3 +84,35 @@ def test_an_application_gets_a_wheelhouse_that_pip_prefers(hotforge, index):
     assert not package["optimised"]
     assert "downloading the source" in package["detail"]
     assert not [*Path("dist").glob("*.whl")]
+
+
+def test_without_any_evidence_only_the_profile_is_used_and_the_verdict_says_so(
+    hotforge, monkeypatch
+):
+    monkeypatch.delenv("CC")
+    flags = "--source", helpers.churn(), "--train", "churn churn", "--budget", "0.01"
+    first, *rest = hotforge("pgo.build", *flags).stdout.splitlines()
+    assert first.endswith("unverified")
+    assert any(line.startswith("Not verified, behaviour") for line in rest)
+    summary = Path("dist/churn.report.md").read_text()
+    assert "unverified" in summary.splitlines()[2]
+    assert "Optimised build: `gcc" in summary
+    assert not any(word in summary for word in ("-flto", "slab allocator", "candidates"))
+
+
+def test_no_secret_is_in_anything_that_people_share(hotforge):
+    cflags = "--cflags=-DSERVER=https://me:hunter1@example.invalid -DAPI_TOKEN='hunter 2'"
+    source = "--source", helpers.program("make")
+    train = "--train", "API_KEY='hunter3' counter left 9 # --password hunter4"
+    flags = *source, cflags, *train, "--option=TOKEN=hunter5", "--budget", "0.01", "--json"
+    said = [hotforge("pgo.build", *flags), hotforge("pgo.build", *flags, "--dry-run")]
+    profile = json.loads(said[0].stdout)["profile"]
+    said.append(hotforge("pgo.export", "--profile", profile))
+    shared = [each.stdout + each.stderr for each in said]
+    shared.append(zipfile.ZipFile(profile).read("manifest.json"))
+    shared += [*helpers.contents("dist").values(), *helpers.contents("pgo").values()]
+    assert not [each for each in shared if "hunter" in str(each)]
+    assert said[-1].stdout.count("held a secret") == 2
+    refused = hotforge("pgo.build", *source, "--profile", profile, status=2)
+    assert "whose secret it does not hold" in refused.stderr
+    hotforge("pgo.build", *source, "--profile", profile, cflags)

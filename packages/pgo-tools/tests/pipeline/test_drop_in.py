@@ -155,7 +155,7 @@ def test_training_that_runs_nothing_which_is_installed_is_refused():
     command = (
         """$CC -O2 -DNAME='"a"' main.c -o $PREFIX/tool && $CC -O1 -DNAME='"b"' main.c -o bench"""
     )
-    with pytest.raises(HotforgeError, match="runs none of the installed binaries"):
+    with pytest.raises(HotforgeError, match="did not load hotforge's build of tool"):
         build(source, command, "bench")
 
 

@@ -1,6 +1,5 @@
 """Nothing of the user's is touched or given away, and the source is taken as it is."""
 
-import json
 import os
 import zipfile
 from pathlib import Path
@@ -11,8 +10,6 @@ import helpers
 from helpers import output
 from hotforge import pgo
 from hotforge.core import HotforgeError, UsageError
-from hotforge.pgo.exporting import exporting
-from hotforge.pgo.settings import ExportSettings
 from hotforge.pgo.sources import listing
 
 pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
@@ -94,37 +91,6 @@ def test_a_server_that_ignores_sigterm_ends_the_run_after_one_wait():
             timeout=2,
         )
     assert Path("starts").read_text() == "\n"
-
-
-def test_no_secret_is_in_anything_that_people_share(hotforge, monkeypatch):
-    source, cflags = (
-        with_makefile("tool: main.c\n\t$(CC) -O2 main.c -o tool\n"),
-        "-DSERVER=https://me:hunter1@example.invalid -DAPI_TOKEN='hunter 2'",
-    )
-    flags = (
-        "--source",
-        source,
-        f"--cflags={cflags}",
-        "--train",
-        "API_KEY='hunter3' tool --password hunter4",
-        "--option=TOKEN=hunter5",
-        "--budget",
-        "0.01",
-        "--json",
-    )
-    said = hotforge("pgo.build", *flags), hotforge("pgo.build", *flags, "--dry-run")
-    profile = json.loads(said[0].stdout)["profile"]
-    exported = exporting.export(ExportSettings(profile=profile))
-    shared = [
-        *(each.stdout + each.stderr for each in said),
-        zipfile.ZipFile(profile).read("manifest.json"),
-    ]
-    shared += [*helpers.contents("dist").values(), *helpers.contents("pgo").values()]
-    assert not [each for each in shared if "hunter" in str(each)]
-    assert sum("held a secret" in each for each in exported.not_carried) == 2
-    with pytest.raises(UsageError, match="whose secret it does not hold"):
-        build(source, profile=profile)
-    assert build(source, profile=profile, cflags=cflags).artifact
 
 
 def test_what_the_build_uses_is_in_the_snapshot_and_the_rest_is_named():

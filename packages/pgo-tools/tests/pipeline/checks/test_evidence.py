@@ -98,20 +98,6 @@ def test_a_servers_replies_prints_and_files_are_compared(how, what):
 
 
 @pytest.mark.requires("clang")
-def test_without_any_evidence_only_the_profile_is_used_and_the_verdict_says_so(
-    hotforge, monkeypatch
-):
-    monkeypatch.delenv("CC")
-    flags = "--source", helpers.churn(), "--train", "churn churn", "--budget", "0.01"
-    first, *rest = hotforge("pgo.build", *flags).stdout.splitlines()
-    assert first.endswith("unverified")
-    assert any(line.startswith("Not verified, behaviour") for line in rest)
-    summary = Path("dist/churn.report.md").read_text()
-    assert "unverified" in summary.splitlines()[2]
-    assert "Optimised build: `gcc" in summary
-    assert not any(word in summary for word in ("-flto", "slab allocator", "candidates"))
-
-
 @pytest.mark.requires("clang")
 def test_output_that_is_all_noise_is_no_evidence_either(monkeypatch):
     monkeypatch.delenv("CC")

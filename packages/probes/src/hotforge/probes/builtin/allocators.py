@@ -31,7 +31,7 @@ def allocators(host: Host) -> Result[Allocators]:
     mode = first(r"\[(\w+)\]", host.read("/sys/kernel/mm/transparent_hugepage/enabled") or "")
     found = {name: _find(host, name) for name in _FILES}
     lacking = " ".join(f"lib{name}-dev" for name in found if not found[name])
-    fixes = [f"for more allocators to try, Debian has: {lacking}"] if lacking else []
+    fixes = [f"for --allocator, Debian has: {lacking}"] if lacking else []
     if mode == "never":
         fixes.append("for huge pages, write madvise to /sys/kernel/mm/transparent_hugepage/enabled")
     names = ", ".join(["the system's", *(name for name in found if found[name])])
