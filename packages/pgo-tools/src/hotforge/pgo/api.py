@@ -60,6 +60,7 @@ def build(
     timeout: float | str = DEFAULT_TIMEOUT,
     min_speedup: float | None = None,
     fresh: bool = False,
+    race: bool = False,
     engine: Engine | None = None,
 ) -> BuildResult:
     """Build a project with profile-guided optimisation, and check it against a plain build.
@@ -110,6 +111,7 @@ def build(
         budget=None if budget is None else _time(budget, "budget"),
         timeout=_time(timeout, "timeout"),
         fresh=fresh,
+        race=race,
     )
     return project.build(settings, engine)
 

@@ -198,6 +198,9 @@ class BuildSettings(ProjectSettings, VerifySettings, SuiteSettings, RemedySettin
     )
     bolt: bool = setting(False, switch, "Rearrange the linked binaries with BOLT.")
     tune: bool = setting(False, switch, "Search for the fastest compiler and flags.")
+    race: bool = setting(
+        False, switch, "Race all candidates, and time the winner, even if the last run has done so."
+    )
     repair: bool = setting(False, switch, "Run auditwheel on the wheel.")
     budget: float | None = setting(
         None,

@@ -127,5 +127,9 @@ class Artifact(ABC):
         }
         return cache.key(self.stem, digests)
 
+    def run_key(self) -> str:
+        """Covers all of a build that a command can use."""
+        return self.content_key()
+
     def native_size(self) -> int:
         return sum(len(self.content(name)) for name in self.native)

@@ -46,6 +46,11 @@ class InstallTree(Artifact):
         "call the program by its bare name, which is first on PATH, or under $HOTFORGE_TREE"
     )
 
+    def run_key(self) -> str:
+        others = sorted(linked_under(self.uninstalled)) if self.uninstalled else []
+        digests = {path.name: files.file_digest(path) for path in others}
+        return cache.key(self.content_key(), digests, self.build_folder)
+
     @classmethod
     def read(cls, path: Path) -> Self:
         kinds = {}

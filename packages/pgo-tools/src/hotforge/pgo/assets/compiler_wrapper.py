@@ -1,21 +1,21 @@
-"""Stands in for the compiler during a build: `compiler_wrapper.py CONFIG LANGUAGE ARGS...`.
+"""Stands in for the compiler during a build. Its arguments are CONFIG LANGUAGE ARGS...
 
 It adds the stage's flags and records each compilation and link. Both compilers work file names
 into the identity of functions, and gcc names profile files after objects, so it also spells every
 path in the workspace the same way in every build.
+
+It starts once for each call of the compiler, so it imports only modules that load quickly.
 """
 
-import glob
-import hashlib
-import json
+from __future__ import annotations
+
+import marshal
 import os
-import re
-import shlex
-import shutil
-import struct
-import subprocess
 import sys
-from typing import Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 C_SUFFIXES = (".c", ".i")
 CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".cp", ".C", ".CPP", ".ii")
@@ -31,20 +31,19 @@ NO_LINK = {"-c", "-S", "-r"}
 NO_FINAL_LINK = {*NO_LINK, "-nostdlib", "-nodefaultlibs"}
 LINK_VARIABLES = ("PATH", "LIBRARY_PATH", "LD_LIBRARY_PATH", "CPATH", "SOURCE_DATE_EPOCH", "PWD")
 STATIC = {"-static", "--static", "-static-pie"}
-STRIPS = re.compile(r"-s|-Wl,(-s|-S|--?strip-(all|debug))")
-STRIPS_SYMBOLS = re.compile(r"^-s$|^-Wl,(-s|--?strip-all)$|,(-s|--?strip-all)(?=,|$)")
-SEMANTICS = re.compile(
-    r"-Ofast|-f(no-)?((fast|associative|reciprocal|rounding)-math|unsafe-math-optimizations"
-    r"|finite-math-only|signed-zeros|cx-limited-range|[wt]rapv|strict-(aliasing|overflow)"
-    r"|delete-null-pointer-checks|(un)?signed-char|short-(enums|wchar)|pack-struct|exceptions"
-    r"|rtti|openmp(-simd)?|threadsafe-statics)|-ffp-(contract|model)=.*|-fsanitize=.*"
-    r"|-m(arch|fpmath)=.*|-m(avx|fma|bmi|sse[34]|ssse3).*|-DNDEBUG"
+STRIPS_SYMBOLS = {"-s", "-strip-all", "--strip-all"}
+STRIPS = {
+    "-s",
+    *(f"-Wl,{each}" for each in (*STRIPS_SYMBOLS, "-S", "-strip-debug", "--strip-debug")),
+}
+SIMD_REDUCTION = rb"(?i)(#\s*pragma\s+|[!c*]\$)omp\b.*\b(simd|loop)\b.*(reduction|&)"
+CONFIGURE_TESTS = (
+    "/conftest.",
+    "/meson-private/",
+    "/CMakeFiles/CMakeTmp",
+    "/CMakeFiles/CMakeScratch",
 )
-SIMD_REDUCTION = re.compile(rb"(#\s*pragma\s+|[!c*]\$)omp\b.*\b(simd|loop)\b.*(reduction|&)", re.I)
-CONFIGURE_TEST = re.compile(
-    r"(^|/)(conftest\.|CMakeFiles/(CMakeTmp|CMakeScratch|\d)|meson-private/)"
-)
-TEMPORARY = re.compile(r"^tmp/[^/]+|\.mesonpy-\w+|(?<=\.p/)[0-9a-f]{40}(?=_)")
+TEMPORARY = r"^tmp/[^/]+|\.mesonpy-\w+|(?<=\.p/)[0-9a-f]{40}(?=_)"
 """Parts of a path that differ between builds. The last is Meson's digest of a long folder name."""
 
 
@@ -86,9 +85,10 @@ class Call:
         paths = [os.path.relpath(path, self.root) for path in (*self.sources, self.output or ".")]
         for root in (self.root, self.root.replace("/", "_")):  # Meson names objects in that way.
             paths = [path.replace(root, "") for path in paths]
-        places = [TEMPORARY.sub("*", path) for path in paths]
+        places = [stable(path) for path in paths]
         flags = [arg for arg in self.args if arg.startswith(("-D", "-U", "-m", "-O", "-std"))]
-        stem = re.sub(r"[^A-Za-z0-9_]", "_", os.path.basename(places[0]))[:40]
+        letters = os.path.basename(places[0])[:40]
+        stem = "".join(each if each.isascii() and each.isalnum() else "_" for each in letters)
         return f"{stem}-{digest(places)}-", digest([f.replace(self.root, "") for f in flags])
 
 
@@ -98,14 +98,36 @@ def expand(args: list[str], *, links_too: bool = False) -> list[str]:
     for arg in args:
         words = []
         if arg.startswith("@") and os.path.isfile(arg[1:]):
-            with open(arg[1:], "rb") as stream:
-                words = shlex.split(os.fsdecode(stream.read()))
+            import shlex
+
+            words = shlex.split(os.fsdecode(read(arg[1:])))
         is_link = not any(w.endswith(SOURCE_SUFFIXES) or w[:2] == "-I" for w in words)
         result += expand(words) if words and (links_too or not is_link) else [arg]
     return result
 
 
+def read(path: str) -> bytes:
+    with open(path, "rb") as stream:
+        return stream.read()
+
+
+def stable(path: str) -> str:
+    if not any(part in path for part in ("tmp/", ".mesonpy-", ".p/")):
+        return path
+    import re
+
+    return re.sub(TEMPORARY, "*", path)
+
+
+def is_configure_test(path: str) -> bool:
+    """`path` starts at the workspace, with a slash. CMake names one folder after its version."""
+    after_cmakes = (each[:1] for each in path.split("/CMakeFiles/")[1:])
+    return any(part in path for part in CONFIGURE_TESTS) or any(map(str.isdigit, after_cmakes))
+
+
 def digest(words: list[str]) -> str:
+    import hashlib
+
     return hashlib.sha256(os.fsencode("\0".join(words))).hexdigest()[:10]
 
 
@@ -128,41 +150,94 @@ def name_for_gcc(call: Call, profile: str | None) -> tuple[str, list[str]]:
 def has_simd_reduction(call: Call, compiler: str, env: dict[str, str]) -> bool:
     if not any(arg.startswith("-fopenmp") for arg in call.args):
         return False
+    import re
+    import subprocess
+
     dropped = ("-o", "-MF", "-MT", "-MQ")
     pairs = zip(["", *call.args], call.args, strict=False)
     kept = [arg for last, arg in pairs if last not in dropped and not arg.startswith(("-o", "-M"))]
     is_fortran = call.sources[0].lower().endswith(FORTRAN_SUFFIXES)
     command = [compiler, *kept, "-E", *["-cpp"] * is_fortran]
-    return bool(SIMD_REDUCTION.search(subprocess.run(command, env=env, capture_output=True).stdout))
+    text = subprocess.run(command, env=env, capture_output=True).stdout
+    return bool(re.search(SIMD_REDUCTION, text))
+
+
+def has_weak_pragma(source: str) -> bool:
+    return os.path.isfile(source) and b"pragma weak" in read(source)
 
 
 def has_constructors(path: str) -> bool:
     """In a linked binary, the start-up files have one constructor and one destructor."""
-    with open(path, "rb") as stream:
-        content = stream.read()
+    content = read(path)
     if content[:6] != b"\x7fELF\x02\x01":
         return False
-    is_object, (table,), (count,) = (
-        content[16] == 1,
-        struct.unpack_from("<Q", content, 40),
-        struct.unpack_from("<H", content, 60),
-    )
-    sections = (struct.unpack_from("<4xI24xQ", content, table + 64 * n) for n in range(count))
-    sizes = [size for kind, size in sections if kind in (14, 15)]  # INIT_ARRAY and FINI_ARRAY.
+
+    def number(offset: int, size: int) -> int:
+        return int.from_bytes(content[offset : offset + size], "little")
+
+    is_object, table, count = content[16] == 1, number(40, 8), number(60, 2)
+    headers = range(table, table + 64 * count, 64)
+    kinds = 14, 15  # INIT_ARRAY and FINI_ARRAY.
+    sizes = [number(each + 32, 8) for each in headers if number(each + 4, 4) in kinds]
     return not count or any(size > (0 if is_object else 8) for size in sizes)
 
 
-def keep_symbols(output: str, folder: str, is_to_be_stripped: bool, env: dict[str, str]) -> None:
+def without_stripping(command: list[str]) -> list[str]:
+    kept = [
+        ",".join(word for word in arg.split(",") if word not in STRIPS_SYMBOLS)
+        if arg.startswith("-Wl,")
+        else arg
+        for arg in command
+    ]
+    return [arg for arg in kept if arg not in ("-s", "-Wl")]
+
+
+def keep_symbols(output: str, folder: str, is_to_be_stripped: bool, env: dict[str, str]) -> int:
     """Copy a binary as it was linked, and only then strip it, if its link would have done so."""
-    if os.path.isfile(output):
-        shutil.copyfile(output, os.path.join(folder, digest([output])))
-        if is_to_be_stripped:
-            subprocess.run(["strip", "--strip-all", output], env=env, check=True)
+    if not os.path.isfile(output):
+        return 0
+    with open(os.path.join(folder, digest([output])), "wb") as copy:
+        copy.write(read(output))
+    return run(["strip", "--strip-all", output], env)[0] if is_to_be_stripped else 0
 
 
-def append(path: str, record: object) -> None:
+def run(command: list[str], env: dict[str, str]) -> tuple[int, bytes]:
+    """The exit status and standard error. make's job server, which LTO uses, stays open."""
+    ours, theirs = os.pipe()
+    actions, sigpipe = [(os.POSIX_SPAWN_DUP2, theirs, 2)], 13
+    child = os.posix_spawnp(command[0], command, env, file_actions=actions, setsigdef=[sigpipe])
+    os.close(theirs)
+    with open(ours, "rb") as stream:
+        printed = stream.read()
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    return status if status >= 0 else 128 - status, printed
+
+
+def run_or_repeat(
+    command: list[str], env: dict[str, str], config: dict[str, Any]
+) -> tuple[int, bytes]:
+    """A call that uses standard input or output, or asks the processor, is never repeated."""
+    is_special = any(
+        arg in ("-", "-o-") or arg.endswith(("=native", "/stdin", "/stdout")) for arg in command
+    )
+    if is_special or command[0] not in config["repeatable"] or not os.path.isdir(config["memos"]):
+        return run(command, env)
+    from compiler_memo import Memo  # type: ignore[import-not-found]
+
+    path = config["paths_that_matter"].get(env["PATH"], env["PATH"])
+    memo = Memo(config["root"], config["memos"], command, {**env, "PATH": path})
+    if (printed := memo.repeat()) is not None:
+        return 0, printed
+    memo.watch()
+    status, printed = run(command, env)
+    if status == 0:
+        memo.remember(printed)
+    return status, printed
+
+
+def append(path: str, record: dict[str, Any]) -> None:
     with open(path, "ab", buffering=0) as records:
-        records.write(json.dumps(record).encode() + b"\n")
+        records.write(marshal.dumps(record))
 
 
 def main(config: dict[str, Any], language: str, args: list[str]) -> int:
@@ -176,7 +251,7 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
     if not call.has_inputs:
         os.execve(compiler, [compiler, *args], env)
     inputs = [os.path.abspath(path) for path in (*call.sources, call.output) if path]
-    is_test = any(CONFIGURE_TEST.search(os.path.relpath(path, config["root"])) for path in inputs)
+    is_test = any(is_configure_test(path.removeprefix(call.root)) for path in inputs)
     # Under LTO, clang writes its own language where a build may look for assembly or an object.
     if "-S" in call.args or (is_test and "-c" in call.args):
         for key in ("flags", "codegen_flags"):
@@ -184,6 +259,8 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
     links = not NO_FINAL_LINK.intersection(call.args) and bool(call.sources or not call.is_header)
     links = links and not NO_CODE.intersection(call.args)
     before = [flag for flag in config["default_flags"] if links or not flag.startswith("-Wl,")]
+    if call.is_cxx or language != "c":  # gcc would warn that these are for C.
+        before = [flag for flag in before if not flag.startswith("-Wno-error=")]
     before += config["inherited"]["c++" if call.is_cxx else language]
     if NO_CODE.intersection(call.args):
         # CMake compiles the Fortran that it has preprocessed, with the file names in that.
@@ -196,7 +273,7 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
 
     own_flags = [*before, *call.args]
     paths = [os.path.relpath(os.path.realpath(each), call.root) for each in call.sources]
-    places = {TEMPORARY.sub("*", path) for path in paths}
+    places = set(map(stable, paths))
     name, after = "", list(config["profile_flags"])
     if config["name_profile_files"] and call.sources:
         name, naming = name_for_gcc(call, config["profile"])
@@ -214,12 +291,14 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
     if call.sources or call.is_header or links:  # Hand-written assembly stays as it is.
         after += config["codegen_flags"]
     after += config["reproducible_flags"]
+    if config["for_weak_pragmas"] and any(map(has_weak_pragma, call.sources)):
+        after += config["for_weak_pragmas"]
     if links:
         after += config["link_flags"]
         if config["run_path"] and not STATIC.intersection(call.args):
             after.append(f"-Wl,-rpath,{config['run_path']}")
-        if config["strip_deferred"] and any(map(STRIPS.fullmatch, call.args)):
-            call.args = [arg for arg in call.args if not STRIPS.fullmatch(arg)]
+        if config["strip_deferred"] and STRIPS.intersection(call.args):
+            call.args = [arg for arg in call.args if arg not in STRIPS]
             open(config["strip_deferred"], "w").close()
     elif "-nodefaultlibs" in call.args and not NO_LINK.intersection(call.args):  # As rustc links.
         after += config["bare_link_flags"]
@@ -238,38 +317,35 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
     if not call.sources and not keeps_symbols:
         os.execve(compiler, command, env)
 
-    unstripped = [STRIPS_SYMBOLS.sub("", arg) or None if arg else arg for arg in command]
-    is_to_be_stripped = bool(keeps_symbols) and unstripped != command
+    is_to_be_stripped = bool(keeps_symbols) and without_stripping(command) != command
     if is_to_be_stripped:
-        command = [arg for arg in unstripped if arg is not None]
-    # The open descriptors are those of make's job server, which LTO uses.
-    finished = subprocess.run(command, env=env, stderr=subprocess.PIPE, close_fds=False)
-    sys.stderr.buffer.write(finished.stderr)
-    for notes in glob.glob(f"{name}*.gcno") if name else ():
-        os.replace(notes, os.path.join(config["notes"], notes))
-    if finished.returncode == 0 and keeps_symbols:
-        keep_symbols(output, config["symbols"], is_to_be_stripped, env)
-    if finished.returncode == 0 and call.sources:
+        command = without_stripping(command)
+    status, printed = run_or_repeat(command, env, config)
+    sys.stderr.buffer.write(printed)
+    for notes in os.listdir() if name and "-ftest-coverage" in after else ():
+        if notes.startswith(name) and notes.endswith(".gcno"):
+            os.replace(notes, os.path.join(config["notes"], notes))
+    if status == 0 and keeps_symbols:
+        status = keep_symbols(output, config["symbols"], is_to_be_stripped, env)
+    if status == 0 and call.sources:
         products = [output]
         if not is_link and not call.output:
             products = [f"{os.path.splitext(os.path.basename(s))[0]}.o" for s in call.sources]
-        is_plain, lines = config["is_plain"], os.fsdecode(finished.stderr).splitlines()
+        is_plain = config["is_plain"]
         record = {
             "name": name,
             "sources": call.sources,
-            "paths": [TEMPORARY.sub("*", path) for path in paths],
-            "level": next((arg for arg in own_flags[::-1] if arg.startswith("-O")), "-O0"),
-            "semantics": sorted(filter(SEMANTICS.fullmatch, own_flags)),
-            "warnings": [line for line in lines if "warning:" in line],
+            "paths": [stable(path) for path in paths],
+            "flags": own_flags,
+            "products": [os.path.abspath(each) for each in products],
+            "warnings": [line for line in os.fsdecode(printed).splitlines() if "warning:" in line],
             "has_constructors": is_plain
             and any(map(has_constructors, filter(os.path.isfile, products))),
             "has_simd_reduction": is_plain and has_simd_reduction(call, compiler, env),
         }
         append(config["records"], record)
-    return finished.returncode if finished.returncode >= 0 else 128 - finished.returncode
+    return status
 
 
-if __name__ == "__main__":
-    with open(sys.argv[1], "rb") as file:
-        settings = json.load(file)
-    sys.exit(main(settings, sys.argv[2], sys.argv[3:]))
+def start() -> None:
+    sys.exit(main(marshal.loads(read(sys.argv[1])), sys.argv[2], sys.argv[3:]))

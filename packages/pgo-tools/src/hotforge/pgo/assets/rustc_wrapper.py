@@ -1,9 +1,10 @@
-"""cargo's RUSTC_WRAPPER during a build: `rustc_wrapper.py CONFIG RUSTC ARGS...`.
+"""cargo's RUSTC_WRAPPER during a build. Its arguments are CONFIG RUSTC ARGS...
 
 RUSTFLAGS would replace the flags in .cargo/config.toml, and would reach build scripts too.
 """
 
 import json
+import marshal
 import os
 import re
 import subprocess
@@ -48,15 +49,14 @@ def main(config: dict[str, Any], command: list[str]) -> int:
     record = {
         "name": command[command.index("--crate-name") + 1],
         "sources": [arg for arg in command if arg.endswith(".rs")],
-        "level": "",
         "warnings": warnings_in(finished.stderr),
     }
     with open(config["records"], "ab", buffering=0) as records:
-        records.write(json.dumps(record).encode() + b"\n")
+        records.write(marshal.dumps(record))
     return finished.returncode if finished.returncode >= 0 else 128 - finished.returncode
 
 
-if __name__ == "__main__":
+def start() -> None:
     with open(sys.argv[1], "rb") as file:
-        settings = json.load(file)
+        settings = marshal.load(file)
     sys.exit(main(settings, sys.argv[2:]))

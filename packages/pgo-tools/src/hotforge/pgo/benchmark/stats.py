@@ -56,7 +56,7 @@ def early(ratios: Sequence[float], threshold: float | None = None) -> Estimate |
         return None
     margin = math.log(result.interval[1] / result.interval[0]) / 2
     clear = result.verdict != "not-significant" and margin <= abs(math.log(result.speedup)) / 3
-    return result if clear or margin <= _TIGHT else None
+    return result if clear or margin <= _TIGHT or is_level(result.interval) else None
 
 
 def final(ratios: Sequence[float]) -> Estimate:

@@ -17,7 +17,7 @@ _DEFAULTS = {
 def _build(workspace: Workspace) -> Path:
     defines = [f"-D{name}={value}" for name, value in _DEFAULTS.items()]
     generator = {"CMAKE_GENERATOR": "Ninja"} if shutil.which("ninja") else {}
-    workspace.run(
+    workspace.configure(
         ["cmake", "-S", ".", "-B", workspace.build, *defines, *workspace.options], **generator
     )
     workspace.run(["cmake", "--build", workspace.build, "--parallel", str(workspace.jobs)])

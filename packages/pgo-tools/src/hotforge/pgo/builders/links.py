@@ -1,6 +1,6 @@
 """The link commands of a build, which can be run again for as long as its workspace is there."""
 
-import json
+import marshal
 import os
 import re
 import shutil
@@ -13,7 +13,7 @@ from hotforge.pgo.artifacts import elf
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.monitor import inputs
 from hotforge.pgo.monitor.launcher import Monitor
-from hotforge.pgo.toolchains.wrappers import LINKS
+from hotforge.pgo.toolchains.wrappers import LINKS, records
 
 _STRIPS = re.compile(r"-s|-S|--?strip-(all|debug)")
 _RUN_PATH = re.compile(r"--?rpath|-R")
@@ -46,13 +46,12 @@ class Edit:
 
 
 def save(workspace: Path, links: Sequence[Link]) -> None:
-    (workspace / LINKS).write_text("".join(f"{json.dumps(asdict(each))}\n" for each in links))
+    (workspace / LINKS).write_bytes(b"".join(marshal.dumps(asdict(each)) for each in links))
 
 
 def by_code(workspace: Path) -> dict[str | None, Link]:
     """The link of each binary that is still in the workspace, by `elf.code_digest`."""
-    lines = (workspace / LINKS).read_text().splitlines() if (workspace / LINKS).exists() else []
-    links = {link.output: link for link in (Link(**json.loads(line)) for line in lines)}
+    links = {each["output"]: Link(**each) for each in records(workspace / LINKS)}
     return {
         digest: link
         for output, link in links.items()

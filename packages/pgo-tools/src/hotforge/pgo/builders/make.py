@@ -35,10 +35,10 @@ def _make(workspace: Workspace, arguments: Sequence[str]) -> Path:
 
 
 def _autotools(workspace: Workspace) -> Path:
-    if not (workspace.source / "configure").is_file():
-        workspace.run(["autoreconf", "--force", "--install"])
-    (workspace.source / "configure").chmod(0o755)
-    workspace.run(["./configure", f"--prefix={PREFIX}", *workspace.options])
+    first = ["autoreconf", "--force", "--install"]
+    if (workspace.source / "configure").is_file():
+        first = ["chmod", "755", "configure"]
+    workspace.configure(first, ["./configure", f"--prefix={PREFIX}", *workspace.options])
     return _make(workspace, ())
 
 

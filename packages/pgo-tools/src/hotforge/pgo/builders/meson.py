@@ -12,7 +12,7 @@ def _build(workspace: Workspace) -> Path:
     # Meson refuses an option that is given in both of its spellings.
     given = {option.lstrip("-").removeprefix("D").partition("=")[0] for option in workspace.options}
     defaults = [f"-D{name}={value}" for name, value in _DEFAULTS.items() if name not in given]
-    workspace.run(["meson", "setup", *defaults, *workspace.options, workspace.build])
+    workspace.configure(["meson", "setup", *defaults, *workspace.options, workspace.build])
     workspace.run(["ninja", "-C", workspace.build, f"-j{workspace.jobs}"])
     workspace.install(["meson", "install", "-C", workspace.build, "--no-rebuild"])
     return workspace.installed_tree(workspace.build)

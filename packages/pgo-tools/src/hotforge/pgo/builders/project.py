@@ -14,7 +14,7 @@ from hotforge.core.cache import key as cache_key
 from hotforge.pgo.artifacts import elf, install_tree
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.artifacts.install_tree import InstallTree
-from hotforge.pgo.builders import SYSTEMS, dependencies, links, target, testing
+from hotforge.pgo.builders import SYSTEMS, dependencies, links, objects, target, testing
 from hotforge.pgo.builders.dependencies import Dependency
 from hotforge.pgo.builders.system import System, Workspace
 from hotforge.pgo.builders.target import Built
@@ -107,8 +107,18 @@ class Project:
         def fill(folder: Path) -> Inputs:
             with self._workspace(toolchain, injection, cache) as workspace:
                 started = time.monotonic()
+                # All else that affects an object is in its command, or in the files that it reads.
+                kind: tuple[object, ...] = (
+                    self.source.name,
+                    toolchain.identity(),
+                    injection.stage,
+                    injection.flags,
+                )
+                kind += injection.codegen_flags, injection.survey, self.python and self.python.abi
+                usage = workspace.monitor.usage
                 try:
-                    made = self._make(workspace)
+                    with objects.reused(workspace.root, kind, usage, self.source_date, cache):
+                        made = self._make(workspace)
                 except CommandError:
                     self._require_nothing_left_out(workspace)
                     raise
@@ -229,6 +239,8 @@ class Project:
                 cpu_check=processor.compiled_check(store, cpu) if cpu else None,
                 position_independent=bool(self.python and self.dependencies),
             )
+            leading = () if injection.stage == "plain" else toolchain.leading_flags
+            for_configure = cache.run, self.key(), toolchain.identity(), injection.flags, leading
             yield Workspace(
                 root=root,
                 source=folder,
@@ -237,6 +249,7 @@ class Project:
                 options=self.options,
                 command=self.command,
                 monitor=Monitor(store),
+                configured=store.run_folder(f"configured-{cache_key(for_configure)}"),
                 log=store.new_log(injection.stage),
                 name=f"the {injection.stage} build",
                 fix=target.fix_for_failure(toolchain, injection),

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hotforge.core import process
 from hotforge.pgo.artifacts import elf, install_tree
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.artifacts.install_tree import InstallTree
+from hotforge.pgo.builders import configuring
 from hotforge.pgo.monitor.launcher import Monitor
 
 PREFIX = "/usr/local"
@@ -35,6 +36,8 @@ class Workspace:
     """What an error calls this build."""
     fix: str
     """What an error tells the user to do."""
+    configured: Path | None = None
+    """A folder that all workspaces share which give the same flags to a configure step."""
     top: Path | None = None
     """For a dependency's workspace, the project's, in which it lies."""
 
@@ -54,6 +57,18 @@ class Workspace:
         env = {**self.env, **variables}
         finished = self.monitor.run(argv, cwd=self.source, env=env, log=self.log)
         return finished.check(self.name, self.fix)
+
+    def configure(self, *commands: Sequence[str | Path], **variables: str) -> None:
+        """Run the commands that prepare a build, unless an earlier build of the run has done so."""
+
+        def step(monitor: Monitor) -> None:
+            for argv in commands:
+                replace(self, monitor=monitor).run(argv, **variables)
+
+        if not self.configured:
+            return step(self.monitor)
+        saved = self.configured / (self.root.name if self.top else "project")
+        return configuring.once(step, self.top or self.root, self.root, self.monitor, saved)
 
     def try_install(self, argv: Sequence[str | Path]) -> process.Finished:
         """Run an install step under DESTDIR. It can change nothing outside the workspace."""

@@ -56,13 +56,16 @@ class Inputs:
         if not self.is_traced or self.used_network:
             return "it used the network" if self.is_traced else "it could not be traced"
         variables = self.environment.items() ^ _digests_of_variables().items()
+        changed = f"${min(variables)[0]}" if variables else self.first_changed_path()
+        return changed and f"{changed} has changed"
+
+    def first_changed_path(self) -> str | None:
         changed = itertools.chain(
             self.changed_meanwhile,
-            (f"${name}" for name, _ in sorted(variables)),
             self._differing(self.files),
             (path for path, was in self.folders.items() if _listing(path, self.unlisted) != was),
         )
-        return next((f"{each} has changed" for each in changed), None)
+        return next(changed, None)
 
     def regular_files(self) -> list[str]:
         return [path for path, was in self.files.items() if "file " in "".join(was.values())]

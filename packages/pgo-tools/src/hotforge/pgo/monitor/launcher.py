@@ -6,7 +6,7 @@ import shutil
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Protocol
 
@@ -65,6 +65,7 @@ class Usage:
     is_traced: bool = True
     """False if there may be paths that the monitor did not see."""
     used_network: bool = False
+    has_threads: bool = False
     peak_memory: int = 0
     """The resident bytes of the largest process."""
     idle_seconds: float = 0
@@ -76,6 +77,7 @@ class Usage:
         """Add the monitor's records of one command."""
         self.is_traced &= "t" in records and "?" not in records
         self.used_network |= "n" in records and "o" not in records
+        self.has_threads |= "T" in records
         sets = {"u": self.opened_for_update, "l": self.listed, "x": self.loaded}
         sets |= {"d": self.refused, "F": self.cut_streams}
         for letter, text in ((record[:1], record[1:]) for record in records):
@@ -98,6 +100,26 @@ class Usage:
                 self.user_seconds += user / 1e6
                 self.system_seconds += system / 1e6
                 self.page_faults += faults
+
+    def merge(self, later: "Usage") -> None:
+        """Add the paths that other commands used, which may have run in an earlier build."""
+        for path, learnt in later.read.items():
+            if path not in self.written:
+                self.read.setdefault(path, set()).update(learnt)
+        self.written = later.written | self.written
+        self.listed |= later.listed
+        self.opened_for_update |= later.opened_for_update
+        self.started_ns = min(self.started_ns, later.started_ns)
+        self.is_traced &= later.is_traced
+        self.used_network |= later.used_network
+
+    def renamed(self, old: str, new: str) -> "Usage":
+        """With a folder's name replaced in the paths that were read and written."""
+        return replace(
+            self,
+            read={path.replace(old, new): each for path, each in self.read.items()},
+            written={path.replace(old, new): each for path, each in self.written.items()},
+        )
 
     def add_streams(self, pieces: bytes) -> None:
         """Add what `streams.c` copied during one command, in the order in which each began."""

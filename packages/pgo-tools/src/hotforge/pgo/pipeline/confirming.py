@@ -6,7 +6,7 @@ from functools import partial
 from hotforge.pgo.benchmark import comparison
 from hotforge.pgo.builders import testing
 from hotforge.pgo.builders.suites import Results
-from hotforge.pgo.pipeline import stages
+from hotforge.pgo.pipeline import earlier, stages
 from hotforge.pgo.pipeline.checks import own_tests
 from hotforge.pgo.pipeline.checks.base import RejectedError
 from hotforge.pgo.pipeline.plain import Plain
@@ -18,7 +18,7 @@ from hotforge.pgo.pipeline.tuning import racing
 
 def confirmed(work: Work, plain: Plain, leader: Runner) -> Runner:
     """Raises `RejectedError` if the leader is out."""
-    plan, found = work.plan, None
+    plan, found, date = work.plan, None, None
     if plan.test_timeout and (suite := plain.build.compiled.suite):
 
         def run_tests(build: Build, attempt: int = 1) -> Results:
@@ -48,7 +48,8 @@ def confirmed(work: Work, plain: Plain, leader: Runner) -> Runner:
         )
     if plan.compares:  # The race's timings favour a lucky winner, so none is reused.
         artifacts = plain.build.artifact, leader.build.artifact
-        found = racing.compare(plan.workload, *artifacts, plan.method, work.store)
+        measure = partial(racing.compare, plan.workload, *artifacts, plan.method, work.store)
+        found, date = earlier.verdict(work, plain.reference, leader.build.artifact, measure)
     if problem := found and comparison.worsened(found):
         raise RejectedError(problem, "leave out that --metric if it may get worse")
-    return replace(leader, is_confirmed=True, comparison=found)
+    return replace(leader, is_confirmed=True, comparison=found, measured_on=date)

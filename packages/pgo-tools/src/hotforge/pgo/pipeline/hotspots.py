@@ -25,7 +25,7 @@ def of(profile: TimeProfile, artifact: Artifact) -> Hotspots:
         shares=profile.shares,
         seconds=profile.seconds,
         sampler=profile.sampler,
-        max_speedup=_max_speedup(profile, artifact),
+        max_speedup=max_speedup(profile, artifact),
         advice=tuple(advice(profile, artifact)),
     )
 
@@ -34,7 +34,7 @@ def _within_reach(profile: TimeProfile, artifact: Artifact) -> float:
     return profile.of_kind("own") + (0 if artifact.is_for_python else profile.memory_share)
 
 
-def _max_speedup(profile: TimeProfile, artifact: Artifact) -> float | None:
+def max_speedup(profile: TimeProfile, artifact: Artifact) -> float | None:
     rest = 1 - _within_reach(profile, artifact)
     return 1 / rest if rest >= 0.01 else None
 
@@ -44,7 +44,7 @@ def advice(profile: TimeProfile, artifact: Artifact) -> list[str]:
     where = "code that this build compiles" + (
         "" if artifact.is_for_python else " or in allocation"
     )
-    limit = _max_speedup(profile, artifact)
+    limit = max_speedup(profile, artifact)
     bound = f", so no build can be more than {limit:.2f} times as fast" if limit else ""
     sentences = [f"{_within_reach(profile, artifact):.0%} of the time is in {where}{bound}."]
     for part in by_part(profile.shares):

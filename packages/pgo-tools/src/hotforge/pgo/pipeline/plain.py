@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hotforge.core import HotforgeError, progress
-from hotforge.pgo.pipeline import building, hotspots
+from hotforge.pgo.artifacts.base import Artifact
+from hotforge.pgo.pipeline import building, earlier, hotspots
 from hotforge.pgo.pipeline.checks.base import Reference, listed
 from hotforge.pgo.pipeline.plan import Plan, Work
 from hotforge.pgo.pipeline.space import Point
@@ -21,6 +22,7 @@ from hotforge.pgo.workloads.time_profile import TimeProfile
 
 _MIN_SECONDS = 0.02
 """A shorter training is mostly the start of a process, and has too few samples for a remedy."""
+_MIN_GAIN = 1.03
 _LOOSE_ARITHMETIC = re.compile(
     r"-Ofast|-f(fast|associative|reciprocal|unsafe)-math|-ffp-contract=fast|-mfma|-mavx512"
     r"|-march=(?!(x86-64(-v2)?|nocona|core2|nehalem|westmere|sandybridge|ivybridge)$)"
@@ -36,7 +38,9 @@ class Plain:
     reference: Reference
     time_profile: TimeProfile | None
     defaults: list[Point]
-    """The first candidates: each compiler that can build this project."""
+    """A candidate for each compiler that can build this project."""
+    first_wave: list[Point]
+    """The defaults, or in their place the last run's winner."""
     remedies: dict[str, str]
     """The remedies to try, each with its option."""
     notes: list[str]
@@ -80,12 +84,21 @@ def build_and_run(work: Work) -> Plain:
             + listed(artifact.native),
             artifact.how_to_run,
         )
-    baseline = Baseline(build, tuple(sorted(trained)))
+    has_threads = all(run.usage.has_threads or not run.saw_files for run in reference.runs)
+    baseline = Baseline(build, tuple(sorted(trained)), has_threads)
     programs = Programs(artifact, work.target.source_folders)
     remedies, notes = _remedies(plan, programs, programs.among(baseline.trained), profile)
     has_tests = plan.workload.check or (plan.test_timeout and build.compiled.suite)
     is_silent = bool(reference.runs) and reference.runs[0].is_silent and not has_tests
     defaults, about_compilers = _defaults(plan, build)
+    if _has_little_to_gain(plan, profile, artifact) and len(defaults) > 1:
+        defaults = defaults[:1]
+        about_compilers.append("no other compiler is tried, since no build could gain 3%")
+    last = earlier.winner(work)
+    if last and (is_silent or last.toolchain not in (each.toolchain for each in defaults)):
+        last = None
+    if last and ([last] != defaults or remedies):
+        about_compilers.append(f"the last run's recipe is kept ({last}): --race tries all again")
     if is_silent and not plan.space.only:
         defaults, remedies = [plan.space.most_cautious], {}
         notes = ["with no output and no tests to compare, only the profile is used"]
@@ -94,9 +107,20 @@ def build_and_run(work: Work) -> Plain:
         reference=reference,
         time_profile=profile,
         defaults=defaults,
-        remedies=remedies,
+        first_wave=[last] if last else defaults,
+        remedies={} if last else remedies,
         notes=[*_about_the_project(plan, build), *about_compilers, *notes],
         is_silent=is_silent,
+    )
+
+
+def _has_little_to_gain(plan: Plan, profile: TimeProfile | None, artifact: Artifact) -> bool:
+    """A printed metric may time only a part of the work, of which the profile tells nothing."""
+    if not profile or plan.search_seconds or plan.method.reads_output:
+        return False
+    return (
+        profile.seconds >= _MIN_SECONDS
+        and 1 <= (hotspots.max_speedup(profile, artifact) or 0) < _MIN_GAIN
     )
 
 
@@ -141,7 +165,14 @@ def _defaults(plan: Plan, build: Build) -> tuple[list[Point], list[str]]:
             f"no other compiler is tried, since with {listed(loose)} it would round differently"
         )
     points = [Point(each) for each in toolchains]
+    if all(source.endswith(".c") for each in compilations for source in each.sources):
+        points = [plan.space.with_options(each, _for_c(plan, each)) for each in points]
     return points + [plan.space.first_change(each) for each in points if plan.search_seconds], notes
+
+
+def _for_c(plan: Plan, point: Point) -> dict[str, str]:
+    """Another compiler's frames often fail the check, and C loses little by smaller ones."""
+    return {} if point.toolchain == plan.space.baseline else {"stack frames": "small"}
 
 
 def _remedies(

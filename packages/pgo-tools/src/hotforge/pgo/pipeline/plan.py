@@ -39,6 +39,10 @@ class Plan:
     """The time for the project's own tests, or None if they are not to run."""
     wants_verdict: bool = True
     fresh: bool = False
+    project: str = ""
+    """Names the project across edits of its source. Without a name, no winner is remembered."""
+    races_again: bool = False
+    """Whether to set aside the last run's winner and verdict."""
 
     @property
     def compares(self) -> bool:

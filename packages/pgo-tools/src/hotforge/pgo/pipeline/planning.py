@@ -131,6 +131,8 @@ def make(
                 else None,
                 wants_verdict=wants_verdict,
                 fresh=settings.fresh,
+                project=cache.key(str(location), settings.option, settings.build),
+                races_again=settings.race or settings.fresh,
             )
         )
     return Planned(system, plans, out, notes)

@@ -14,7 +14,7 @@ from typing import TypeVar
 from hotforge import jobtree
 from hotforge.core import HotforgeError, UsageError, files
 from hotforge.jobtree.internal_api import Engine
-from hotforge.pgo.pipeline import confirming
+from hotforge.pgo.pipeline import confirming, earlier
 from hotforge.pgo.pipeline import plain as plain_build
 from hotforge.pgo.pipeline.checks.base import ProjectError, RejectedError
 from hotforge.pgo.pipeline.checks.same_inputs import InputsChangedError
@@ -52,7 +52,7 @@ def optimise(work: Work, deliver: Callable[[Outcome], T]) -> T:
     """Find the fastest build that passes every check, and hand it to `deliver`."""
     with _resumable(work.state):
         plain = plain_build.build_and_run(work)
-        standings = contest(work, plain, Standings(), plain.defaults)
+        standings = contest(work, plain, Standings(), plain.first_wave)
         # This repeats only if the leader turns out to be wrong or slow when it is confirmed.
         while not (winner := standings.leader) or not winner.is_confirmed:
             standings = _fall_back_if_all_are_out(work, plain, standings)
@@ -60,6 +60,8 @@ def optimise(work: Work, deliver: Callable[[Outcome], T]) -> T:
             standings = _search(work, plain, standings)
             standings = _confirm(work, plain, standings)
             standings = _try_other_code_if_slower(work, plain, standings)
+        if not winner.comparison or winner.comparison.verdict != "slower":
+            earlier.save_winner(work, winner.point)
         return deliver(_outcome(work, plain, standings, winner))
 
 
@@ -149,6 +151,10 @@ def _try_other_code_if_slower(work: Work, plain: Plain, standings: Standings) ->
 def _outcome(work: Work, plain: Plain, standings: Standings, winner: Runner) -> Outcome:
     plan, runs = work.plan, plain.reference.runs
     notes = [*winner.build.notes, *(f.warning for f in winner.findings.values() if f.warning)]
+    if winner.measured_on:
+        notes.append(
+            f"the binaries are as they were on {winner.measured_on}, so that verdict stands"
+        )
     if runs and not runs[0].times_delivered:
         notes.append("the timed commands run only programs that the build does not install")
     for note in (*plain.notes, *notes):

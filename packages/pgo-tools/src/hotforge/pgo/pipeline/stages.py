@@ -63,6 +63,7 @@ class Baseline:
     build: Build
     trained: tuple[str, ...]
     """The programs and libraries that training runs."""
+    has_threads: bool
 
 
 def make_plain(work: Work) -> Build:
@@ -83,9 +84,9 @@ def make_candidate(work: Work, plain: Baseline, recipe: Recipe) -> Build:
     if saved := work.plan.bundle:
         profile, staleness = _saved(work, recipe, saved)
     else:
-        profile, staleness = _trained(work, recipe, None), None
+        profile, staleness = _trained(work, plain, recipe, None), None
         if recipe.context_sensitive:
-            profile = _trained(work, recipe, profile)
+            profile = _trained(work, plain, recipe, profile)
     build = _optimised(work, recipe, profile, staleness)
     build = _with_remedies(work, build, plain.trained)
     build = _transformed(work, build)
@@ -130,8 +131,9 @@ def transforms_of(plan: Plan, recipe: Recipe) -> list[Transform]:
     ]
 
 
-def _trained(work: Work, recipe: Recipe, first: Profile | None) -> Profile:
+def _trained(work: Work, plain: Baseline, recipe: Recipe, first: Profile | None) -> Profile:
     injection = instrumenting(recipe, first.folder if first else None)
+    injection = replace(injection, has_threads=plain.has_threads)
     built = work.target.build(recipe.toolchain, injection, work.cache)
     if not built.compilations or not built.artifact.instrumented():
         raise ProfileError(

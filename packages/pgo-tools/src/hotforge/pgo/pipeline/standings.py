@@ -28,6 +28,8 @@ class Runner:
     is_confirmed: bool = False
     comparison: Comparison | None = None
     """With the plain build. It is made once, so that a loss is not retried for luck."""
+    measured_on: str | None = None
+    """The date of the comparison, if an earlier run made it."""
 
     @property
     def has_evidence(self) -> bool:
@@ -119,7 +121,9 @@ class Standings:
             level = usual_level(winner.build.compiled.compilations)
             names += [f"the project's {level} for this compiler alone"] * (level != plain_level)
             names.append(f"{point.toolchain.compiler}{lto}")
-        names += [f"{knob}: {option}" for knob, option in point.options.items()]
+        names += [
+            f"{knob}: {option}" for knob, option in point.options.items() if knob != "stack frames"
+        ]
         remedies = self.remedy_gains()
         if names:
             found[", ".join(names)] = winner.speed / math.prod([reached or 1, *remedies.values()])

@@ -100,6 +100,8 @@ class Injection:
     without_lto: tuple[str, ...] = ()
     untouched: tuple[str, ...] = ()
     """Sources that are compiled as in the plain build."""
+    has_threads: bool = True
+    """Whether the counters must be atomic, which slows the training."""
     survey: bool = False
     """Make the compiler list its functions, as `ProfileTools.surveyed` reads them."""
 

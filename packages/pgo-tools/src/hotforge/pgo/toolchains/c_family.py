@@ -1,6 +1,7 @@
 """What compilers of C, C++ and Fortran with gcc's command line have in common."""
 
 import os
+import platform
 import re
 import shlex
 from abc import abstractmethod
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from hotforge.core import MissingError, process
+from hotforge.pgo.artifacts import elf
 from hotforge.pgo.toolchains import runtime, wrappers
 from hotforge.pgo.toolchains.base import Compiler, Injection, Toolchain, WrapperSite
 from hotforge.probes import Host, Result
@@ -20,6 +22,10 @@ _FLAG_VARIABLES = {"c": "CFLAGS", "c++": "CXXFLAGS"}
 """setuptools uses these in place of Python's own flags, -O3 included."""
 _UNWANTED = re.compile(r"-O.*|--coverage|-fprofile-(arcs|(instr-)?(generate|use)).*")
 _GNU_FORTRAN = re.compile(r"|.*\b(gfortran|f95|f77)\b.*")
+_MISTAKES = "implicit-function-declaration implicit-int incompatible-pointer-types int-conversion"
+_LENIENT = [f"-Wno-error={name}" for name in _MISTAKES.split()]
+"""Older compilers only warn of these mistakes in C, which older programs therefore have."""
+_TOOLS = ("as", "ld", "ld.bfd", "ld.gold", "ld.lld", "ld.mold", "objcopy", "gcc", "clang")
 _LINKER_DEFAULTS = {
     "--as-needed": "-Wl,--as-needed",
     "-z relro": "-Wl,-z,relro",
@@ -39,6 +45,10 @@ class CToolchain(Toolchain):
     names_profile_files: ClassVar[bool] = False
     """Whether the wrapper must give each compilation's profile file a stable name."""
     reproducible_flags: ClassVar[tuple[str, ...]] = ()
+    for_weak_pragmas: ClassVar[tuple[str, ...]] = ()
+    """More flags for a source that has `#pragma weak`."""
+    strict_from: ClassVar[int]
+    """The first major version that refuses what `_LENIENT` allows."""
     bare_link_flags: ClassVar[tuple[str, ...]] = ()
     """What instrumented code needs in a link that takes none of the compiler's libraries."""
     runtime_fix: ClassVar[str]
@@ -83,7 +93,9 @@ class CToolchain(Toolchain):
         link = steps.strip().rpartition("\n ")[2].partition("crt1.o")[0]
         found = {flag for option, flag in _LINKER_DEFAULTS.items() if f" {option} " in link}
         macros = process.run([self.compiler.cc, "-dM", "-E", "-x", "c", os.devnull]).stdout
-        return found | {"-fstack-protector-strong"} if "__SSP_STRONG__" in macros else found
+        found |= {"-fstack-protector-strong"} if "__SSP_STRONG__" in macros else set()
+        is_lenient = self.compiler.version[0] < self.strict_from
+        return found | set(_LENIENT) if is_lenient else found
 
     def cpu_flags(self, cpu: str) -> tuple[str, ...]:
         # gcc fuses the products of complex numbers whatever -ffp-contract says.
@@ -103,7 +115,7 @@ class CToolchain(Toolchain):
 
     def write_wrappers(self, site: WrapperSite, env: Mapping[str, str]) -> dict[str, str]:
         folder = site.root / "wrappers"
-        self._save_config(site)
+        self._save_config(site, env["PATH"])
         replaced = (*_FLAG_VARIABLES.values(), "OPT", "CPP")
         env = {name: value for name, value in env.items() if name not in replaced}
         pythons = site.python.variables if site.python else {}
@@ -129,7 +141,7 @@ class CToolchain(Toolchain):
             env[variable] = shlex.join(_inherited_flags(variable))
         return env
 
-    def _save_config(self, site: WrapperSite) -> None:
+    def _save_config(self, site: WrapperSite, path: str) -> None:
         config, is_plain = wrappers.common_config(self, site), site.injection.stage == "plain"
         without_workspace = [f"-fdebug-prefix-map={site.root}=.", *self.reproducible_flags]
         config |= {
@@ -150,6 +162,15 @@ class CToolchain(Toolchain):
             ],
             "symbols": not site.injection.instrument and str(site.root / wrappers.SYMBOLS),
             "is_plain": is_plain,
+            "memos": str(site.root / wrappers.MEMOS),
+            # A script may read any variable, so its calls are not known to be the same.
+            "repeatable": [
+                each
+                for each in (self.compiler.cc, self.compiler.cxx, self.compiler.fc)
+                if each and elf.is_linked(Path(each).resolve())
+            ],
+            "paths_that_matter": {path: _folders_with_tools(path)},
+            "for_weak_pragmas": [] if is_plain else self.for_weak_pragmas,
             "without_lto": site.injection.without_lto,
             "untouched": site.injection.untouched,
             "bare_link_flags": self.bare_link_flags if site.injection.instrument else [],
@@ -165,6 +186,13 @@ class CToolchain(Toolchain):
             # So a second link of a program does not generate all its code again.
             config["link_flags"].append(f"-Wl,--thinlto-cache-dir={site.root}/thinlto")
         wrappers.save_config(site, "compiler_wrapper.py", config)
+
+
+def _folders_with_tools(path: str) -> str:
+    """The part of a PATH in which a compiler may find the programs that it starts."""
+    names = [each for name in _TOOLS for each in (name, f"{platform.machine()}-linux-gnu-{name}")]
+    folders = path.split(":")
+    return ":".join(each for each in folders if any(os.path.exists(f"{each}/{n}") for n in names))
 
 
 def notes_on_environment() -> list[str]:

@@ -34,6 +34,8 @@ from hotforge.probes.internal_api import compilers
 
 # Unlike GNU ld, lld refuses a version script that names a symbol which is not there.
 _LLD = "-fuse-ld=lld -Wl,--undefined-version -Qunused-arguments"
+# A call of these that LTO brings about would go to libgcc_s, on which the binary then depends.
+_LLD += " -Wl,-u,__udivti3,-u,__umodti3,-u,__divti3,-u,__modti3"
 _AS_LLVM_OPTIONS = {
     "-falign-loops=32": "-align-loops=32",
     "-mbranches-within-32B-boundaries": "-x86-branches-within-32B-boundaries",
@@ -67,9 +69,12 @@ class Clang(CToolchain):
     family: ClassVar[str] = "clang"
     cxx_name: ClassVar[str] = "clang++"
     version_parts: ClassVar[int] = 1
+    strict_from = 15
     fallback_options = ({"lto": "off"}, {"jump padding": "off"})
     # Unlike gcc, clang would inline a library's functions that a program or LD_PRELOAD replaces.
     leading_flags = ("-fsemantic-interposition", "-Qunused-arguments")
+    # clang would define and export a function that glibc's headers offer only for inlining.
+    for_weak_pragmas = ("-D__NO_INLINE__",)
     untrained_flags = _for_llvm(FOR_UNTRAINED_CODE)
     jump_padding_flag = "-mbranches-within-32B-boundaries"
     runtime_fix: ClassVar[str] = (
@@ -105,8 +110,9 @@ class Clang(CToolchain):
             found += ["-mllvm", "-pgo-warn-missing-function"] * injection.survey
         if injection.instrument:
             kind = "cs-profile" if injection.profile else "profile"
+            found.append(f"-f{kind}-generate={NOWHERE}")
             # clang 14 accepts -fprofile-update=atomic here, and ignores it.
-            found += [f"-f{kind}-generate={NOWHERE}", "-mllvm", ATOMIC]
+            found += ["-mllvm", ATOMIC] * injection.has_threads
         return [*found, "-Qunused-arguments"] if found else []
 
     def for_linker(self, codegen_flags: Sequence[str], flags: Sequence[str]) -> tuple[str, ...]:

@@ -29,8 +29,8 @@ _FRAMES_GROW_BY = "--param=max-inline-recursive-depth-auto=0 --param=large-stack
 _LESS_INLINING = "-fno-inline-functions -fno-inline-functions-called-once"
 _KNOBS: Knobs = {
     "lto": {
-        "off": Option(),
         "on": codegen("-flto=auto"),
+        "off": Option(),
         "full": codegen("-flto=auto -flto-partition=one"),
     },
     "level": {"own": Option(), "-O3": flags("-O3"), "-O2": flags("-O2")},
@@ -57,6 +57,7 @@ class Gcc(CToolchain):
     family: ClassVar[str] = "gcc"
     cxx_name: ClassVar[str] = "g++"
     version_parts: ClassVar[int] = 2
+    strict_from = 14
     names_profile_files: ClassVar[bool] = True
     fallback_options = (
         {"lto": "off"},
@@ -89,7 +90,8 @@ class Gcc(CToolchain):
 
     def profile_flags(self, injection: Injection) -> list[str]:
         if injection.instrument:
-            counting = [f"-fprofile-generate={NOWHERE}", "-fprofile-update=prefer-atomic"]
+            update = "prefer-atomic" if injection.has_threads else "single"
+            counting = [f"-fprofile-generate={NOWHERE}", f"-fprofile-update={update}"]
             return [*counting, "-ftest-coverage"]  # For the functions' names.
         if not injection.profile:
             return []

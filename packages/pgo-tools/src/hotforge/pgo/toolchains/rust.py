@@ -108,7 +108,10 @@ class Rust(Toolchain):
 
     def profile_flags(self, injection: Injection) -> list[str]:
         if injection.instrument:
-            return [f"-Cprofile-generate={NOWHERE}", f"-Cllvm-args={ATOMIC}"]
+            return [
+                f"-Cprofile-generate={NOWHERE}",
+                *[f"-Cllvm-args={ATOMIC}"] * injection.has_threads,
+            ]
         if injection.profile:
             use = f"-Cprofile-use={injection.profile / MERGED}"
             return [use, "-Cllvm-args=-pgo-warn-missing-function"]

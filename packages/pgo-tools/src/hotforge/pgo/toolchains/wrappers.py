@@ -1,9 +1,11 @@
 """Puts wrappers between a build and its compiler, and reads what they recorded."""
 
 import json
+import marshal
+import re
 import shlex
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +16,23 @@ from hotforge.pgo.toolchains.base import Compilation, Toolchain, WrapperSite
 STRIP_DEFERRED = "strip-deferred"
 """A file that shows that the project would have stripped its binaries."""
 
-LINKS = "links.jsonl"
+LINKS = "links"
 SYMBOLS = "symbols"
 """A folder with a copy of all that a build linked, from before anything stripped it."""
 
-_RECORDS = "compilations.jsonl"
+MEMOS = "memos"
+"""A folder with the results of the compiler's calls. Without it, none is repeated or kept."""
+
+_RECORDS = "compilations"
+_SEMANTICS = re.compile(
+    r"-Ofast|-f(no-)?((fast|associative|reciprocal|rounding)-math|unsafe-math-optimizations"
+    r"|finite-math-only|signed-zeros|cx-limited-range|[wt]rapv|strict-(aliasing|overflow)"
+    r"|delete-null-pointer-checks|(un)?signed-char|short-(enums|wchar)|pack-struct|exceptions"
+    r"|rtti|openmp(-simd)?|threadsafe-statics)|-ffp-(contract|model)=.*|-fsanitize=.*"
+    r"|-m(arch|fpmath)=.*|-m(avx|fma|bmi|sse[34]|ssse3).*|-DNDEBUG"
+)
+_START = "import sys; sys.path.append(sys.argv.pop(1)); import {0}; {0}.start()"
+"""A module that is imported is not compiled anew at each start, as a script would be."""
 
 
 def install(toolchain: Toolchain, site: WrapperSite, env: Mapping[str, str]) -> dict[str, str]:
@@ -42,9 +56,27 @@ def install(toolchain: Toolchain, site: WrapperSite, env: Mapping[str, str]) -> 
 
 def compilations(root: Path) -> list[Compilation]:
     """The compiler's calls during the build in that workspace."""
-    path = root / _RECORDS
-    lines = path.read_text().splitlines() if path.exists() else []
-    return [Compilation(**json.loads(line)) for line in lines]
+    found = []
+    for record in records(root / _RECORDS):
+        flags, _ = record.pop("flags", None), record.pop("products", None)
+        levels = [""] if flags is None else ["-O0", *(f for f in flags if f.startswith("-O"))]
+        semantics = sorted(filter(_SEMANTICS.fullmatch, flags or ()))
+        found.append(Compilation(**record, level=levels[-1], semantics=semantics))
+    return found
+
+
+def products(root: Path) -> set[str]:
+    """The files that have been compiled or linked with the stage's flags so far."""
+    compiled = {path for each in records(root / _RECORDS) for path in each.get("products", ())}
+    return compiled | {each["output"] for each in records(root / LINKS)}
+
+
+def records(path: Path) -> Iterator[dict[str, Any]]:
+    """What the wrappers have appended to a file."""
+    if path.exists():
+        with path.open("rb") as stream:
+            while stream.peek(1):
+                yield marshal.load(stream)
 
 
 def split_flags(text: str, where: str) -> list[str]:
@@ -61,7 +93,8 @@ def write_script(path: Path, line: str) -> None:
 
 def write_wrapper(path: Path, asset: str, site: WrapperSite, *args: str) -> None:
     """Write a script that hands its arguments to one of the wrappers among the assets."""
-    call = [sys.executable, "-IS", str(assets.FOLDER / asset), str(_config(site, asset)), *args]
+    call = [sys.executable, "-BISc", _START.format(Path(asset).stem), str(assets.FOLDER)]
+    call += [str(_config(site, asset)), *args]
     write_script(path, f'exec {shlex.join(call)} "$@"')
 
 
@@ -74,6 +107,8 @@ def common_config(toolchain: Toolchain, site: WrapperSite) -> dict[str, Any]:
         # -Xlinker: gcc would name a lone source's profile differently beside a second input.
         # nodelete: the runtime's signal handlers must outlive a dlclose.
         link_flags += ["-Xlinker", str(site.runtime), "-pthread", "-Wl,-z,nodelete"]
+        # LLVM copies the build id into the profile, which would then change with every edit.
+        link_flags.append("-Wl,--build-id=0x0000000000000000")
     if site.cpu_check:
         link_flags += ["-Xlinker", str(site.cpu_check)]
     return {
@@ -88,8 +123,9 @@ def common_config(toolchain: Toolchain, site: WrapperSite) -> dict[str, Any]:
 
 
 def save_config(site: WrapperSite, asset: str, config: Mapping[str, Any]) -> None:
-    _config(site, asset).write_text(json.dumps(config))
+    """The wrappers read marshal's format, which needs no import. JSON turns tuples into lists."""
+    _config(site, asset).write_bytes(marshal.dumps(json.loads(json.dumps(config))))
 
 
 def _config(site: WrapperSite, asset: str) -> Path:
-    return (site.root / asset).with_suffix(".json")
+    return (site.root / asset).with_suffix(".config")

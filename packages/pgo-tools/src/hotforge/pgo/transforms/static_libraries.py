@@ -54,7 +54,8 @@ class StaticLibraries(Transform):
             with store.scratch() as scratch:
                 (folder / "library.a").write_bytes(_native_library(content, context, scratch))
 
-        key = cache.key(context.built.folder, hashlib.sha256(content).hexdigest(), code_version())
+        digest = hashlib.sha256(content).hexdigest()
+        key = cache.key(context.toolchain.identity(), digest, code_version())
         return (store.entry("native-library", key, fill) / "library.a").read_bytes()
 
 

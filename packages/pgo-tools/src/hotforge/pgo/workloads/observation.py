@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from hotforge.core import HotforgeError, cache
 from hotforge.pgo.artifacts import elf
@@ -30,6 +31,10 @@ class Observation:
     """False if the timed commands ran only binaries that the build does not install."""
     trained: frozenset[str]
     """The build's programs and libraries that the training ran."""
+    usage: Usage
+    """The paths that all commands used."""
+    folder: Path
+    """Where the build was installed."""
 
     @property
     def is_silent(self) -> bool:
@@ -84,7 +89,12 @@ def observe(
         _require_own_libraries(build, (path for usage in usages for path in usage.loaded))
         if not timed_build:
             raise build.evaluation_misses(f"the evaluation of the {name} build")
+    total = Usage(has_threads=any(usage.has_threads for usage in usages))
+    for usage in usages:
+        total.merge(usage)
     return Observation(
+        usage=total,
+        folder=build.folder,
         commands=commands,
         saw_files=all(usage.is_traced for usage in usages),
         cut_streams=frozenset(

@@ -39,9 +39,9 @@ class Profile:
 
 
 def key(workload: Workload, artifact: Artifact, store: Cache) -> str:
-    """A digest of all that hotforge gives to a training run. The artifact must be in the cache."""
+    """A digest of all that hotforge gives to a training run."""
     venv = artifact.venv(workload.packages, store)
-    return cache_key(artifact.path, venv, workload.train, repr(workload.server), workload.cwd)
+    return cache_key(artifact.run_key(), venv, workload.train, repr(workload.server), workload.cwd)
 
 
 def run(
@@ -95,7 +95,9 @@ def train(
         return read
 
     with store.heavy_work():
-        entry = cache.entry("profile", key(workload, artifact, store), fill)
+        entry = cache.entry(
+            "profile", cache_key(key(workload, artifact, store), first and first.folder), fill
+        )
     functions, lost = json.loads((entry.folder / "facts.json").read_text())
     notes = (
         [f"{lost} training processes lost their counts ({_WAYS_TO_LOSE_COUNTS})"] if lost else []

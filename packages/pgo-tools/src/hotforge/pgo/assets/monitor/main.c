@@ -4,6 +4,8 @@
  * monitor/launcher.py names the letters.
  *
  *   trace         Record each path that the command or a descendant uses.
+ *                 A process that looks at a file named hotforge-unit also gets its own records
+ *                 and its descendants' appended to that file.
  *   streams=FILE  With trace, copy to FILE what they send to /dev/null or through pipes,
  *   sockets       and also what they send through sockets.
  *   confine=DIR   Let them change no file outside DIR.
@@ -17,6 +19,7 @@
 #include <sys/resource.h>
 
 struct options options;
+const char *unit_file;
 static int log_file;
 
 /* Returns whether the record is new. */
@@ -25,6 +28,9 @@ int record(char letter, const char *text) {
     char *line;
     int length = asprintf(&line, "%c%s", letter, text);
     char **found = length < 0 ? NULL : tsearch(line, &seen, (__compar_fn_t)strcmp);
+    int copy = found && unit_file ? open(unit_file, O_WRONLY | O_APPEND | O_NOFOLLOW) : -1;
+    if (copy >= 0 && (write(copy, line, length + 1) != length + 1 || close(copy)))
+        found = NULL;
     if (found && *found != line) {
         free(line);
         return 0;

@@ -43,6 +43,7 @@ struct stop {
     const struct call *call;
     uint64_t arguments[6];
     int is_diverted;
+    const char *unit; /* The file that gets a copy of its records, if any. */
 };
 
 extern struct options {
@@ -51,6 +52,7 @@ extern struct options {
 } options;
 
 /* main.c */
+extern const char *unit_file;
 int record(char letter, const char *text);
 int detach(void);
 
@@ -63,7 +65,7 @@ int read_link(char *target, const char *format, int first, int second);
 int path_of(const struct stop *stop, int folder, int position, char *path);
 int second_path_of(const struct stop *stop, char *path);
 uint64_t open_flags(const struct stop *stop);
-void record_paths(const struct stop *stop);
+void record_paths(struct stop *stop);
 
 /* streams.c */
 int is_captured(const struct stop *stop);

@@ -79,7 +79,7 @@ static void record_address(const struct stop *stop) {
         record(!is_connecting ? 'w' : access(path, F_OK) ? 's' : 'S', path);
 }
 
-void record_paths(const struct stop *stop) {
+void record_paths(struct stop *stop) {
     char path[TEXT];
     struct stat status;
     enum action action = stop->call->action;
@@ -101,6 +101,8 @@ void record_paths(const struct stop *stop) {
             record('!', "");
     } else if (action == STATUS) {
         record_followed('s', path);
+        if (!options.confine && !strcmp(strrchr(path, '/'), "/hotforge-unit"))
+            stop->unit = strdup(path);
     } else {
         static const char letters[] = {
             [ATTRIBUTES] = 'e', [MAP] = 'x', [LIST] = 'l', [WRITE] = 'w', [UPDATE] = 'u', [PRESENCE] = 'p',

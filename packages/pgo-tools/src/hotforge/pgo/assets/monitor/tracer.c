@@ -123,7 +123,7 @@ static int at_system_call(pid_t pid, int has_returned) {
         stop->is_diverted ? restore_arguments(stop) : capture(stop, info.number_or_result);
         return 0;
     }
-    *stop = (struct stop){pid, calls};
+    *stop = (struct stop){pid, calls, .unit = stop->unit};
     memcpy(stop->arguments, info.arguments, sizeof info.arguments);
     while (stop->call->number != info.number_or_result)
         if (++stop->call == calls + CALLS)
@@ -136,6 +136,19 @@ static int at_system_call(pid_t pid, int has_returned) {
     return 0;
 }
 
+/* A new process or thread belongs to the unit of its parent. */
+static void adopt(pid_t pid) {
+    char text[512];
+    sprintf(text, "/proc/%d/stat", pid);
+    int parent = 0, descriptor = open(text, O_RDONLY);
+    ssize_t length = read(descriptor, text, sizeof text - 1);
+    text[length > 0 ? length : 0] = 0;
+    close(descriptor);
+    if (strrchr(text, ')'))
+        sscanf(strrchr(text, ')'), ") %*c %d", &parent);
+    stop_of(pid)->unit = stop_of(parent)->unit;
+}
+
 static void trace_until_all_have_ended(void) {
     char program[PATH_MAX];
     int status;
@@ -143,6 +156,11 @@ static void trace_until_all_have_ended(void) {
         if (!WIFSTOPPED(status))
             continue;
         int event = status >> 16, signal = WSTOPSIG(status), has_returned = signal == (SIGTRAP | 0x80);
+        if (event == PTRACE_EVENT_STOP && signal == SIGTRAP)
+            adopt(pid);
+        unit_file = stop_of(pid)->unit;
+        if (event == PTRACE_EVENT_CLONE)
+            record('T', "");
         if (event == PTRACE_EVENT_EXEC && read_link(program, "/proc/%d/exe", pid, 0))
             record('x', program); /* For a script, its interpreter. */
         if (event == PTRACE_EVENT_SECCOMP || has_returned)

@@ -1,5 +1,6 @@
 """Each binary runs its constructors and destructors in the plain build's order."""
 
+from hotforge.core import HotforgeError
 from hotforge.pgo.artifacts import constructors
 from hotforge.pgo.pipeline.checks.base import TRY_ANOTHER, CurableError, Finding, Subject, listed
 
@@ -24,7 +25,8 @@ def check(subject: Subject) -> Finding:
             if (constructors.MERGED in before) != (constructors.MERGED in after):
                 expected, found = before, after
             if expected != found and len(before) + len(after) > 2:
-                raise OtherOrderError(
+                is_curable = constructors.MERGED not in before
+                raise (OtherOrderError if is_curable else HotforgeError)(
                     f"{name} would run its {what} in another order than in the plain build:\n"
                     f"  plain:     {', '.join(expected)[:300]}\n"
                     f"  optimised: {', '.join(found)[:300]}",
