@@ -18,8 +18,10 @@ pytestmark = pytest.mark.skipif(
     reason="needs `SLURM_TEST_NODES=5 ci/with-slurm`, which needs root",
 )
 
-# The first time that it runs, it names its node and waits for that node to die.
-STALL = "if mkdir stalled; then echo $SLURMD_NODENAME > node; sleep 600; fi"
+# The first time that it runs on a node, it names that node and waits for it to die.
+STALL = (
+    "if test $SLURMD_NODENAME && mkdir stalled; then echo $SLURMD_NODENAME > node; sleep 600; fi"
+)
 
 
 def kill_the_stalled_node():

@@ -64,7 +64,7 @@ def test_a_profile_of_other_source_is_refused(build, tiny):
 @pytest.mark.slow
 def test_flags_that_the_profile_was_not_made_with_are_refused(build):
     with pytest.raises(UsageError, match="flags must be equal"):
-        build(profile=build().profile, lto=True)
+        build(profile=build(lto=False).profile, lto=True)
 
 
 @pytest.mark.slow
