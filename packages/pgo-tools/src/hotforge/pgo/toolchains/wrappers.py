@@ -2,6 +2,7 @@
 
 import json
 import marshal
+import py_compile
 import re
 import shlex
 import sys
@@ -32,7 +33,7 @@ _SEMANTICS = re.compile(
     r"|-m(arch|fpmath)=.*|-m(avx|fma|bmi|sse[34]|ssse3).*|-DNDEBUG"
 )
 _START = "import sys; sys.path.append(sys.argv.pop(1)); import {0}; {0}.start()"
-"""A module that is imported is not compiled anew at each start, as a script would be."""
+"""A compiled module starts sooner than a script, which Python would compile each time."""
 
 
 def install(toolchain: Toolchain, site: WrapperSite, env: Mapping[str, str]) -> dict[str, str]:
@@ -93,7 +94,11 @@ def write_script(path: Path, line: str) -> None:
 
 def write_wrapper(path: Path, asset: str, site: WrapperSite, *args: str) -> None:
     """Write a script that hands its arguments to one of the wrappers among the assets."""
-    call = [sys.executable, "-BISc", _START.format(Path(asset).stem), str(assets.FOLDER)]
+    compiled = site.root / "modules"
+    for module in (asset, "compiler_memo.py"):
+        if not (target := compiled / f"{module}c").exists():
+            py_compile.compile(str(assets.FOLDER / module), str(target), doraise=True)
+    call = [sys.executable, "-BISc", _START.format(Path(asset).stem), str(compiled)]
     call += [str(_config(site, asset)), *args]
     write_script(path, f'exec {shlex.join(call)} "$@"')
 
