@@ -158,3 +158,12 @@ def test_a_source_past_the_limit_is_refused_before_anything_is_copied():
     os.truncate(source / "data", listing.MAX_BYTES + 1)
     with pytest.raises(UsageError, match="past the limit"):
         build(source)
+
+
+@pytest.mark.parametrize("system", ["make", "autotools"])
+def test_an_input_whose_ctime_changes_during_every_build_loses_no_run(system):
+    header = helpers.write("outside", tag_h="#define TAG 1\n").resolve() / "tag.h"
+    rule = f"tool:\n\tchmod 644 {header}; $(CC) -O2 -include {header} main.c -o tool\n"
+    source = with_makefile(rule)
+    (source / "configure").write_text(f"#!/bin/sh\ncat {header}\n")
+    assert output(build(source, system=system).artifact / "bin/tool") == "1"

@@ -20,11 +20,13 @@ class Seen(NamedTuple):
     identity: list[int]
     digest: str
     time_ns: int
+    since_ns: int
+    """When the file was first seen with this content."""
 
 
 class Digests:
     def __init__(self) -> None:
-        self.path = Path(places.cache_root(), "entries/digests/files/digests.json")
+        self.path = Path(places.cache_root(), "entries/digests/files/seen.json")
         saved = json.loads(self.path.read_bytes()) if self.path.exists() else {}
         self.earlier = {path: Seen(*each) for path, each in saved.items()}
         self.new: dict[str, Seen] = {}
@@ -36,13 +38,15 @@ class Digests:
         if os.path.getsize(path) > _MAX_BYTES:
             return str(identity)
         now = time.time_ns()
-        self.new[path] = Seen(identity, files.file_digest(Path(path)), now)
-        return self.new[path].digest
+        digest = files.file_digest(Path(path))
+        since = seen.since_ns if seen and seen.digest == digest else now
+        self.new[path] = Seen(identity, digest, now, since)
+        return digest
 
     def was_the_same_at(self, path: str, time_ns: int) -> bool:
         """Whether the file is known to have had its present content before that time."""
         seen = self.earlier.get(path)
-        return bool(seen and seen.time_ns <= time_ns and seen.digest == self.of(path))
+        return bool(seen and seen.since_ns <= time_ns and seen.digest == self.of(path))
 
     def save(self) -> None:
         """Of two jobs that save at once, one loses its additions, which only costs time."""
