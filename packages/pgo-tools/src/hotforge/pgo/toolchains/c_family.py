@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from hotforge.core import MissingError, process
-from hotforge.pgo.artifacts import elf
 from hotforge.pgo.toolchains import runtime, wrappers
 from hotforge.pgo.toolchains.base import Compiler, Injection, Toolchain, WrapperSite
 from hotforge.probes import Host, Result
@@ -167,7 +166,7 @@ class CToolchain(Toolchain):
             "repeatable": [
                 each
                 for each in (self.compiler.cc, self.compiler.cxx, self.compiler.fc)
-                if each and elf.is_linked(Path(each).resolve())
+                if each and _is_binary(each)
             ],
             "paths_that_matter": {path: _folders_with_tools(path)},
             "for_weak_pragmas": [] if is_plain else self.for_weak_pragmas,
@@ -186,6 +185,11 @@ class CToolchain(Toolchain):
             # So a second link of a program does not generate all its code again.
             config["link_flags"].append(f"-Wl,--thinlto-cache-dir={site.root}/thinlto")
         wrappers.save_config(site, "compiler_wrapper.py", config)
+
+
+def _is_binary(program: str) -> bool:
+    with open(program, "rb") as stream:
+        return stream.read(4) == b"\x7fELF"
 
 
 def _folders_with_tools(path: str) -> str:
