@@ -1,7 +1,7 @@
-"""A program with a library beneath it, a wheel over one, a Python application and a server.
+"""A program with a library beneath it, a wheel over one, a Python application and two servers.
 
 Each figure is hotforge's own verdict, on other work than the training. memcached needs libevent's
-headers (Debian: libevent-dev).
+headers, and Redis its clients (Debian: libevent-dev redis-tools).
 """
 
 import argparse
@@ -23,6 +23,10 @@ WORK = tuning.WORK.with_name("applications")
 _JQ_FILTERS = {
     "train": r'[scan("[a-z]+u\\b|\\d{3,}|(?i)REN\\w*?on")] | length',
     "held-out": r'[scan("\\b(?:qui|tho)\\w+|\\p{Lu}\\p{Ll}+ex")] | length',
+}
+_REDIS = {
+    "train": "set,get,incr,lpush,rpop,sadd,hset,zadd,mset",
+    "held-out": "set,get,rpush,lpop,hset,zadd",
 }
 
 
@@ -55,27 +59,38 @@ def application(data: Path) -> list[str | Path]:
     return ["pgo.app", *_commands("python application.py logs {}")]
 
 
-def memcached(data: Path) -> list[str | Path]:
-    (source,) = sources.download(debian("memcached"))
-    process.run(["cc", "-O2", "memcached_client.c", "-o", "client"], cwd=data).check()
+def _unused_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as unused:
-        port = unused.getsockname()[1]
+        return int(unused.getsockname()[1])
+
+
+def memcached(data: Path) -> list[str | Path]:
+    (source,), port = sources.download(debian("memcached")), _unused_port()
+    process.run(["cc", "-O2", "memcached_client.c", "-o", "client"], cwd=data).check()
     return [
-        *(
-            "pgo.build",
-            "--source",
-            source,
-            "--option=--disable-docs",
-            "--option=--disable-coverage",
-        ),
+        *("pgo.build", "--source", source, "--no-tests"),
+        *("--option=--disable-docs", "--option=--disable-coverage"),
         *("--serve", f"memcached -l 127.0.0.1 -p {port} -U 0 -t 1 -u nobody"),
-        *("--ready", f"./client {port} ping", *_commands(f"./client {port} {{}}")),
-        *("--metric", "ops_per_s:higher", "--metric", "p99_us:lower"),
+        *("--ready", f"./client {port} ping", *_commands(f"./client {port} {{}} >/dev/null")),
+    ]
+
+
+def redis(_: Path) -> list[str | Path]:
+    """The clients are the system's, so that both builds serve the same ones."""
+    (source,), port = sources.download(debian("redis")), _unused_port()
+    load = f"redis-benchmark -h 127.0.0.1 -p {port} -q -c 4"
+    return [
+        *("pgo.build", "--source", source, "--no-tests"),
+        *("--build", 'make -j"$JOBS" -C src MALLOC=libc DEBUG= redis-server'),
+        *("--serve", f"redis-server --bind 127.0.0.1 --port {port} --save '' --logfile /dev/null"),
+        *("--ready", f"redis-cli -h 127.0.0.1 -p {port} ping"),
+        *("--train", f"{load} -P 32 -n 30000 -r 5000 -t {_REDIS['train']} >/dev/null"),
+        *("--eval", f"{load} -P 16 -n 60000 -r 50000 -d 40 -t {_REDIS['held-out']} >/dev/null"),
     ]
 
 
 CASES: dict[str, Callable[[Path], list[str | Path]]] = {
-    case.__name__: case for case in (jq, pyyaml, application, memcached)
+    case.__name__: case for case in (jq, pyyaml, application, memcached, redis)
 }
 
 

@@ -1,4 +1,4 @@
-"""The benchmarks' projects: fourteen programs and six wheels."""
+"""The benchmarks' projects: eighteen programs and six wheels."""
 
 from dataclasses import dataclass
 
@@ -133,6 +133,39 @@ PROGRAMS = {
     ),
     "flex": _with_autotools("flex", "flex -t {}.l", "dfa.c", "src/flex", "--disable-nls"),
 }
+_EXPAT_OFF = ("SHARED_LIBS", "BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_DOCS")
+IN_OWN_CODE = {
+    "expat": _with_command(
+        "expat",
+        "xmlwf -n {0}.xml {0}.xml {0}.xml {0}.xml {0}.xml {0}.md; test $? = 2",
+        "xmltok.c",
+        "b/xmlwf/xmlwf",
+        "cmake -S expat -B b -G Ninja -DCMAKE_BUILD_TYPE=Release "
+        + " ".join(f"-DEXPAT_{each}=OFF" for each in _EXPAT_OFF)
+        + " && ninja -C b",
+    ),
+    "lzip": _with_command(
+        "lzip",
+        "lzip -1 <{0}.small | lzip -d | cmp - {0}.small && head -c 400000 {0}.txt | lzip | cksum",
+        "encoder.cc",
+        "lzip",
+        './configure CXX="${CXX:-g++}" LDFLAGS= && make -j"$JOBS" lzip',
+    ),
+    "tcc": _with_command(
+        "tcc",
+        "tcc -w -c {0}.unit.c -o {0}.object",
+        "tccgen.c",
+        "tcc",
+        'CC= LDFLAGS= ./configure --cc=gcc && make -j"$JOBS" CC="$CC" tcc',
+    ),
+    "tinyscheme": _with_command(
+        "tinyscheme",
+        "TINYSCHEMEINIT=/dev/null scheme {}.scm",
+        "scheme.c",
+        "scheme",
+        'make -j"$JOBS" CC="$CC" DEBUG=-O2 scheme',
+    ),
+}
 WHEELS = {
     "regex": Project(
         pypi("regex", "2026.12.23"), "setuptools", _PYTHON.format("regex"), "_regex.c", _PIP
@@ -166,6 +199,6 @@ WHEELS = {
         by_hand='maturin build --release --compatibility linux -o "$OUT" $PGO',
     ),
 }
-PROJECTS = PROGRAMS | WHEELS
+PROJECTS = PROGRAMS | IN_OWN_CODE | WHEELS
 BUILD_TOOLS: tuple[str, ...] = ("pip", "setuptools", "cython", "numpy", "pybind11", "maturin")
 BUILD_TOOLS += ("scikit-build-core", "meson-python")

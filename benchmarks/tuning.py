@@ -25,7 +25,7 @@ from hotforge.pgo import toolchains
 from hotforge.pgo.benchmark import metrics, race
 from hotforge.pgo.monitor.launcher import Monitor
 from hotforge.pgo.sources import archives
-from projects import BUILD_TOOLS, PROGRAMS, PROJECTS, Project
+from projects import BUILD_TOOLS, IN_OWN_CODE, PROGRAMS, PROJECTS, Project
 
 HERE = Path(__file__).resolve().parent
 WORK = HERE.parent / "build/benchmarks/tuning"
@@ -239,13 +239,13 @@ def main() -> None:
         link.symlink_to(
             os.path.realpath(str(toolchains.find("rustc", work).profiles.llvm_profdata))
         )
-    tables: dict[bool, dict[str, dict[str, float]]] = {}
+    tables: dict[tuple[bool, bool], dict[str, dict[str, float]]] = {}
     for name in args.projects:
         trial = Trial(name, PROJECTS[name], archives[name], work)
         row = measure(trial, args.minutes, args.rounds, args.export)
         choice = trial.choice("tuned" if args.minutes else "default")
         title = f"{name} ({trial.project.system}): {choice}"
-        tables.setdefault(name in PROGRAMS, {})[title] = row
+        tables.setdefault((name in PROGRAMS, name in IN_OWN_CODE), {})[title] = row
         print(title, {label: round(value, 3) for label, value in row.items()}, file=sys.stderr)
     for table in tables.values():
         show(table)

@@ -66,6 +66,21 @@ class Writer:
         body = self.dice.choices(steps, [1 + n * self.style % 3 for n in range(8)], k=12)
         return "\n  ".join([f"{label}:", *body, "ret\n"])
 
+    def c_function(self) -> str:
+        def term() -> str:
+            leaves = ["a", "b", "p[i]", "s->size", str(self.dice.randrange(1, 999)), "MAX(a, i)"]
+            first, second = self.dice.sample(leaves, 2)
+            return f"({first} {self.dice.choice('+-*&^<')} {second})"
+
+        shapes = ["a += {} * {};", "if ({}) b = {};", "for (i = 0; i < {}; i++) p[i] = {};"]
+        shapes += ["switch ({}) {{ case 1: return {}; default: a--; }}", "s->size = {} ? {} : 0;"]
+        mix = [[4, 3, 1, 1, 1], [2, 2, 3, 1, 2], [1, 4, 2, 2, 2]][self.style]
+        body = "\n    ".join(s.format(term(), term()) for s in self.dice.choices(shapes, mix, k=9))
+        head = f"int f{self.dice.getrandbits(60):x}(int a, long b, int *p, struct item *s)"
+        return (
+            f"/* {self.phrase(2, 8)} */\n{head} {{\n    int i = 0;\n    {body}\n    return a;\n}}\n"
+        )
+
     def build_edge(self) -> str:
         stem = f"{self.phrase(2, 3).replace(' ', '/')}{self.dice.getrandbits(40):x}"
         headers = " ".join(f"include/{each}.h" for each in self.phrase(2, 6 + self.style).split())
@@ -84,6 +99,38 @@ class Writer:
 
 
 _PAGE = "<!DOCTYPE html><html><head><title>Page</title></head><body>\n"
+_C_HEAD = "#define MAX(x, y) ((x) > (y) ? (x) : (y))\nstruct item { char kind; long size; };\n"
+_SCHEME = {
+    "train": """
+(define (fib n) (if (< n 2) n (+ (fib (- n 1)) (fib (- n 2)))))
+(define (range n) (if (= n 0) '() (cons n (range (- n 1)))))
+(define (sum l) (cond ((null? l) 0) (else (+ (car l) (sum (cdr l))))))
+(define v (make-vector 500 1))
+(let loop ((i 1)) (if (< i 20000) (begin (vector-set! v (modulo i 500) i) (loop (+ i 1)))))
+(display (list (fib 22) (sum (range 9000)) (vector-ref v 7)))
+""",
+    "select": """
+(define (tak x y z)
+  (if (not (< y x)) z (tak (tak (- x 1) y z) (tak (- y 1) z x) (tak (- z 1) x y))))
+(define (steps n) (cond ((= n 1) 0) ((= 0 (remainder n 2)) (+ 1 (steps (quotient n 2))))
+                        (else (+ 1 (steps (+ 1 (* 3 n)))))))
+(display (list (tak 16 11 6)
+               (let loop ((i 1) (s 0)) (if (> i 600) s (loop (+ i 1) (+ s (steps i)))))))
+""",
+    "held-out": """
+(define (safe? row gap placed)
+  (or (null? placed)
+      (and (not (= (car placed) row)) (not (= (car placed) (+ row gap)))
+           (not (= (car placed) (- row gap))) (safe? row (+ gap 1) (cdr placed)))))
+(define (queens n left placed)
+  (if (= left 0) 1
+      (let try ((row 1) (found 0))
+        (if (> row n) found
+            (try (+ row 1) (if (safe? row 1 placed)
+                               (+ found (queens n (- left 1) (cons row placed))) found))))))
+(display (queens 8 8 '()))
+""",
+}
 _SUMS = {
     "train": "scale=700\n4*a(1)\ne(2)\nx=1\nfor(i=1;i<1500;i++) x*=i\nx\n",
     "select": "scale=500\nl(3)\ns(1)\nx=0\nfor(i=1;i<1500;i++) x+=1/i\nx\n",
@@ -111,4 +158,7 @@ def write(folder: Path) -> None:
                     written += stream.write(piece())
                 stream.write(tail)
         (folder / f"{phase}.cnf").write_text(writer.formula(200))
+        functions = "".join(writer.c_function() for _ in range(16_000))
+        (folder / f"{phase}.unit.c").write_text(_C_HEAD + functions, encoding="utf-8")
+        (folder / f"{phase}.scm").write_text(_SCHEME[phase])
         (folder / f"{phase}.bc").write_text(f"{_SUMS[phase]}quit\n")

@@ -4,6 +4,7 @@ import logging
 import marshal
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -39,9 +40,9 @@ def build(source, command=BUILD, **flags):
     return pgo.build(source, build=command, train="tool", **flags).artifact / "bin/tool"
 
 
-def made(cache):
+def made(cache, names=("main.o", "other.o")):
     """For each object that is kept, by its name, the times at which the compiler made it."""
-    found = {"main.o": set(), "other.o": set()}
+    found = {name: set() for name in names}
     for facts in cache.glob(f"*/entries/objects/*/*/{compiler_memo.FACTS}"):
         for path, _ in marshal.loads(facts.read_bytes())["outputs"]:
             found.get(os.path.basename(path), set()).add(facts.stat().st_mtime_ns)
@@ -158,3 +159,40 @@ printf 'tool:\\n\\t%s -O2 %s/*n.c %s/made.c -o tool && test ! -e other.c\\n' "$C
     )
     assert output(build(source, None)) == "1 7"
     assert len(Path("runs").read_text()) == times
+
+
+PROGRAMS = """all: tool extra selftest
+tool: main.o libparts.a
+\t$(CC) main.o -L. -lparts -o $@
+extra: extra.o libparts.a
+\t$(CC) extra.o -L. -lparts -o $@
+selftest: selftest.o libparts.a
+\t$(CC) selftest.o -L. -lparts -o $@
+libparts.a: other.o
+\t{}
+%.o: %.c
+\t$(CC) -O2 -Isecond -c $< -o $@
+install:
+\tinstall -D -t $(DESTDIR)/usr/bin tool extra
+check:
+\t./selftest
+"""
+
+
+@pytest.mark.parametrize(
+    ("archive", "tests", "made_by"),
+    [
+        ("ar rc $@ $<", False, {"other.o": 3, "extra.o": 1, "extra": 1, "selftest.o": 1}),
+        ("ar rcT $@ $<", True, {"other.o": 3, "extra.o": 2, "extra": 1, "selftest.o": 2}),
+        ("ld -r $< -o p.o && ar rc $@ p.o", False, {"other.o": 3, "extra.o": 3, "extra": 1}),
+    ],
+)
+def test_only_what_feeds_a_trained_binary_is_compiled_again(
+    source, own_cache, archive, tests, made_by
+):
+    main = "int other(void);\nint main(void) { return other() - %d; }\n"
+    helpers.write(source, Makefile=PROGRAMS.format(archive), extra_c=main % 0, selftest_c=main % 1)
+    tool = build(source, None, tests=tests, lto=False)
+    assert output(tool) == "1 1"
+    assert subprocess.run(tool.with_name("extra")).returncode == 1
+    assert {name: len(times) for name, times in made(own_cache, made_by).items()} == made_by

@@ -1,3 +1,5 @@
+import logging
+
 import pytest
 
 import helpers
@@ -7,11 +9,15 @@ from hotforge.core import UsageError
 pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
 
 
-def test_staleness_is_the_share_of_counts_that_no_longer_fit(build_program, compiler):
+def test_staleness_is_the_share_of_counts_that_no_longer_fit(build_program, compiler, caplog):
     source = helpers.program("make")
     bundle = build_program(source, compiler=compiler).profile
     helpers.edit(source / "steps.c", "static volatile", "/* A new comment. */\nstatic volatile")
-    commented = pgo.build(source, profile=bundle, out="commented")
+    caplog.clear()
+    with caplog.at_level(logging.INFO):
+        commented = pgo.build(source, profile=bundle, out="commented")
+    builds = [each.split()[0] for each in caplog.messages if " build (" in each and "done" in each]
+    assert builds == ["plain", "optimised"]
     assert commented.stale_share == 0
     assert helpers.output(commented.artifact / "bin/counter", "cold") == "right"
 

@@ -57,3 +57,12 @@ def test_a_server_that_does_not_start(build, changes, words):
 def test_a_server_needs_ready(build):
     with pytest.raises(UsageError, match="go together"):
         build(ready=None)
+
+
+def test_by_default_the_servers_own_processor_time_decides(build):
+    busy = "server ask; i=0; while [ $i -lt 150000 ]; do i=$((i + 1)); done"
+    comparison = build(eval=busy, metric=(), budget=0.01).comparison
+    client = pgo.compare(busy.partition(";")[2], "true", metric="cpu", budget=0.01)
+    assert comparison.metric == "cpu"
+    # The worker, which is the server's child, answers once. The client works a thousand times more.
+    assert 1e-5 < comparison.baseline_samples[0] < client.baseline_samples[0] / 4

@@ -96,6 +96,7 @@ def run(
     on_stderr: Callable[[bytes], None] | None = None,
     launcher: Sequence[str] = (),
     stop: threading.Event | None = None,
+    on_start: Callable[[int], None] | None = None,
 ) -> Finished:
     """Run a command in its own process group, without input, and leave none of it running.
 
@@ -103,6 +104,7 @@ def run(
     The result has the last `kept_bytes` of each stream, and the two listeners get all.
     A `launcher` goes in front of the command, and is left out of messages.
     Another thread may set `stop`, which ends the command as a timeout does.
+    `on_start` gets the id of the new process.
     """
     args = tuple(os.fspath(arg) for arg in argv)
     with ExitStack() as stack:
@@ -114,6 +116,8 @@ def run(
         alone = not (terminal and os.isatty(0))
         child = _Child((*launcher, *args), cwd, env, (out, errors), alone)
         try:
+            if on_start:
+                on_start(child.popen.pid)
             ended = child.follow(timeout, stop)
         finally:
             child.close(grace)

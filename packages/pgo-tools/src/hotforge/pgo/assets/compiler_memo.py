@@ -10,6 +10,10 @@ import os
 
 FACTS, USED = "facts", "used"
 """The files in a call's folder, beside its numbered outputs."""
+MISSING = "missing"
+"""The state of a path at which there is nothing."""
+STAND_INS = "stand-ins"
+"""A folder in the workspace with calls of the plain build, by role: `builders/stand_ins.py`."""
 MENTIONS_DATE = (b"__DATE__", b"__TIME__")
 
 _TRACE = "hotforge-unit"
@@ -27,6 +31,7 @@ class Memo:
         """`home` has a folder for each call. `env` has only that part of PATH which matters."""
         self.root, self.name = root + "/", os.fsencode(os.path.basename(root))
         self.date = env.get("SOURCE_DATE_EPOCH")
+        self.is_link = "-c" not in command
         self.command = os.fsencode("\0".join(command))
         variables = [
             f"{n}={env[n]}" for n in sorted(env) if n.startswith(_VARIABLES) or n == "PATH"
@@ -34,24 +39,42 @@ class Memo:
         # A macro's text may end up compressed, where the workspace's name cannot be replaced.
         macros = [b for a, b in zip(["", *command], command, strict=False) if "-D" in (a, b[:2])]
         words = [each.replace(root, "") for each in (os.getcwd(), *command, *variables)]
-        key = hashlib.sha256(os.fsencode("\0".join([*words, *macros]))).hexdigest()[:32]
-        self.folder = os.path.join(home, key)
+        self.folder = os.path.join(home, _key([*words, *macros]))
+        # These words tell what a call makes and from what, with any compiler and in any stage.
+        role = [
+            word.replace(root, "")
+            for before, word in zip(["", *command], command, strict=False)
+            if before in ("-o", "-D", "-U")
+            or word.startswith(("-o", "-D", "-U"))
+            or (os.path.abspath(word).startswith(self.root) and os.path.isfile(word))
+        ]
+        self.role = _key([words[0], *role])
 
     def repeat(self) -> bytes | None:
         """Write the outputs of the same call on the same inputs, and return what it printed."""
-        if not os.path.exists(f"{self.folder}/{FACTS}"):
+        printed = self._repeat(f"{self.root}{STAND_INS}/{self.role}", is_stand_in=True)
+        if (
+            printed is None
+            and (printed := self._repeat(self.folder, is_stand_in=False)) is not None
+        ):
+            _write(f"{self.folder}/{USED}", b"")
+        return printed
+
+    def _repeat(self, folder: str, *, is_stand_in: bool) -> bytes | None:
+        """A link that stands in for another does so whatever the code that it would have linked."""
+        if not os.path.exists(f"{folder}/{FACTS}"):
             return None
-        facts = marshal.loads(_read(f"{self.folder}/{FACTS}"))
+        facts = marshal.loads(_read(f"{folder}/{FACTS}"))
         if facts["date"] not in (None, self.date):
             return None
-        if any(self._state(self.root + path)[0] != was for path, was in facts["inputs"].items()):
+        inputs = {} if is_stand_in and self.is_link else facts["inputs"]
+        if any(self._state(self.root + path)[0] != was for path, was in inputs.items()):
             return None
         for number, (path, mode) in enumerate(facts["outputs"]):
             if os.path.lexists(self.root + path):
                 os.unlink(self.root + path)
-            content = _read(f"{self.folder}/{number}").replace(facts["name"], self.name)
+            content = _read(f"{folder}/{number}").replace(facts["name"], self.name)
             _write(self.root + path, content, mode)
-        _write(f"{self.folder}/{USED}", b"")
         return bytes(facts["printed"]).replace(facts["name"], self.name)
 
     def watch(self) -> None:
@@ -101,6 +124,7 @@ class Memo:
         has_date = any(word in text for word in MENTIONS_DATE for text in texts)
         facts = {
             "name": self.name,
+            "role": self.role,
             "date": self.date if has_date else None,
             "inputs": inputs,
             "outside": sorted(outside),
@@ -116,11 +140,20 @@ class Memo:
     def _state(self, path: str) -> tuple[str, bytes]:
         """What a path holds, in words, and the content if that may be source."""
         if not os.path.isfile(path):
-            return "folder" if os.path.isdir(path) else str(os.path.exists(path)), b""
+            kind = "folder" if os.path.isdir(path) else "special"
+            return kind if os.path.exists(path) else MISSING, b""
         content = _read(path)
         if content.startswith(_COMPILED):
-            return hashlib.sha256(content.replace(self.name, b"")).hexdigest(), b""
+            return digest_of_code(content, self.name), b""
         return hashlib.sha256(content).hexdigest(), content
+
+
+def digest_of_code(content: bytes, workspace_name: bytes) -> str:
+    return hashlib.sha256(content.replace(workspace_name, b"")).hexdigest()
+
+
+def _key(words: list[str]) -> str:
+    return hashlib.sha256(os.fsencode("\0".join(words))).hexdigest()[:32]
 
 
 def _read(path: str) -> bytes:

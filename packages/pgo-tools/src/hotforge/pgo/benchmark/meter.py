@@ -1,8 +1,8 @@
 """Measures single runs of shell commands."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hotforge.core import HotforgeError, UsageError, process
@@ -111,10 +111,15 @@ class Meter:
         cwd: Path | None,
         env: Mapping[str, str] | None,
         timeout: float | None = None,
+        server_clock: Callable[[], float] | None = None,
     ) -> list[float]:
-        """Run the commands once, each in a fresh process, and add up what they measured."""
+        """Run the commands once, each in a fresh process, and add up what they measured.
+
+        With a `server_clock`, the processor time is the server's while they run, and not theirs.
+        """
         readings = []
         for command in commands:
+            before = server_clock() if server_clock else 0
             finished = process.run(
                 process.shell(command),
                 cwd=cwd,
@@ -122,6 +127,8 @@ class Meter:
                 timeout=timeout or self.method.timeout,
                 kept_bytes=_KEPT_BYTES,
             )
+            if server_clock:
+                finished = replace(finished, cpu=server_clock() - before)
             readings.append(self.read(side, finished.check(side, fix_for(finished))))
         return [sum(values) for values in zip(*readings, strict=True)]
 

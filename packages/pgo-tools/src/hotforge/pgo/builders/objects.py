@@ -19,15 +19,25 @@ from hotforge.pgo.monitor import inputs
 from hotforge.pgo.monitor.inputs import Inputs
 from hotforge.pgo.monitor.launcher import Usage
 from hotforge.pgo.monitor.reuse import RunCache, code_version
+from hotforge.pgo.python.interpreter import Interpreter
+from hotforge.pgo.toolchains.base import Injection, Toolchain
 from hotforge.pgo.toolchains.wrappers import MEMOS
 
 _SUMMARY = "summary.json"
 
 
+def kind(name: str, toolchain: Toolchain, injection: Injection, python: Interpreter | None) -> str:
+    """All else that affects an object is in its command, or in the files that it reads."""
+    return cache.key(
+        name, toolchain.identity(), injection.stage, injection.flags, injection.codegen_flags,
+        injection.survey, python and python.abi, code_version(),
+    )  # fmt: skip
+
+
 @contextmanager
-def reused(root: Path, key: object, usage: Usage, date: int, run_cache: RunCache) -> Iterator[None]:
+def reused(root: Path, key: str, usage: Usage, date: int, run_cache: RunCache) -> Iterator[None]:
     """Lend the objects to the build in `root`, and add to its `usage` what those were made from."""
-    store, key = run_cache.store, cache.key(key, code_version())
+    store = run_cache.store
     kept, own = store.root / "entries/objects" / key, root / MEMOS
     lock = store.root / "locks" / f"objects-{key}"
     with locks.exclusive(lock, "another build to take its objects"):

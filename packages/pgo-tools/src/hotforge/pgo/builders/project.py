@@ -14,7 +14,7 @@ from hotforge.core.cache import key as cache_key
 from hotforge.pgo.artifacts import elf, install_tree
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.artifacts.install_tree import InstallTree
-from hotforge.pgo.builders import SYSTEMS, dependencies, links, objects, target, testing
+from hotforge.pgo.builders import SYSTEMS, dependencies, links, objects, stand_ins, target, testing
 from hotforge.pgo.builders.dependencies import Dependency
 from hotforge.pgo.builders.system import System, Workspace
 from hotforge.pgo.builders.target import Built
@@ -107,18 +107,14 @@ class Project:
         def fill(folder: Path) -> Inputs:
             with self._workspace(toolchain, injection, cache) as workspace:
                 started = time.monotonic()
-                # All else that affects an object is in its command, or in the files that it reads.
-                kind: tuple[object, ...] = (
-                    self.source.name,
-                    toolchain.identity(),
-                    injection.stage,
-                    injection.flags,
-                )
-                kind += injection.codegen_flags, injection.survey, self.python and self.python.abi
+                kind = objects.kind(self.source.name, toolchain, injection, self.python)
                 usage = workspace.monitor.usage
+                stand_ins.lend(injection.stand_ins, workspace.root)
                 try:
                     with objects.reused(workspace.root, kind, usage, self.source_date, cache):
                         made = self._make(workspace)
+                        if injection.stage == "plain":
+                            stand_ins.keep(workspace.root, folder)
                 except CommandError:
                     self._require_nothing_left_out(workspace)
                     raise

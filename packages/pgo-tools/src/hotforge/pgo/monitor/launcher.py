@@ -5,7 +5,7 @@ import platform
 import shutil
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Protocol
@@ -20,6 +20,12 @@ _LEARNT = {"r": "content", "u": "content", "x": "content", "s": "status", "e": "
 _LEARNT |= {"p": "presence"}
 _SERVICES = ("/run/nscd/", "/var/run/nscd/", "/run/systemd/", "/var/lib/sss/", "/dev/log")
 """The sockets through which the C library looks up users and writes to the system's log."""
+_PROGRAMS = {
+    "monitor": ("monitor/*.[ch]", []),
+    "cpu_clocks.so": ("cpu_clocks.c", ["-shared", "-fPIC", "-ldl"]),
+    "sampler.so": ("sampler.c", ["-shared", "-fPIC", "-pthread", "-lrt"]),
+}
+"""Each one's sources among the assets, and its flags."""
 _CLOCK_REALTIME_COARSE = 5
 """The clock that stamps files. The precise one runs up to a tick ahead of it."""
 
@@ -139,7 +145,7 @@ class Monitor:
 
     def __init__(self, store: cache.Cache, *, traces: bool = True) -> None:
         self.store, self.traces = store, traces
-        self.programs = _compiled(store)
+        self.program = compiled(store, "monitor")
         self.usage = Usage()
 
     def run(
@@ -154,6 +160,7 @@ class Monitor:
         copies: tuple[Sink, Sink] | None = None,
         stop: threading.Event | None = None,
         grace: float = shutdown.GRACE_SECONDS,
+        on_start: Callable[[int], None] | None = None,
     ) -> process.Finished:
         """`options` are those in `main.c`. `copies` get stdout and stderr, and ask for the streams.
 
@@ -162,7 +169,7 @@ class Monitor:
         with self.store.scratch() as scratch:
             records, streams = scratch / "records", scratch / "streams"
             if "slow" in options:  # From there, since LD_PRELOAD cannot hold a path with spaces.
-                clocks = shutil.copy(self.programs / "cpu_clocks.so", scratch)
+                clocks = shutil.copy(compiled(self.store, "cpu_clocks.so"), scratch)
                 env = {**env, "LD_PRELOAD": f"{env.get('LD_PRELOAD', '')} {clocks}".strip()}
                 timeout = timeout and timeout * SLOWDOWN
             traced = ["trace", f"streams={streams}"] if copies else ["trace"]
@@ -187,6 +194,7 @@ class Monitor:
                     on_stderr=copies[1].write if copies else None,
                     stop=stop,
                     grace=grace,
+                    on_start=on_start,
                 )
                 found = os.fsdecode(records.read_bytes()).split("\0")
                 if finished.ok or finished.timed_out or "!" not in found:
@@ -205,23 +213,20 @@ class Monitor:
 
     def launcher(self) -> list[str]:
         """The words that start the monitor's program."""
-        return [str(self.programs / "monitor")]
+        return [str(self.program)]
 
 
-def _compiled(store: cache.Cache) -> Path:
-    sources = [assets.FOLDER / name for name in ("cpu_clocks.c", "sampler.c")]
-    sources += sorted(assets.FOLDER.glob("monitor/*.[ch]"))
+def compiled(store: cache.Cache, name: str) -> Path:
+    """One of `_PROGRAMS`. They spend their time in the kernel, so optimising would only delay."""
+    pattern, flags = _PROGRAMS[name]
+    sources = sorted(assets.FOLDER.glob(pattern))
 
     def fill(folder: Path) -> None:
-        for arguments in (
-            [*(str(each) for each in sources[2:] if each.suffix == ".c"), "-o", "monitor"],
-            [str(sources[0]), "-shared", "-fPIC", "-ldl", "-o", "cpu_clocks.so"],
-            [str(sources[1]), "-shared", "-fPIC", "-pthread", "-lrt", "-o", "sampler.so"],
-        ):
-            process.run([c_compiler.of_system(), "-O1", *arguments], cwd=folder).check(
-                "compiling hotforge's monitor",
-                "install the headers of the C library and of Linux (Debian: apt install libc6-dev)",
-            )
+        units = [each for each in sources if each.suffix == ".c"]
+        process.run([c_compiler.of_system(), *units, *flags, "-o", name], cwd=folder).check(
+            "compiling hotforge's monitor",
+            "install the headers of the C library and of Linux (Debian: apt install libc6-dev)",
+        )
 
     key = cache.key(platform.machine(), platform.libc_ver(), [*map(files.file_digest, sources)])
-    return store.entry("monitor", key, fill)
+    return store.entry("monitor", key, fill) / name

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from hotforge.core import cache, process
-from hotforge.pgo.monitor.launcher import Monitor
+from hotforge.pgo.monitor.launcher import Monitor, compiled
 
 _HERTZ = 2000
 _RECORD = ["perf", "record", "--quiet", "--no-buildid", "--no-buildid-cache", "--no-bpf-event"]
@@ -31,7 +31,7 @@ class Sampler(Monitor):
     def launcher(self) -> list[str]:
         library, log = self.folder / "sampler.so", self.folder / "samples"
         if not log.exists():
-            shutil.copy(self.programs / library.name, library)
+            shutil.copy(compiled(self.store, library.name), library)
             log.touch()
             log.chmod(0o666)
         preloaded = f"{os.environ.get('LD_PRELOAD', '')} {library}".strip()

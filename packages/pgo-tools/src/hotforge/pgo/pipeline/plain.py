@@ -3,11 +3,12 @@
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hotforge.core import HotforgeError, progress
 from hotforge.pgo.artifacts.base import Artifact
+from hotforge.pgo.builders import stand_ins
 from hotforge.pgo.pipeline import building, earlier, hotspots
 from hotforge.pgo.pipeline.checks.base import Reference, listed
 from hotforge.pgo.pipeline.plan import Plan, Work
@@ -85,10 +86,11 @@ def build_and_run(work: Work) -> Plain:
             artifact.how_to_run,
         )
     has_threads = all(run.usage.has_threads or not run.saw_files for run in reference.runs)
-    baseline = Baseline(build, tuple(sorted(trained)), has_threads)
+    has_tests = bool(plan.workload.check or (plan.test_timeout and build.compiled.suite))
+    reused = _stand_ins(work, build, trained.union(*(run.trained for run in reference.runs)))
+    baseline = Baseline(build, tuple(sorted(trained)), has_threads, reused, has_tests)
     programs = Programs(artifact, work.target.source_folders)
     remedies, notes = _remedies(plan, programs, programs.among(baseline.trained), profile)
-    has_tests = plan.workload.check or (plan.test_timeout and build.compiled.suite)
     is_silent = bool(reference.runs) and reference.runs[0].is_silent and not has_tests
     defaults, about_compilers = _defaults(plan, build)
     if _has_little_to_gain(plan, profile, artifact) and len(defaults) > 1:
@@ -112,6 +114,14 @@ def build_and_run(work: Work) -> Plain:
         notes=[*_about_the_project(plan, build), *about_compilers, *notes],
         is_silent=is_silent,
     )
+
+
+def _stand_ins(work: Work, build: Build, trained: set[str]) -> stand_ins.StandIns:
+    if work.target.keeps_build_folder:  # The user's commands may use anything in it.
+        return stand_ins.StandIns()
+    found = stand_ins.choose(build.compiled, trained)
+    # A bundle does not name the uninstalled programs that were trained, whose counts it has.
+    return replace(found, compilations=()) if work.plan.bundle else found
 
 
 def _has_little_to_gain(plan: Plan, profile: TimeProfile | None, artifact: Artifact) -> bool:

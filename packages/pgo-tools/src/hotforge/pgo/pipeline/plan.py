@@ -15,7 +15,7 @@ from hotforge.pgo.monitor.reuse import RunCache
 from hotforge.pgo.pipeline.checks.base import Tolerances
 from hotforge.pgo.pipeline.space import Space
 from hotforge.pgo.profiles.bundle import Bundle
-from hotforge.pgo.settings import MeasureSettings, VerifySettings
+from hotforge.pgo.settings import MeasureSettings, TrainingSettings, VerifySettings
 from hotforge.pgo.workloads.server import Server
 from hotforge.pgo.workloads.shell import Workload
 
@@ -71,7 +71,9 @@ class Work:
 
 
 def method_of(settings: MeasureSettings) -> Method:
-    first, *others = settings.metric or ["wall"]
+    """Clients that share a machine with their server would hide its gain in the elapsed time."""
+    has_server = isinstance(settings, TrainingSettings) and settings.serve
+    first, *others = settings.metric or ["cpu" if has_server else "wall"]
     return Method(
         metric=first,
         guards=tuple(others),
@@ -82,13 +84,10 @@ def method_of(settings: MeasureSettings) -> Method:
     )
 
 
-def server_of(serve: str | None, ready: str | None, method: Method) -> Server | None:
+def server_of(serve: str | None, ready: str | None) -> Server | None:
     if bool(serve) != bool(ready):
         fix = "give both: one starts the server, and the other passes once it answers"
         raise UsageError("--serve and --ready go together", fix)
-    if serve and "cpu" in (method.metric, *method.guards):
-        cause = "--metric cpu would measure the client, and not the server"
-        raise UsageError(cause, "use wall, or a value that the client prints")
     return Server(serve, ready) if serve and ready else None
 
 

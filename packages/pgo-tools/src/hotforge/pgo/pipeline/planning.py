@@ -66,7 +66,7 @@ def make(
     """Check all that can be checked. `folder` is the project's, if its source is at hand."""
     _require_consistent(settings)
     method, search_seconds = _time_allowed(settings)
-    server = server_of(settings.serve, settings.ready, method)
+    server = server_of(settings.serve, settings.ready)
     tolerances, out = tolerances_of(settings), output_folder(settings.out)
     requirements = tuple(each for text in settings.requires for each in _requirements(text))
     system = _system(settings, location, folder)

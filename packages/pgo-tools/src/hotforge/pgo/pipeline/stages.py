@@ -10,6 +10,7 @@ from pathlib import Path
 from hotforge.core import UsageError, cache
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.builders import target
+from hotforge.pgo.builders.stand_ins import StandIns
 from hotforge.pgo.builders.target import Built
 from hotforge.pgo.monitor.inputs import Inputs
 from hotforge.pgo.pipeline.plan import Plan, Work
@@ -34,6 +35,7 @@ class Build:
     """A plain or an optimised build, after its remedies and transforms."""
 
     recipe: Recipe
+    injection: Injection
     compiled: Built
     """The build as the project's build system made it."""
     linked: Artifact
@@ -64,6 +66,9 @@ class Baseline:
     trained: tuple[str, ...]
     """The programs and libraries that training runs."""
     has_threads: bool
+    stand_ins: StandIns
+    is_tested: bool
+    """Whether a candidate's other programs must be its own, since tests will judge it by them."""
 
 
 def make_plain(work: Work) -> Build:
@@ -71,6 +76,7 @@ def make_plain(work: Work) -> Build:
     built = work.target.build(recipe.toolchain, Injection(), work.cache)
     build = Build(
         recipe=recipe,
+        injection=Injection(),
         compiled=built,
         linked=built.artifact,
         artifact=built.artifact,
@@ -82,12 +88,12 @@ def make_plain(work: Work) -> Build:
 def make_candidate(work: Work, plain: Baseline, recipe: Recipe) -> Build:
     recipe = _with_exceptions(recipe, plain.build.compiled.compilations)
     if saved := work.plan.bundle:
-        profile, staleness = _saved(work, recipe, saved)
+        build = _from_bundle(work, plain, recipe, saved)
     else:
-        profile, staleness = _trained(work, plain, recipe, None), None
+        profile = _trained(work, plain, recipe, None)
         if recipe.context_sensitive:
             profile = _trained(work, plain, recipe, profile)
-    build = _optimised(work, recipe, profile, staleness)
+        build = _optimised(work, _using(plain, recipe, profile), recipe, profile, None)
     build = _with_remedies(work, build, plain.trained)
     build = _transformed(work, build)
     return _with_untrained_binaries_plain(work, build, plain)
@@ -133,7 +139,8 @@ def transforms_of(plan: Plan, recipe: Recipe) -> list[Transform]:
 
 def _trained(work: Work, plain: Baseline, recipe: Recipe, first: Profile | None) -> Profile:
     injection = instrumenting(recipe, first.folder if first else None)
-    injection = replace(injection, has_threads=plain.has_threads)
+    stand_ins = plain.stand_ins.links + plain.stand_ins.compilations
+    injection = replace(injection, has_threads=plain.has_threads, stand_ins=stand_ins)
     built = work.target.build(recipe.toolchain, injection, work.cache)
     if not built.compilations or not built.artifact.instrumented():
         raise ProfileError(
@@ -148,16 +155,28 @@ def _trained(work: Work, plain: Baseline, recipe: Recipe, first: Profile | None)
     return replace(profile, inputs=(*(first.inputs if first else ()), built.inputs))
 
 
-def _saved(work: Work, recipe: Recipe, saved: Bundle) -> tuple[Profile, Staleness | None]:
-    """A bundle's profile, and how much of it no longer fits unless it was made for this code."""
+def _using(plain: Baseline, recipe: Recipe, profile: Profile) -> Injection:
+    """What the optimised build adds. A tool that rewrites binaries needs all of them prepared."""
+    injection = optimising(recipe, profile.folder)
+    if injection.keep_relocations:
+        return injection
+    compilations = () if plain.is_tested else plain.stand_ins.compilations
+    return replace(injection, stand_ins=plain.stand_ins.links + compilations)
+
+
+def _from_bundle(work: Work, plain: Baseline, recipe: Recipe, saved: Bundle) -> Build:
+    """On other code than the bundle's, the build also tells how much of the profile still fits."""
     profile = Profile(bundle.unpacked(saved, work.store), saved.functions)
+    injection, tools = _using(plain, recipe, profile), recipe.toolchain.profiles
     if saved.source_digest == work.target.digest and not saved.is_outdated:
-        return profile, None
-    tools = recipe.toolchain.profiles
+        return _optimised(work, injection, recipe, profile, None)
     with work.store.scratch() as folder:
-        shutil.copytree(profile.folder, folder, dirs_exist_ok=True)
-        tools.write_empty(folder)  # LLVM then warns of every function, with its name and its hash.
-        survey = Injection(flags=recipe.flags, profile=folder, survey=True)
+        if tools.surveys_apart:
+            shutil.copytree(profile.folder, folder, dirs_exist_ok=True)
+            tools.write_empty(folder)  # LLVM then warns of every function, with its hash.
+            survey = Injection(flags=recipe.flags, profile=folder, survey=True)
+        else:
+            injection = survey = replace(injection, survey=True)
         built = work.target.build(recipe.toolchain, survey, work.cache)
     found = functions.staleness(
         functions.read(saved.profile, tools.llvm_profdata),
@@ -173,15 +192,19 @@ def _saved(work: Work, recipe: Recipe, saved: Bundle) -> tuple[Profile, Stalenes
         shutil.copytree(profile.folder, folder, dirs_exist_ok=True)
         gcno.complete(folder, built.folder)
 
+    # Only a profile that lacked its priors changes here. Any other finds its build in the cache.
     folder = work.store.entry("bundle", cache.key(profile.folder, built.folder), with_priors)
-    return replace(profile, folder=folder), found
+    profile = replace(profile, folder=folder)
+    return _optimised(work, replace(injection, profile=folder), recipe, profile, found)
 
 
-def _optimised(work: Work, recipe: Recipe, profile: Profile, staleness: Staleness | None) -> Build:
+def _optimised(
+    work: Work, injection: Injection, recipe: Recipe, profile: Profile, staleness: Staleness | None
+) -> Build:
     tools = recipe.toolchain.profiles
     with work.store.scratch() as scratch:
         tools.require_readable(profile.folder, scratch)
-    built = work.target.build(recipe.toolchain, optimising(recipe, profile.folder), work.cache)
+    built = work.target.build(recipe.toolchain, injection, work.cache)
     if left := built.artifact.instrumented():
         raise ProfileError(
             f"the optimised build still has instrumentation, in {', '.join(left)}",
@@ -207,6 +230,7 @@ def _optimised(work: Work, recipe: Recipe, profile: Profile, staleness: Stalenes
         notes.append(f"the compiler missed the profile of {misses.functions} functions")
     return Build(
         recipe=recipe,
+        injection=injection,
         compiled=built,
         linked=built.artifact,
         artifact=built.artifact,
@@ -221,9 +245,7 @@ def _optimised(work: Work, recipe: Recipe, profile: Profile, staleness: Stalenes
 
 def in_workspace(work: Work, build: Build) -> Built:
     """The same compilation with its workspace, which a build from the cache no longer has."""
-    folders, recipe = build.profile_folders, build.recipe
-    injection = optimising(recipe, folders[0]) if folders else Injection()
-    return work.target.build(recipe.toolchain, injection, work.cache, in_workspace=True)
+    return work.target.build(build.recipe.toolchain, build.injection, work.cache, in_workspace=True)
 
 
 def _with_remedies(work: Work, build: Build, trained: Sequence[str]) -> Build:

@@ -104,6 +104,8 @@ class Injection:
     """Whether the counters must be atomic, which slows the training."""
     survey: bool = False
     """Make the compiler list its functions, as `ProfileTools.surveyed` reads them."""
+    stand_ins: tuple[str, ...] = ()
+    """Calls of the compiler in the plain build, whose results this build takes as they are."""
 
     @property
     def stage(self) -> str:
@@ -133,6 +135,8 @@ class ProfileTools(ABC):
 
     llvm_profdata: str | None
     """The program that reads the profiles, if they are LLVM's."""
+    surveys_apart: ClassVar[bool] = False
+    """Whether a survey needs a build of its own, with an empty profile."""
 
     @abstractmethod
     def counting_into(self, raw: Path) -> dict[str, str]:
@@ -154,7 +158,7 @@ class ProfileTools(ABC):
         """The key of each function of a survey build, as `profiles.functions` has it."""
 
     def write_empty(self, profile: Path) -> None:  # noqa: B027
-        """Put a profile without counts in the folder, if the compiler needs a file for that."""
+        """Put a profile without counts in the folder, for a survey that is made apart."""
 
     def require_readable(self, profile: Path, scratch: Path) -> None:  # noqa: B027
         """Raise if the compiler would ignore this profile in silence."""

@@ -107,12 +107,20 @@ class Clang(CToolchain):
         if injection.profile:
             found += [f"-fprofile-use={injection.profile / MERGED}", "-fno-color-diagnostics"]
             found += ["-Wbackend-plugin", "-Wno-error=backend-plugin"]
-            found += ["-mllvm", "-pgo-warn-missing-function"] * injection.survey
+        if injection.survey:
+            is_recent = self.compiler.version[0] >= 16
+            found += [
+                "-mllvm",
+                "-pgo-trace-func-hash=" if is_recent else "-pgo-view-raw-counts=text",
+            ]
         if injection.instrument:
             kind = "cs-profile" if injection.profile else "profile"
             found.append(f"-f{kind}-generate={NOWHERE}")
             # clang 14 accepts -fprofile-update=atomic here, and ignores it.
             found += ["-mllvm", ATOMIC] * injection.has_threads
+            # The first counters are placed before LTO begins, so it would only take time.
+            if not injection.profile and any(flag.startswith("-flto") for flag in injection.flags):
+                found.append("-fno-lto")
         return [*found, "-Qunused-arguments"] if found else []
 
     def for_linker(self, codegen_flags: Sequence[str], flags: Sequence[str]) -> tuple[str, ...]:

@@ -92,7 +92,13 @@ class Gcc(CToolchain):
         if injection.instrument:
             update = "prefer-atomic" if injection.has_threads else "single"
             counting = [f"-fprofile-generate={NOWHERE}", f"-fprofile-update={update}"]
-            return [*counting, "-ftest-coverage"]  # For the functions' names.
+            # The notes give the functions' names, and nobody debugs this build's variables.
+            return [
+                *counting,
+                "-ftest-coverage",
+                "-fno-var-tracking",
+                "-fno-var-tracking-assignments",
+            ]
         if not injection.profile:
             return []
         # A worker that was forked or ended inside a function leaves counts that do not add up.

@@ -22,6 +22,8 @@ SMALL_FRAMES = ("-inline-max-stacksize=48",)
 SMALLEST_FRAMES = ("-inline-max-stacksize=0", "-hot-callsite-threshold=250")
 """These also limit the inlining that precedes instrumentation, so they need their own training."""
 
+_SURVEYED = re.compile(r"(?:Funcname=|Dump Function )(.+?),? Hash(?:=|: )(\d+)")
+"""A function's name and hash, as clang prints them in a survey."""
 _FULL_LTO_MODULE = "ld-temp.o"
 """Under full LTO, context-sensitive counters are added to one module of this name."""
 
@@ -44,24 +46,20 @@ class LlvmProfiles(ProfileTools):
             )
             merged.write_bytes((raw / MERGED).read_bytes())
 
-    def write_empty(self, profile: Path) -> None:
-        (text := profile / "empty.proftext").write_text(":ir\n")
-        process.run([self.llvm_profdata, "merge", "-o", profile / MERGED, text]).check()
-
-    def surveyed(self, entry: Path, built: Sequence[Compilation]) -> set[str]:
-        return {
-            functions.llvm_key(name, int(checksum), owner)
-            for each in built
-            for name, checksum in functions.WARNED_OF.findall("\n".join(each.warnings))
-            for owner in ("", *each.sources)
-        }
-
     def counts(self, profile: Path) -> dict[str, int]:
         merged = profile / MERGED
         return profdata.counts(merged, self.llvm_profdata) if merged.exists() else {}
 
 
 class ClangProfiles(LlvmProfiles):
+    def surveyed(self, entry: Path, built: Sequence[Compilation]) -> set[str]:
+        return {
+            functions.llvm_key(found[1].replace(";", ":").rpartition(":")[2], int(found[2]), owner)
+            for each in built
+            for found in filter(None, map(_SURVEYED.match, each.warnings))
+            for owner in ("", *each.sources)
+        }
+
     def misses(self, counts: Mapping[str, int], built: Sequence[Compilation]) -> Misses:
         # A static function's name starts with its file's, as the command line spelt it.
         owners = {name: re.match(r"(.*)[:;]", name) for name in counts}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hotforge.core import HotforgeError, process
+from hotforge.pgo.profiles import functions
 from hotforge.pgo.toolchains.base import Compilation, Compiler, Misses
 from hotforge.pgo.toolchains.gcc_profiles import GccProfiles
 from hotforge.pgo.toolchains.llvm_profiles import MERGED, LlvmProfiles
@@ -18,6 +19,9 @@ _OF_C = GccProfiles()
 class RustProfiles(LlvmProfiles):
     compiler: Compiler
 
+    # rustc's threads would mix the lines that clang prints in a survey. Its warnings stay whole.
+    surveys_apart = True
+
     def counting_into(self, raw: Path) -> dict[str, str]:
         return super().counting_into(raw) | _OF_C.counting_into(raw)
 
@@ -28,8 +32,17 @@ class RustProfiles(LlvmProfiles):
     def counts(self, profile: Path) -> dict[str, int]:
         return super().counts(profile) | _OF_C.counts(profile)
 
+    def write_empty(self, profile: Path) -> None:
+        (text := profile / "empty.proftext").write_text(":ir\n")
+        process.run([self.llvm_profdata, "merge", "-o", profile / MERGED, text]).check()
+
     def surveyed(self, entry: Path, built: Sequence[Compilation]) -> set[str]:
-        return super().surveyed(entry, built) | _OF_C.surveyed(entry, built)
+        return {
+            functions.llvm_key(name, int(checksum), owner)
+            for each in built
+            for name, checksum in functions.WARNED_OF.findall("\n".join(each.warnings))
+            for owner in ("", *each.sources)
+        } | _OF_C.surveyed(entry, built)
 
     def require_readable(self, profile: Path, scratch: Path) -> None:
         """rustc succeeds with a profile that it cannot read. Only its output shows which it was."""

@@ -1,7 +1,7 @@
 """Runs the user's shell commands on a build."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -124,8 +124,8 @@ class Installed:
         variables: Mapping[str, str] | None = None,
         options: Sequence[str] = (),
         copies: tuple[Sink, Sink] | None = None,
-    ) -> AbstractContextManager[None]:
-        """Run the workload's server, if it has one."""
+    ) -> AbstractContextManager[Callable[[], float] | None]:
+        """Run the workload's server, if it has one, and give the clock of its processor time."""
         workload = self.workload
         if not workload.server:
             return nullcontext()
@@ -154,9 +154,9 @@ class Installed:
     def measure(self, meter: Meter, name: str, timeout: float | None = None) -> list[float]:
         """Time the evaluation once. `name` is the build's, such as "plain"."""
         what, workload = f"the timed run of the {name} build", self.workload
-        with self.serving():
+        with self.serving() as clock:
             env = self.environment()
-            values = meter.measure(what, workload.evaluate, workload.cwd, env, timeout)
+            values = meter.measure(what, workload.evaluate, workload.cwd, env, timeout, clock)
         if not self.installation.was_used():
             raise self.evaluation_misses(what)
         return values
