@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -115,3 +116,14 @@ def test_no_lto_turns_clangs_off_and_the_report_credits_none(source, build_progr
     assert [each.name for each in result.gains] == ["the profile", result.compiler]
     with pytest.raises(UsageError, match="--lto"):
         build_program(source, profile=result.profile, lto=True)
+
+
+@pytest.mark.skipif(not shutil.which("gcc-11") or not shutil.which("gcc-12"), reason="two gccs")
+def test_c_gets_the_newest_gcc_and_is_compared_with_the_systems(source, build_program, monkeypatch):
+    helpers.script("bin/gcc", 'exec gcc-11 "$@"')
+    monkeypatch.setenv("PATH", f"{Path('bin').resolve()}:{os.environ['PATH']}")
+    only_with_clang(source, "#error for gcc alone")
+    result = build_program(source)
+    assert (result.plain_compiler[:6], result.compiler[:6]) == ("gcc 11", "gcc 12")
+    again = build_program(source, profile=result.profile)
+    assert (again.plain_compiler, again.notes) == (result.plain_compiler, ())

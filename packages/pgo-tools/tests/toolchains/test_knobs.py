@@ -16,8 +16,9 @@ pytestmark = pytest.mark.slow
 
 def test_every_option_of_every_knob_changes_the_machine_code(compiler):
     toolchain, sources = toolchains.find(compiler), sorted(helpers.PROJECTS.glob("knobs/*.c"))
-    # gcc would not split so small a program into partitions.
-    common = ["-fPIC", *["--param=lto-min-partition=9"] * (compiler == "gcc")]
+    # gcc would not split so small a program into partitions, nor copy its functions.
+    for_gcc = ["--param=lto-min-partition=9", "--param=ipa-cp-eval-threshold=1"]
+    common = ["-fPIC", *for_gcc * (compiler == "gcc")]
 
     def build(flags):
         helpers.output(toolchain.compiler.cc, "-O1", *common, *sources, *flags, "-o", "program")
@@ -25,14 +26,16 @@ def test_every_option_of_every_knob_changes_the_machine_code(compiler):
 
     def code(chosen):
         recipe = compose(toolchain, {"level": "-O2"} | chosen)
+        instrumenting = Injection(flags=recipe.flags, instrument=True)
         name = hashlib.sha256(repr(recipe.flags).encode()).hexdigest()
         if not (profile := Path(name).resolve()).exists():
             profile.mkdir()
             (raw := profile / "raw").mkdir()
-            build([*recipe.flags, *toolchain.profile_flags(Injection(instrument=True))])
+            build([*recipe.flags, *toolchain.profile_flags(instrumenting)])
             helpers.output("./program", env=toolchain.profiles.counting_into(raw))
             toolchain.profiles.merge(raw, profile)
-        return build([*recipe.all_flags, *toolchain.profile_flags(Injection(profile=profile))])
+        using = Injection(flags=recipe.flags, profile=profile)
+        return build([*recipe.all_flags, *toolchain.profile_flags(using)])
 
     idle = []
     for knob, options in toolchain.knobs.items():

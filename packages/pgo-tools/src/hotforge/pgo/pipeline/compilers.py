@@ -148,7 +148,8 @@ def _saved_baseline(bundle: Bundle, own: Toolchain, folder: Path) -> tuple[Toolc
     baseline = own
     with suppress(MissingError):
         found = _find(_name_of(wanted) if wanted else None, folder)
-        if found.language == own.language and found.compiler.family != own.compiler.family:
+        is_other = found.compiler.family != own.compiler.family
+        if found.language == own.language and (is_other or (wanted and _matches(found, wanted))):
             baseline = found
     if wanted and _matches(baseline, wanted):
         return baseline, []

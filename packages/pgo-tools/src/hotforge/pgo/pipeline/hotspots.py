@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from hotforge.pgo.artifacts.base import Artifact
+from hotforge.pgo.workloads.attribution import STRCMP
 from hotforge.pgo.workloads.time_profile import Share, TimeProfile, by_part
 
 _NOTABLE_SHARE = 0.15
@@ -31,7 +32,12 @@ def of(profile: TimeProfile, artifact: Artifact) -> Hotspots:
 
 
 def _within_reach(profile: TimeProfile, artifact: Artifact) -> float:
-    return profile.of_kind("own") + (0 if artifact.is_for_python else profile.memory_share)
+    memory = 0 if artifact.is_for_python else profile.memory_share
+    return profile.of_kind("own") + memory + strcmp_share(profile)
+
+
+def strcmp_share(profile: TimeProfile) -> float:
+    return sum(each.share for each in profile.shares if each.name == STRCMP)
 
 
 def max_speedup(profile: TimeProfile, artifact: Artifact) -> float | None:
@@ -41,9 +47,8 @@ def max_speedup(profile: TimeProfile, artifact: Artifact) -> float | None:
 
 def advice(profile: TimeProfile, artifact: Artifact) -> list[str]:
     """The largest possible gain, and then a next step for each large part that is out of reach."""
-    where = "code that this build compiles" + (
-        "" if artifact.is_for_python else " or in allocation"
-    )
+    places = ["code that this build compiles", *["allocation"] * (not artifact.is_for_python)]
+    where = " or in ".join(places + ["strcmp"] * (strcmp_share(profile) >= 0.005))
     limit = max_speedup(profile, artifact)
     bound = f", so no build can be more than {limit:.2f} times as fast" if limit else ""
     sentences = [f"{_within_reach(profile, artifact):.0%} of the time is in {where}{bound}."]
@@ -55,6 +60,8 @@ def advice(profile: TimeProfile, artifact: Artifact) -> list[str]:
 
 def _next_step(part: Share, artifact: Artifact) -> str | None:
     name = part.name.partition(".so")[0]
+    if name == STRCMP:
+        return "in strcmp: in C, pgo.build compares the first bytes without a call"
     if part.kind == "library" and name not in ("libc", "libm", "libstdc++") and name[:3] != "ld-":
         how = "give its source as --dependency" if name[:3] == "lib" else "try pgo.app"
         return f"in {name}, which this build does not compile: {how}"

@@ -15,6 +15,7 @@ from hotforge.pgo.pipeline.plan import Plan, Work
 from hotforge.pgo.pipeline.space import Point
 from hotforge.pgo.pipeline.stages import Baseline, Build
 from hotforge.pgo.remedies import REMEDIES
+from hotforge.pgo.remedies.base import MIN_SHARE
 from hotforge.pgo.remedies.programs import Programs
 from hotforge.pgo.sources import listing
 from hotforge.pgo.toolchains.base import usual_level
@@ -92,7 +93,7 @@ def build_and_run(work: Work) -> Plain:
     programs = Programs(artifact, work.target.source_folders)
     remedies, notes = _remedies(plan, programs, programs.among(baseline.trained), profile)
     is_silent = bool(reference.runs) and reference.runs[0].is_silent and not has_tests
-    defaults, about_compilers = _defaults(plan, build)
+    defaults, about_compilers = _defaults(plan, build, profile)
     if _has_little_to_gain(plan, profile, artifact) and len(defaults) > 1:
         defaults = defaults[:1]
         about_compilers.append("no other compiler is tried, since no build could gain 3%")
@@ -158,7 +159,9 @@ def _about_the_project(plan: Plan, build: Build) -> list[str]:
     return notes
 
 
-def _defaults(plan: Plan, build: Build) -> tuple[list[Point], list[str]]:
+def _defaults(
+    plan: Plan, build: Build, profile: TimeProfile | None
+) -> tuple[list[Point], list[str]]:
     """The first candidates, and why any compiler is left out."""
     toolchains, compilations, notes = plan.space.toolchains, build.compiled.compilations, []
     if any(
@@ -174,15 +177,28 @@ def _defaults(plan: Plan, build: Build) -> tuple[list[Point], list[str]]:
         notes.append(
             f"no other compiler is tried, since with {listed(loose)} it would round differently"
         )
+    is_c = all(source.endswith(".c") for each in compilations for source in each.sources)
+    if not plan.search_seconds:
+        # C++ and Fortran from a newer gcc would need that gcc's libraries.
+        ordered = toolchains if is_c else toolchains[::-1]
+        last = {each.compiler.family: each for each in ordered}
+        toolchains = [last[name] for name in dict.fromkeys(t.compiler.family for t in toolchains)]
     points = [Point(each) for each in toolchains]
-    if all(source.endswith(".c") for each in compilations for source in each.sources):
-        points = [plan.space.with_options(each, _for_c(plan, each)) for each in points]
+    if is_c:
+        points = [plan.space.with_options(each, _for_c(plan, each, profile)) for each in points]
     return points + [plan.space.first_change(each) for each in points if plan.search_seconds], notes
 
 
-def _for_c(plan: Plan, point: Point) -> dict[str, str]:
-    """Another compiler's frames often fail the check, and C loses little by smaller ones."""
-    return {} if point.toolchain == plan.space.baseline else {"stack frames": "small"}
+def _for_c(plan: Plan, point: Point, profile: TimeProfile | None) -> dict[str, str]:
+    """The knobs that the plain build points to. A bundle's are set already."""
+    options = {}
+    # Another compiler's frames often fail the check, and C loses little by smaller ones.
+    if point.toolchain.compiler.family != plan.space.baseline.compiler.family:
+        options["stack frames"] = "small"
+    is_sampled = profile and profile.seconds >= _MIN_SECONDS and not plan.space.only
+    if profile and is_sampled and hotspots.strcmp_share(profile) >= MIN_SHARE:
+        options["strcmp"] = "inline"
+    return options
 
 
 def _remedies(

@@ -32,14 +32,17 @@ def find(name: str | None, project: Path = Path(), *, instrumenting: bool = True
 def alternatives(first: Toolchain, *, every_version: bool = False) -> list[Toolchain]:
     """A usable compiler of each other family for the same language, with the first's defaults.
 
-    With `every_version`, all others on PATH follow, such as gcc-14 and conda's.
+    A newer gcc than the first follows, such as gcc-14. With `every_version`, all on PATH do.
     """
     names = [name for name, family in FAMILIES.items() if family.language == first.language]
     names = [name for name in names if name != first.compiler.family]
-    if every_version and first.language == "C":
+    if first.language == "C":
         host = Host()
         on_path = (name for folder in search_path(host) for name in host.names(folder, _C_COMPILER))
-        names += sorted({*on_path}, key=numbers, reverse=True)
+        others = sorted({*on_path}, key=lambda name: (_version_in(name), name), reverse=True)
+        own, major = f"{first.compiler.family}-", first.compiler.version[:1]
+        newer = [name for name in others if name.startswith(own) and _version_in(name) > major]
+        names += others if every_version else newer[:1]
     found = {str(first.compiler): first}
     for name in names:
         with suppress(MissingError):
@@ -47,6 +50,10 @@ def alternatives(first: Toolchain, *, every_version: bool = False) -> list[Toolc
                 lacking = first.built_in_defaults() - other.built_in_defaults()
                 found[str(other.compiler)] = other.with_default_flags(sorted(lacking))
     return list(found.values())[1:]
+
+
+def _version_in(name: str) -> tuple[int, ...]:
+    return numbers(name.rpartition("-")[2])
 
 
 def require_lto(toolchain: Toolchain) -> None:

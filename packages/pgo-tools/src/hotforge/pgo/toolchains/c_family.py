@@ -11,10 +11,15 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from hotforge.core import MissingError, process
+from hotforge.pgo import assets
 from hotforge.pgo.toolchains import runtime, wrappers
-from hotforge.pgo.toolchains.base import Compiler, Injection, Toolchain, WrapperSite
+from hotforge.pgo.toolchains.base import Compiler, Injection, Option, Toolchain, WrapperSite, flags
 from hotforge.probes import Host, Result
 from hotforge.probes.internal_api import Unknown, compilers, numbers
+
+INLINES_STRCMP, STRCMP_HEADER = "-DHOTFORGE_INLINE_STRCMP", "inline_strcmp.h"
+"""A recipe's flag, and the asset that it stands for. No configure test may see that header."""
+STRCMP_KNOB = {"library": Option(), "inline": flags(INLINES_STRCMP)}
 
 _DRIVERS = {"c": ("cc", "gcc", "clang"), "c++": ("c++", "g++", "clang++")}
 _FLAG_VARIABLES = {"c": "CFLAGS", "c++": "CXXFLAGS"}
@@ -95,6 +100,14 @@ class CToolchain(Toolchain):
         found |= {"-fstack-protector-strong"} if "__SSP_STRONG__" in macros else set()
         is_lenient = self.compiler.version[0] < self.strict_from
         return found | set(_LENIENT) if is_lenient else found
+
+    @abstractmethod
+    def counter_flags(self, injection: Injection) -> list[str]:
+        """The flags that place the counters, or that read them."""
+
+    def profile_flags(self, injection: Injection) -> list[str]:
+        header = ["-include", str(assets.FOLDER / STRCMP_HEADER)]
+        return self.counter_flags(injection) + header * (INLINES_STRCMP in injection.flags)
 
     def cpu_flags(self, cpu: str) -> tuple[str, ...]:
         # gcc fuses the products of complex numbers whatever -ffp-contract says.

@@ -20,7 +20,7 @@ from hotforge.pgo.toolchains.base import (
     codegen,
     flags,
 )
-from hotforge.pgo.toolchains.c_family import CToolchain
+from hotforge.pgo.toolchains.c_family import STRCMP_KNOB, CToolchain
 from hotforge.pgo.toolchains.llvm_profiles import (
     ATOMIC,
     FOR_UNTRAINED_CODE,
@@ -53,6 +53,7 @@ _KNOBS: Knobs = {
     "level": {"own": Option(), "-O3": flags("-O3"), "-O2": flags("-O2")},
     "lto": {"on": flags(f"-flto=thin {_LLD}"), "full": flags(f"-flto {_LLD}"), "off": Option()},
     "alignment": {"own": Option(), "64": codegen("-falign-functions=64 -falign-loops=32")},
+    "strcmp": STRCMP_KNOB,
     "stack frames": {
         "own": Option(),
         "small": Option(flags=_for_llvm(SMALL_FRAMES)),
@@ -102,7 +103,7 @@ class Clang(CToolchain):
             lacking.append("stack frames")
         return {name: knob for name, knob in _KNOBS.items() if name not in lacking}
 
-    def profile_flags(self, injection: Injection) -> list[str]:
+    def counter_flags(self, injection: Injection) -> list[str]:
         found = []
         if injection.profile:
             found += [f"-fprofile-use={injection.profile / MERGED}", "-fno-color-diagnostics"]

@@ -17,7 +17,7 @@ from hotforge.pgo.toolchains.base import (
     codegen,
     flags,
 )
-from hotforge.pgo.toolchains.c_family import CToolchain
+from hotforge.pgo.toolchains.c_family import STRCMP_KNOB, CToolchain
 from hotforge.pgo.toolchains.gcc_profiles import GccProfiles
 from hotforge.probes import Result
 from hotforge.probes.internal_api import compilers, numbers
@@ -42,11 +42,14 @@ _KNOBS: Knobs = {
     "unrolling": {"own": Option(), "off": codegen("-fno-unroll-loops -fno-peel-loops")},
     "function order": {"by first call": Option(), "own": codegen("-fno-profile-reorder-functions")},
     "block order": {"own": Option(), "simple": codegen("-freorder-blocks-algorithm=simple")},
+    "strcmp": STRCMP_KNOB,
     "stack frames": {
         "own": Option(),
         "small": codegen(f"--param=large-stack-frame=96 {_FRAMES_GROW_BY}25"),
         "smallest": codegen(f"--param=large-stack-frame=0 {_FRAMES_GROW_BY}0 {_LESS_INLINING}"),
     },
+    # gcc 12 can crash when it shares a function's counts among that function's copies.
+    "cloning": {"on": Option(), "off": codegen("-fno-ipa-cp-clone")},
     # Its counters use thread-local storage, which a static program's ifunc resolvers run without.
     "value profiling": {"on": Option(), "off": flags("-fno-profile-values -fno-vpt")},
 }
@@ -61,7 +64,7 @@ class Gcc(CToolchain):
     names_profile_files: ClassVar[bool] = True
     fallback_options = (
         {"lto": "off"},
-        {"value profiling": "off", "jump padding": "off"},
+        {"value profiling": "off", "cloning": "off", "jump padding": "off"},
     )
     jump_padding_flag = "-Wa,-mbranches-within-32B-boundaries"
     # With these, and with `profiles.prior`, gcc takes no code for cold.
@@ -88,7 +91,7 @@ class Gcc(CToolchain):
     def own_knobs(self) -> Knobs:
         return _KNOBS
 
-    def profile_flags(self, injection: Injection) -> list[str]:
+    def counter_flags(self, injection: Injection) -> list[str]:
         if injection.instrument:
             update = "prefer-atomic" if injection.has_threads else "single"
             counting = [f"-fprofile-generate={NOWHERE}", f"-fprofile-update={update}"]
