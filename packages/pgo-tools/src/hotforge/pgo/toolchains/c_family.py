@@ -49,6 +49,8 @@ class CToolchain(Toolchain):
     names_profile_files: ClassVar[bool] = False
     """Whether the wrapper must give each compilation's profile file a stable name."""
     reproducible_flags: ClassVar[tuple[str, ...]] = ()
+    for_tracing: ClassVar[tuple[str, ...]] = ()
+    """Flags for C and C++ that change no code, and spare the monitor some work."""
     for_weak_pragmas: ClassVar[tuple[str, ...]] = ()
     """More flags for a source that has `#pragma weak`."""
     strict_from: ClassVar[int]
@@ -186,7 +188,10 @@ class CToolchain(Toolchain):
             "without_lto": site.injection.without_lto,
             "untouched": site.injection.untouched,
             "bare_link_flags": self.bare_link_flags if site.injection.instrument else [],
-            "inherited": {key: _inherited_flags(name) for key, name in _FLAG_VARIABLES.items()}
+            "inherited": {
+                key: [*self.for_tracing, *_inherited_flags(name)]
+                for key, name in _FLAG_VARIABLES.items()
+            }
             | {"fortran": []},
             "reproducible_flags": without_workspace,
             "name_profile_files": self.names_profile_files and not is_plain,

@@ -72,6 +72,8 @@ class Gcc(CToolchain):
     lto_reorders_constructors = True
     post_link_flags = ("-fno-reorder-blocks-and-partition",)
     reproducible_flags = ("-gno-record-gcc-switches",)
+    # Resolving the links in each header's path takes over half of gcc's calls about files.
+    for_tracing = ("-fno-canonical-system-headers",)
     bare_link_flags = ("-lgcov", "-lc")
     runtime_fix: ClassVar[str] = "install gcc's libgcov.a (Debian: apt install libgcc-{major}-dev)"
 
