@@ -2,10 +2,11 @@
 
     python workloads.py {regex,ujson,msgpack,simplejson} {train,eval}
 
-The two phases use unrelated data, so a gain on `eval` is no fit to the training input. The last
-line printed is the CPU time of the work in seconds, for `--metric stdout`.
+The two phases use unrelated data, so a gain on `eval` is no fit to the training input. It prints a
+digest of the results, for the checks, and then the CPU time in seconds, for `--metric stdout`.
 """
 
+import hashlib
 import importlib
 import random
 import sys
@@ -46,19 +47,18 @@ def forum(dice: random.Random) -> object:
     return {f"thread/{number}": post(2) for number in range(60)}
 
 
-def serialising(module: ModuleType, training: bool) -> Callable[[], None]:
+def serialising(module: ModuleType, training: bool) -> Callable[[], object]:
     data = (weather if training else forum)(random.Random(7))
 
-    def work() -> None:
+    def work() -> object:
         for _ in range(100):
             copy = module.loads(module.dumps(data))
-        if copy != data:
-            sys.exit("the data did not survive a round trip")
+        return copy, module.dumps(copy)
 
     return work
 
 
-def searching(module: ModuleType, training: bool) -> Callable[[], None]:
+def searching(module: ModuleType, training: bool) -> Callable[[], object]:
     dice = random.Random(7)
     if training:
         patterns = [r'"(GET|POST) (\S+)', r"\d\d:\d\d:\d\d", r"\b[a-z]+s\b", r"(\w+)=(\w+)"]
@@ -69,10 +69,8 @@ def searching(module: ModuleType, training: bool) -> Callable[[], None]:
     lines = [layout.format(n % 60, n, sentence(dice, 12)) for n in range(3000)]
     searches = [module.compile(pattern).findall for pattern in patterns]
 
-    def work() -> None:
-        for search in searches * 4:
-            if not sum(len(search(line)) for line in lines):
-                sys.exit("a pattern matched nothing")
+    def work() -> object:
+        return [search(line) for search in searches * 4 for line in lines]
 
     return work
 
@@ -83,8 +81,10 @@ def main() -> None:
     prepare = searching if sys.argv[1] == "regex" else serialising
     work = prepare(importlib.import_module(sys.argv[1]), sys.argv[2] == "train")
     started = time.process_time()
-    work()
-    print(f"{time.process_time() - started:.6f}")
+    results = work()
+    seconds = time.process_time() - started
+    print(hashlib.sha256(ascii(results).encode()).hexdigest())
+    print(f"{seconds:.6f}")
 
 
 if __name__ == "__main__":

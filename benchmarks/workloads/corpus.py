@@ -105,17 +105,17 @@ _SCHEME = {
 (define (fib n) (if (< n 2) n (+ (fib (- n 1)) (fib (- n 2)))))
 (define (range n) (if (= n 0) '() (cons n (range (- n 1)))))
 (define (sum l) (cond ((null? l) 0) (else (+ (car l) (sum (cdr l))))))
-(define v (make-vector 500 1))
-(let loop ((i 1)) (if (< i 20000) (begin (vector-set! v (modulo i 500) i) (loop (+ i 1)))))
-(display (list (fib 22) (sum (range 9000)) (vector-ref v 7)))
+(define cell (cons 1 '()))
+(let loop ((i 1)) (if (< i 20000) (begin (set-car! cell (modulo i 500)) (loop (+ i 1)))))
+(display (+ (fib 22) (sum (range 300)) (car cell)))
 """,
     "select": """
 (define (tak x y z)
   (if (not (< y x)) z (tak (tak (- x 1) y z) (tak (- y 1) z x) (tak (- z 1) x y))))
 (define (steps n) (cond ((= n 1) 0) ((= 0 (remainder n 2)) (+ 1 (steps (quotient n 2))))
                         (else (+ 1 (steps (+ 1 (* 3 n)))))))
-(display (list (tak 16 11 6)
-               (let loop ((i 1) (s 0)) (if (> i 600) s (loop (+ i 1) (+ s (steps i)))))))
+(display (+ (tak 19 12 6)
+            (let loop ((i 1) (s 0)) (if (> i 600) s (loop (+ i 1) (+ s (steps i)))))))
 """,
     "held-out": """
 (define (safe? row gap placed)
@@ -128,7 +128,7 @@ _SCHEME = {
         (if (> row n) found
             (try (+ row 1) (if (safe? row 1 placed)
                                (+ found (queens n (- left 1) (cons row placed))) found))))))
-(display (queens 8 8 '()))
+(display (+ (queens 8 8 '()) (queens 8 7 '())))
 """,
 }
 _SUMS = {

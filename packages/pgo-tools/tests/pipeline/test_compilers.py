@@ -127,3 +127,9 @@ def test_c_gets_the_newest_gcc_and_is_compared_with_the_systems(source, build_pr
     assert (result.plain_compiler[:6], result.compiler[:6]) == ("gcc 11", "gcc 12")
     again = build_program(source, profile=result.profile)
     assert (again.plain_compiler, again.notes) == (result.plain_compiler, ())
+
+
+@pytest.mark.parametrize(("level", "is_raised"), [("-O2", True), ("-O1", False)])
+def test_clang_gets_o3_unless_a_file_has_a_lower_level(source, build_program, level, is_raised):
+    command = f"$CC {level} -c steps.c && $CC -O2 main.c steps.o -o counter"
+    assert ("-O3" in build_program(source, build=command, compiler="clang").flags) == is_raised

@@ -1,6 +1,5 @@
 """Python projects, through their own PEP 517 back end."""
 
-import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -102,10 +101,9 @@ def _suite(workspace: Workspace, artifact: Artifact) -> list[str]:
     options = ("-v", "--continue-on-collection-errors")
     if beside := suites.pytest_command(listing.source_files(workspace.source), *options):
         return beside
-    inside = sorted(
-        {os.path.dirname(name) for name in artifact.files if suites.is_python_test(name)}
-    )
-    modules = [folder.replace("/", ".") for folder in inside]
+    # pytest finds a module by its name even where its folder has no __init__.py.
+    inside = sorted(filter(suites.is_python_test, artifact.files))
+    modules = [name.removesuffix(".py").replace("/", ".") for name in inside]
     return [*suites.PYTEST, *options, "--pyargs", *modules] if modules else []
 
 

@@ -185,16 +185,22 @@ def _defaults(
         toolchains = [last[name] for name in dict.fromkeys(t.compiler.family for t in toolchains)]
     points = [Point(each) for each in toolchains]
     if is_c:
-        points = [plan.space.with_options(each, _for_c(plan, each, profile)) for each in points]
+        points = [
+            plan.space.with_options(each, _for_c(plan, each, build, profile)) for each in points
+        ]
     return points + [plan.space.first_change(each) for each in points if plan.search_seconds], notes
 
 
-def _for_c(plan: Plan, point: Point, profile: TimeProfile | None) -> dict[str, str]:
+def _for_c(plan: Plan, point: Point, build: Build, profile: TimeProfile | None) -> dict[str, str]:
     """The knobs that the plain build points to. A bundle's are set already."""
     options = {}
     # Another compiler's frames often fail the check, and C loses little by smaller ones.
     if point.toolchain.compiler.family != plan.space.baseline.compiler.family:
         options["stack frames"] = "small"
+    # A lower level on any file may be there for a reason, such as to avoid a compiler's fault.
+    levels = {each.level for each in build.compiled.compilations}
+    if point.toolchain.gains_from_o3 and levels - {"-O3"} == {"-O2"} and not plan.space.only:
+        options["level"] = "-O3"
     is_sampled = profile and profile.seconds >= _MIN_SECONDS and not plan.space.only
     if profile and is_sampled and hotspots.strcmp_share(profile) >= MIN_SHARE:
         options["strcmp"] = "inline"

@@ -71,6 +71,7 @@ class Clang(CToolchain):
     cxx_name: ClassVar[str] = "clang++"
     version_parts: ClassVar[int] = 1
     strict_from = 15
+    gains_from_o3 = True
     fallback_options = ({"lto": "off"}, {"jump padding": "off"})
     # Unlike gcc, clang would inline a library's functions that a program or LD_PRELOAD replaces.
     leading_flags = ("-fsemantic-interposition", "-Qunused-arguments")
