@@ -61,7 +61,9 @@ def test_a_server_needs_ready(build):
 
 def test_by_default_the_servers_own_processor_time_decides(build):
     busy = "server ask; i=0; while [ $i -lt 150000 ]; do i=$((i + 1)); done"
-    comparison = build(eval=busy, metric=(), budget=0.01).comparison
+    result = build(eval=busy, metric=(), budget=0.01)
+    comparison = result.comparison
+    assert "waiting" not in {each.kind for each in result.plain_hotspots.shares}
     client = pgo.compare(busy.partition(";")[2], "true", metric="cpu", budget=0.01)
     assert comparison.metric == "cpu"
     # The worker, which is the server's child, answers once. The client works a thousand times more.

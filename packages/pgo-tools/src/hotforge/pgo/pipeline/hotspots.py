@@ -1,6 +1,6 @@
 """What a time profile means: how much can be gained, and what to do next."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.workloads.attribution import STRCMP
@@ -29,6 +29,16 @@ def of(profile: TimeProfile, artifact: Artifact) -> Hotspots:
         max_speedup=max_speedup(profile, artifact),
         advice=tuple(advice(profile, artifact)),
     )
+
+
+def for_metric(profile: TimeProfile, metric: str) -> TimeProfile:
+    """Where processor time decides, waiting is no part of the whole."""
+    working = 1 - profile.of_kind("waiting")
+    if metric != "cpu" or working <= 0:
+        return profile
+    kept = (each for each in profile.shares if each.kind != "waiting")
+    shares = tuple(replace(each, share=each.share / working) for each in kept)
+    return replace(profile, shares=shares, seconds=profile.seconds * working)
 
 
 def _within_reach(profile: TimeProfile, artifact: Artifact) -> float:

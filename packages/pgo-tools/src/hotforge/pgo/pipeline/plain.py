@@ -73,7 +73,7 @@ def build_and_run(work: Work) -> Plain:
         with progress.stage("plain run"):
             reference.runs.append(reference.observe(artifact, "plain"))
         trained &= reference.runs[0].trained
-        profile = time_profile.take(plan.workload, artifact, work.store)
+        profile = take_time_profile(work, artifact)
         for sentence in hotspots.advice(profile, artifact):
             _log.info("%s", sentence)
         if plan.method.reads_output:
@@ -115,6 +115,11 @@ def build_and_run(work: Work) -> Plain:
         notes=[*_about_the_project(plan, build), *about_compilers, *notes],
         is_silent=is_silent,
     )
+
+
+def take_time_profile(work: Work, artifact: Artifact) -> TimeProfile:
+    profile = time_profile.take(work.plan.workload, artifact, work.store)
+    return hotspots.for_metric(profile, work.plan.method.metric)
 
 
 def _stand_ins(work: Work, build: Build, trained: set[str]) -> stand_ins.StandIns:

@@ -26,7 +26,6 @@ from hotforge.pgo.pipeline.space import Point
 from hotforge.pgo.pipeline.standings import Out, Runner, Standings, summary
 from hotforge.pgo.pipeline.tuning import search
 from hotforge.pgo.toolchains.base import usual_level
-from hotforge.pgo.workloads import time_profile
 from hotforge.pgo.workloads.time_profile import TimeProfile
 from hotforge.pgo.workloads.training import ProfileError
 
@@ -166,7 +165,7 @@ def _outcome(work: Work, plain: Plain, standings: Standings, winner: Runner) -> 
         plain=plain,
         winner=winner,
         time_profile=plain.time_profile
-        and time_profile.take(plan.workload, winner.build.artifact, work.store),
+        and plain_build.take_time_profile(work, winner.build.artifact),
         candidates=standings.candidates(plan.space.recipe) if had_a_choice else (),
         gains=standings.gains(
             winner, Point(plan.space.baseline), usual_level(plain.build.compiled.compilations)
