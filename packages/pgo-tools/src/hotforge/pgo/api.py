@@ -54,7 +54,7 @@ def build(
     tune: bool = False,
     repair: bool = False,
     no_isolation: bool = False,
-    metric: str | Sequence[str] = "wall",
+    metric: str | Sequence[str] = (),
     higher_is_better: bool = False,
     budget: float | str | None = None,
     timeout: float | str = DEFAULT_TIMEOUT,

@@ -33,10 +33,11 @@ class MeasureSettings(TimeoutSettings):
     """How two things are compared."""
 
     metric: tuple[str, ...] = setting(
-        ("wall",),
+        (),
         texts,
-        "wall (default), cpu, stdout for the last number printed, or a printed value as "
-        "NAME:higher or NAME:lower. Repeatable: the first decides, and no other may get worse.",
+        "wall (default), cpu (with --serve the default, and the server's own), stdout for the "
+        "last number printed, or a printed value as NAME:higher or NAME:lower. Repeatable: the "
+        "first decides, and no other may get worse.",
     )
     higher_is_better: bool = setting(False, switch, "The number on stdout is a rate, not a time.")
     budget: float | None = setting(

@@ -121,7 +121,7 @@ def _workload(settings: AppSettings) -> Workload:
         train=settings.train,
         held_out=(settings.eval,) if settings.eval else (),
         check=settings.check,
-        server=server_of(settings.serve, settings.ready, method_of(settings)),
+        server=server_of(settings.serve, settings.ready),
         cwd=Path.cwd(),
         timeout=settings.timeout,
         packages=Packages(interpreter.find(next(iter(settings.python), None))),

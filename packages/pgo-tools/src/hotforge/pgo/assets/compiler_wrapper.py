@@ -338,7 +338,11 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
             "paths": [stable(path) for path in paths],
             "flags": own_flags,
             "products": [os.path.abspath(each) for each in products],
-            "warnings": [line for line in os.fsdecode(printed).splitlines() if "warning:" in line],
+            "warnings": [
+                line
+                for line in os.fsdecode(printed).splitlines()
+                if "warning:" in line or line.startswith(("Funcname=", "Dump Function "))
+            ],
             "has_constructors": is_plain
             and any(map(has_constructors, filter(os.path.isfile, products))),
             "has_simd_reduction": is_plain and has_simd_reduction(call, compiler, env),

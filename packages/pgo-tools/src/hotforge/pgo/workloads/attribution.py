@@ -9,6 +9,9 @@ from typing import NamedTuple
 
 from hotforge.pgo.artifacts import elf
 from hotforge.pgo.artifacts.symbols import Functions
+from hotforge.pgo.workloads import libc
+
+STRCMP = "strcmp in libc"
 
 _ALLOCATOR_FILE = re.compile(r"lib(mi|je|tc|sn)malloc.*")
 _ALLOCATOR_FUNCTION = re.compile(
@@ -56,10 +59,13 @@ def of_other_file(path: str, samples: Mapping[int, int]) -> Counter[Place]:
             for offset, time in samples.items()
             if _ALLOCATOR_FUNCTION.fullmatch(functions.at(offset) or functions.after(offset) or "")
         )
+    offsets = libc.offsets_of("strcmp", path) if name.startswith("libc.") else ()
+    comparing = sum(time for offset, time in samples.items() if offset in offsets)
     kind = "library" if elf.is_library(name) else "program"
     return +Counter(
         {
-            Place(kind, name, path): total - allocating,
+            Place(kind, name, path): total - allocating - comparing,
+            Place(kind, STRCMP, path): comparing,
             Place("allocator", "allocator", path): allocating,
         }
     )
