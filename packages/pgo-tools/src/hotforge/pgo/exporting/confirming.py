@@ -8,7 +8,7 @@ from hotforge import probes
 from hotforge.core import HotforgeError, cache, process, progress
 from hotforge.pgo import builders
 from hotforge.pgo.builders.system import Workspace
-from hotforge.pgo.exporting import writing
+from hotforge.pgo.exporting import profile_files
 from hotforge.pgo.monitor import inputs
 from hotforge.pgo.monitor.launcher import Monitor
 from hotforge.pgo.profiles import functions, gcno
@@ -81,12 +81,12 @@ def _staleness(bundle: Bundle, recipe: Recipe, log: Path) -> Staleness:
     tool = recipe.toolchain.profiles.llvm_profdata
     if not tool:  # gcc's notes list the functions as this build identifies them.
         keys = {
-            functions.gcc_key(f"{path.stem}.gcda", number, checksum)
+            functions.gcc_key(f"{path.stem.rpartition('@')[0]}.gcda", number, checksum)
             for path in log.glob("*.gcno")
             for number, checksum, _, _ in gcno.functions(path.read_bytes())
         }
         return functions.staleness(functions.read(bundle.profile), keys)
-    profile = functions.read(writing.profile(bundle, recipe), tool)
+    profile = functions.read(profile_files.for_compiler(bundle, recipe), tool)
     said = [os.fsdecode(path.read_bytes()) for path in log.glob("*.log")]
     lines = (line for text in said for line in text.splitlines())
     warned = {

@@ -17,9 +17,10 @@ from hotforge.pgo.profiles import gcno
 from hotforge.pgo.profiles.bundle import Bundle
 from hotforge.pgo.remedies import REMEDIES
 from hotforge.pgo.settings import ExportSettings
+from hotforge.pgo.toolchains import exported_shell
+from hotforge.pgo.toolchains.exported_shell import MANIFEST
 from hotforge.pgo.toolchains.recipe import Recipe
 
-MANIFEST = "hotforge-export.json"
 MANIFEST_VERSION = 1
 
 
@@ -34,6 +35,7 @@ class Result:
     """Of the profile's counts, those that the build with --source used."""
 
 
+@exported_shell.undone()
 def export(settings: ExportSettings) -> Result:
     require_linux()
     if not settings.profile:
@@ -51,7 +53,10 @@ def export(settings: ExportSettings) -> Result:
     )
     contents, applied_share = writing.contents(bundle, recipe, inside), None
     earlier = _earlier_files(folder, contents)
+    digests = {file: hashlib.sha256(data).hexdigest() for file, data in contents.items()}
+    manifest = {"version": MANIFEST_VERSION, "package": bundle.package, "files": digests}
     with tempfile.TemporaryDirectory() as name:
+        Path(name, MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
         for file, data in contents.items():
             (path := Path(name, file)).parent.mkdir(exist_ok=True)
             path.write_bytes(data)
@@ -68,9 +73,6 @@ def export(settings: ExportSettings) -> Result:
             (folder / file).unlink(missing_ok=True)
         shutil.copytree(name, folder, dirs_exist_ok=True, copy_function=shutil.copy)
         folder.chmod(0o755)
-    digests = {file: hashlib.sha256(data).hexdigest() for file, data in contents.items()}
-    manifest = {"version": MANIFEST_VERSION, "package": bundle.package, "files": digests}
-    (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
     return Result(
         folder=folder,
         files=(*contents, MANIFEST),
@@ -125,9 +127,8 @@ def _not_carried(bundle: Bundle, recipe: Recipe) -> tuple[str, ...]:
     parts |= {f"{flag}, which held a secret": True for flag in bundle.withheld_flags}
     parts |= {
         f"the message on a processor without {recipe.cpu}": bool(recipe.cpu),
-        "machine code in installed static libraries, which hold LTO code": recipe.has_c_lto,
-        "inlining of indirect calls to another file's static functions": (
-            "-flto=thin" in recipe.flags
+        "machine code in installed static libraries, which hold LTO code": (
+            recipe.has_c_lto and bundle.compiler.family == "clang"
         ),
         "the profile of the C code": is_rust and any(n.endswith(".gcda") for n in bundle.profile),
     }

@@ -2,25 +2,22 @@
 
 import os
 import re
-import shlex
-import tempfile
-from collections import Counter
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 
-import jinja2
-
-from hotforge.core import process
 from hotforge.core.credentials import without_credentials
 from hotforge.pgo import assets
-from hotforge.pgo.profiles import functions, gcno, profdata
+from hotforge.pgo.assets import compiler_wrapper
+from hotforge.pgo.exporting import profile_files
+from hotforge.pgo.exporting.rendering import render
 from hotforge.pgo.profiles.bundle import Bundle
 from hotforge.pgo.remedies import REMEDIES
-from hotforge.pgo.toolchains.llvm_profiles import MERGED
+from hotforge.pgo.toolchains import wrappers
+from hotforge.pgo.toolchains.c_family import CToolchain
+from hotforge.pgo.toolchains.exported_shell import MANIFEST
 from hotforge.pgo.toolchains.recipe import Recipe
 
-_OWNER_FOLDER = re.compile(r"(?m)^[^#\n]*/(?=[^/\n]+[:;][^/\n]+$)")
 _DRIVERS = {"CC": ("cc", "gcc", "clang"), "CXX": ("c++", "g++", "clang++"), "FC": ("gfortran",)}
+_LAUNCHERS = ("ccache", "sccache", "distcc", "icecc")
 
 
 def contents(bundle: Bundle, recipe: Recipe, folder: str) -> dict[str, bytes]:
@@ -42,30 +39,61 @@ def contents(bundle: Bundle, recipe: Recipe, folder: str) -> dict[str, bytes]:
         "family": family,
         "version": version,
         "folder": folder,
-        "flags": [flag for flag in recipe.all_flags if flag not in left_out],
+        "manifest": MANIFEST,
+        "flags": [flag for flag in recipe.flags if flag not in left_out],
+        "codegen_flags": recipe.codegen_flags,
         "lto": lto[-1].partition("=")[2] or "fat" if lto else "",
-        "default_flags": [*bundle.default_flags, *recipe.toolchain.leading_flags],
-        "without_lto": _in_project(recipe.without_lto),
-        "untouched": _in_project(recipe.untouched),
-        "units": _trained_units(bundle) if family == "gcc" else [],
         "remedies": remedies,
-        "programs": [os.path.basename(each) for each in bundle.trained or ()],
         **compiler_names(bundle),
     }
-    names = ["rustc"] if family == "rustc" else ["compile", "hotforge.cmake", "hotforge.ini"]
-    found = {name: _render(name, facts) for name in ("env.sh", *names)}
-    for variable, drivers in _DRIVERS.items() if family != "rustc" else ():
-        preferred = facts[variable.lower()]
-        script = _render(
-            "driver", {"variable": variable, "preferred": preferred, "usual": drivers[0]}
-        )
-        found |= {f"bin/{name}": script for name in drivers}
+    found = {"env.sh": render("env.sh", facts)}
+    if isinstance(recipe.toolchain, CToolchain):
+        facts |= _for_c_compilers(bundle, recipe, recipe.toolchain)
+        names = ["compile", "hotforge.cmake", "hotforge.ini", *["respell.awk"] * (family == "gcc")]
+        found |= {name: render(name, facts) for name in names} | _drivers(bundle)
+    else:
+        found["rustc"] = render("rustc", facts)
     if family == "clang" and recipe.has_c_lto:
         for tool in ("ar", "ranlib", "nm"):
-            script = _render("archiver", {"tool": tool, "version": version})
+            script = render("archiver", {"tool": tool, "version": version})
             found |= dict.fromkeys([f"bin/{tool}", f"bin/llvm-{tool}"], script)
     found |= {each.source: (assets.FOLDER / each.source).read_bytes() for each in remedies}
-    return found | {f"profile/{name}": data for name, data in profile(bundle, recipe).items()}
+    profile = profile_files.contents(bundle, recipe)
+    return found | {f"profile/{name}": data for name, data in profile.items()}
+
+
+def _for_c_compilers(bundle: Bundle, recipe: Recipe, toolchain: CToolchain) -> Mapping[str, object]:
+    """What `compile` knows of command lines and flags is what hotforge's own wrapper knows."""
+    suffixes = "|".join(map(re.escape, compiler_wrapper.SOURCE_SUFFIXES))
+    return {
+        "wrapper": compiler_wrapper,
+        "response_with_sources": rf"""({suffixes})["']?(\s|$)|(^|\s)["']?(-I|@)""",
+        "launchers": _LAUNCHERS,
+        "no_compiler_cache": wrappers.NO_COMPILER_CACHE,
+        "default_flags": [*bundle.default_flags, *toolchain.leading_flags],
+        "reproducible_flags": toolchain.reproducible_flags,
+        "for_weak_pragmas": toolchain.for_weak_pragmas,
+        "has_lto": recipe.has_c_lto,
+        "without_lto": _in_project(recipe.without_lto),
+        "untouched": _in_project(recipe.untouched),
+        "sources": profile_files.sources(bundle) if toolchain.names_profile_files else [],
+        "programs": [os.path.basename(each) for each in bundle.trained or ()],
+    }
+
+
+def _drivers(bundle: Bundle) -> dict[str, bytes]:
+    """A script for each name by which a build may call a compiler."""
+    found, is_gcc = {}, bundle.compiler.family == "gcc"
+    for variable, usual in _DRIVERS.items():
+        if variable == "FC" and not is_gcc:
+            continue
+        preferred = compiler_names(bundle)[variable.lower()]
+        fallback = preferred.rpartition("-")[0]
+        for_machine = [f"{bundle.machine}-linux-gnu-{each}" for each in (fallback, preferred)]
+        facts = {"variable": variable, "preferred": preferred, "fallback": fallback}
+        for name in (*usual, preferred, *for_machine * is_gcc):
+            found[f"bin/{name}"] = render("driver", facts | {"name": name})
+    return found
 
 
 def _in_project(paths: Iterable[str]) -> list[str]:
@@ -78,47 +106,3 @@ def compiler_names(bundle: Bundle) -> dict[str, str]:
     family, major = bundle.compiler.family, bundle.compiler.version[0]
     cxx = "clang++" if family == "clang" else "g++"
     return {"cc": f"{family}-{major}", "cxx": f"{cxx}-{major}", "fc": f"gfortran-{major}"}
-
-
-def profile(bundle: Bundle, recipe: Recipe) -> dict[str, bytes]:
-    """The profile's files. In clang's, a static function loses the folder of its source."""
-    if bundle.compiler.family == "gcc":
-        return gcno.for_gcc(bundle.profile)
-    if bundle.compiler.family == "rustc":
-        return {MERGED: bundle.profile[MERGED]}
-    tool = recipe.toolchain.profiles.llvm_profdata
-    with tempfile.TemporaryDirectory() as name:
-        merged, text = Path(name, MERGED), Path(name, "profile.proftext")
-        merged.write_bytes(bundle.profile[MERGED])
-        text.write_bytes(os.fsencode(_OWNER_FOLDER.sub("", profdata.as_text(merged, tool))))
-        process.run([str(tool), "merge", "-o", merged, text]).check("rewriting the profile")
-        return {MERGED: merged.read_bytes()}
-
-
-def _trained_units(bundle: Bundle) -> list[tuple[str, ...]]:
-    """The longest path first, since the first that fits wins. Of one source, the hottest unit."""
-    counts: Counter[str] = Counter()
-    for each in functions.read(bundle.profile):
-        counts[each.key.partition(".gcda")[0]] += each.count
-    trained = (tuple(unit) for unit in bundle.units if unit[0] in counts)
-    return sorted(trained, key=lambda unit: (-len(unit[1]), -counts[unit[0]]))
-
-
-def _render(name: str, facts: dict[str, object]) -> bytes:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
-        undefined=jinja2.StrictUndefined,
-        comment_start_string="{##",
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters |= {
-        "word": shlex.quote,
-        "words": _words,
-        "link_arg": "-Clink-arg={}".format,
-    }
-    return os.fsencode(environment.get_template(f"{name}.jinja").render(facts))
-
-
-def _words(words: Iterable[str]) -> str:
-    return shlex.join(words)

@@ -24,6 +24,9 @@ SYMBOLS = "symbols"
 MEMOS = "memos"
 """A folder with the results of the compiler's calls. Without it, none is repeated or kept."""
 
+NO_COMPILER_CACHE = {"CCACHE_DISABLE": "1", "SCCACHE_RECACHE": "1"}
+"""A compiler cache would see neither the flags that a wrapper adds nor the profile."""
+
 _RECORDS = "compilations"
 _SEMANTICS = re.compile(
     r"-Ofast|-f(no-)?((fast|associative|reciprocal|rounding)-math|unsafe-math-optimizations"
@@ -47,9 +50,9 @@ def install(toolchain: Toolchain, site: WrapperSite, env: Mapping[str, str]) -> 
             write_script(folder / name, f": >{shlex.quote(str(site.root / STRIP_DEFERRED))}")
     return toolchain.write_wrappers(site, env) | {
         "PATH": f"{folder}:{env['PATH']}",
-        # A compiler cache in front of the wrapper would not see the flags that it adds.
-        "CCACHE_DISABLE": "1",
-        "SCCACHE_RECACHE": "1",
+        **NO_COMPILER_CACHE,
+        # A project's own build files may call for its export, whose profile belongs in no stage.
+        "PGO_OFF": "1",
         # A build may run what it has made, whose counts belong in no profile.
         **toolchain.profiles.counting_into(site.root / "discarded"),
     }
