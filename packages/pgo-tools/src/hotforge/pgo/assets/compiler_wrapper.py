@@ -2,7 +2,8 @@
 
 It adds the stage's flags and records each compilation and link. Both compilers work file names
 into the identity of functions, and gcc names profile files after objects, so it also spells every
-path in the workspace the same way in every build.
+path in the workspace the same way in every build. The script that `pgo.export` writes takes its
+lists of suffixes and options from here.
 
 It starts once for each call of the compiler, so it imports only modules that load quickly.
 """
@@ -43,6 +44,8 @@ CONFIGURE_TESTS = (
     "/CMakeFiles/CMakeTmp",
     "/CMakeFiles/CMakeScratch",
 )
+OF_A_BUILD_FOLDER = ("build.ninja", "CMakeFiles", "config.status")
+OF_A_SOURCE_FOLDER = ("CMakeLists.txt", "configure")
 TEMPORARY = r"^tmp/[^/]+|\.mesonpy-\w+|(?<=\.p/)[0-9a-f]{40}(?=_)"
 """Parts of a path that differ between builds. The last is Meson's digest of a long folder name."""
 
@@ -145,6 +148,20 @@ def name_for_gcc(call: Call, profile: str | None) -> tuple[str, list[str]]:
     name = place + variant
     naming = ["-dumpdir", "", "-dumpbase", name]
     return name, [*naming, f"-frandom-seed={name}", f"-fprofile-prefix-path={os.getcwd()}"]
+
+
+def debug_names(root: str) -> list[str]:
+    """Flags with which the debug information names sources from the project's root.
+
+    A debugger will not find the build folder there, so no name may lead through that.
+    """
+    source, folder = f"{root}/src", os.getcwd()
+    names = {source: "."}
+    is_apart = f"{folder}/".startswith(f"{root}/build/")
+    is_inside = folder.startswith(f"{source}/") and any(map(os.path.exists, OF_A_BUILD_FOLDER))
+    if is_apart or (is_inside and not any(map(os.path.exists, OF_A_SOURCE_FOLDER))):
+        names |= {folder: ".", f"{os.path.relpath(source)}/": "./"}
+    return [f"-fdebug-prefix-map={old}={new}" for old, new in names.items()]
 
 
 def has_simd_reduction(call: Call, compiler: str, env: dict[str, str]) -> bool:
@@ -290,7 +307,7 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
         )
     if call.sources or call.is_header or links:  # Hand-written assembly stays as it is.
         after += config["codegen_flags"]
-    after += config["reproducible_flags"]
+    after += [*config["reproducible_flags"], *debug_names(call.root)]
     if config["for_weak_pragmas"] and any(map(has_weak_pragma, call.sources)):
         after += config["for_weak_pragmas"]
     if links:

@@ -9,6 +9,7 @@ from pathlib import Path
 from hotforge import probes
 from hotforge.core import HotforgeError, MissingError, cache, process, progress
 from hotforge.core.identity import file_identity
+from hotforge.pgo.artifacts import elf
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.builders import target
 from hotforge.pgo.monitor.inputs import Inputs
@@ -50,6 +51,11 @@ class Bolt(Transform):
             notes.append("BOLT's counts are of an earlier release's code, and may fit only in part")
         if (entry / "unstripped").exists():
             notes.append(f"not stripped: that needs the llvm-strip of BOLT's LLVM {tool.version}")
+        if (entry / "debug-information").exists():
+            notes.append(
+                "GNU strip and objcopy ruin what BOLT wrote: to split its debug information off, "
+                f"keep a copy of the binary, and use the llvm-strip of LLVM {tool.version}"
+            )
         return Transformed(artifact.at(target.artifact_path(entry)), profile, notes)
 
 
@@ -111,6 +117,8 @@ def _rearrange(
                 )
         if context.built.strip_deferred and not all(_strip(tool, p) for p in paths.values()):
             (folder / "unstripped").touch()
+        if any(_has_debug_information(paths[name]) for name in trained):
+            (folder / "debug-information").touch()
         (folder / "artifact").mkdir()
         artifact.with_files(_contents(paths), folder / "artifact")
 
@@ -164,10 +172,16 @@ def _optimise(tool: Tool, binary: Path, profile: Path, log: Path) -> float:
     order = "cdsort" if numbers(tool.version) >= (18,) else "hfsort+"
     options = [f"-data={profile}", "-reorder-blocks=ext-tsp", f"-reorder-functions={order}"]
     options += ["-split-functions", "-split-all-cold"]
+    if _has_debug_information(binary):
+        options.append("-update-debug-sections")  # Or BOLT would drop them.
     if binary.stat().st_size < 16 << 20:  # Huge pages would pad it to several megabytes.
         options.append("-no-huge-pages")
     stale = _STALE.search(_rewrite(tool, binary, options, log))
     return float(stale[1]) if stale else 0
+
+
+def _has_debug_information(binary: Path) -> bool:
+    return ".debug_info" in elf.section_names(binary.read_bytes())
 
 
 def _strip(tool: Tool, binary: Path) -> bool:
