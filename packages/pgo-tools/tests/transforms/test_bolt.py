@@ -7,6 +7,7 @@ import pytest
 from installer.sources import WheelFile
 
 import helpers
+from debugging import source_of, split_by_build_id
 from helpers import python
 from hotforge import probes
 from hotforge.core import HotforgeError
@@ -56,6 +57,18 @@ def test_a_program_is_stripped_only_afterwards(build_program):
     )
     assert (b".symtab" in program.read_bytes()) == bool(result.notes) == (not can_strip)
     assert subprocess.check_output([program, "right", "12"]) == b"12\n"
+
+
+def test_debug_information_follows_the_code_and_can_be_split_off(build_program):
+    source = helpers.program("make")
+    result = build_program(source, build="$CC -g -O2 -o counter main.c steps.c", bolt=True)
+    program = result.artifact / "bin/counter"
+    assert BOLTED in program.read_bytes()
+    assert any("GNU strip ruins" in note for note in result.notes)
+    strip = Path(os.path.realpath(probes.probe("bolt").value.path)).with_name("llvm-strip")
+    helpers.require_programs(strip)
+    split_by_build_id(program, strip)
+    assert source_of("left_step", program, source) == source / "steps.c"
 
 
 @pytest.mark.parametrize("end", ["kill -SEGV $$", "exit 0"])

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from hotforge.core import HotforgeError, UsageError, files
 from hotforge.core.errors import require_linux
-from hotforge.pgo.exporting import confirming, writing
+from hotforge.pgo.exporting import confirming, profile_files, writing
 from hotforge.pgo.pipeline import compilers, planning
 from hotforge.pgo.profiles import gcno
 from hotforge.pgo.profiles.bundle import Bundle
@@ -125,6 +125,9 @@ def _not_carried(bundle: Bundle, recipe: Recipe) -> tuple[str, ...]:
         elif exported.library:
             parts[f"{exported.library}, which must be installed where the project is built"] = True
     parts |= {f"{flag}, which held a secret": True for flag in bundle.withheld_flags}
+    if bundle.compiler.family == "gcc" and (others := profile_files.of_other_sources(bundle)):
+        shown = ", ".join(others[:5]) + (f" and {len(others) - 5} more" if others[5:] else "")
+        parts[f"the profile of sources outside the project: {shown}"] = True
     parts |= {
         f"the message on a processor without {recipe.cpu}": bool(recipe.cpu),
         "machine code in installed static libraries, which hold LTO code": (

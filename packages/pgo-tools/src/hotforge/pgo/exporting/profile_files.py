@@ -5,7 +5,7 @@ import os
 import re
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,7 +36,7 @@ def contents(bundle: Bundle, recipe: Recipe) -> dict[str, bytes]:
         return counts
     encoded = {f"{name}.base64": base64.encodebytes(data) for name, data in counts.items()}
     if bundle.compiler.family == "gcc":
-        paths = {f"{unit}.gcda": path for unit, path, _ in bundle.units}
+        paths = {f"{unit}.gcda": path for unit, path, _ in _units(bundle)}
         ran = (each for each in functions.read(bundle.profile) if each.count)
         defined = [(each.name, paths.get(each.key.rsplit(":", 2)[0], "")) for each in ran]
     else:
@@ -78,7 +78,7 @@ def sources(bundle: Bundle) -> list[Source]:
     for each in functions.read(bundle.profile):
         counts[each.key.rpartition(".gcda")[0]] += each.count
     by_path = defaultdict(list)
-    for unit, path, spelt in sorted(bundle.units, key=lambda unit: -counts[unit[0]]):
+    for unit, path, spelt in sorted(_units(bundle), key=lambda unit: -counts[unit[0]]):
         by_path[path].append((unit, spelt))
     found = []
     for path, units in sorted(by_path.items(), key=lambda item: -len(item[0])):
@@ -86,3 +86,17 @@ def sources(bundle: Bundle) -> list[Source]:
         trained = (unit for unit, each in units if unit in counts and each == spelt)
         found.append(Source(path, spelt, tuple(dict.fromkeys(trained))))
     return found
+
+
+def of_other_sources(bundle: Bundle) -> list[str]:
+    """The files that gcc has counts for and that are not the project's, such as a dependency's."""
+    own = tuple(f"{unit}.gcda:" for unit, _, _ in _units(bundle))
+    ran = (each for each in functions.read(bundle.profile) if each.count)
+    return sorted({each.file for each in ran if not each.key.startswith(own)})
+
+
+def _units(bundle: Bundle) -> Iterator[tuple[str, str, str]]:
+    """gcc adds the source's name to that of its counts where one call also links other inputs."""
+    for unit, path, spelt in bundle.units:
+        longer = f"{unit}-{Path(spelt).stem}"
+        yield longer if f"{longer}.gcda" in bundle.profile else unit, path, spelt

@@ -53,8 +53,8 @@ class Bolt(Transform):
             notes.append(f"not stripped: that needs the llvm-strip of BOLT's LLVM {tool.version}")
         if (entry / "debug-information").exists():
             notes.append(
-                "GNU strip and objcopy ruin what BOLT wrote: to split its debug information off, "
-                f"keep a copy of the binary, and use the llvm-strip of LLVM {tool.version}"
+                "GNU strip ruins what BOLT wrote: to split its debug information off, "
+                f"strip it with the llvm-strip of LLVM {tool.version}"
             )
         return Transformed(artifact.at(target.artifact_path(entry)), profile, notes)
 
