@@ -16,11 +16,11 @@ from hotforge.pgo.settings import ExportSettings
 
 pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
 
-# The macro of a system header in the middle of a line, and a gap, make gcc -E write line markers.
+# A system header's macro in the middle of a line makes gcc -E write line markers there.
 WALK = """
 long (*volatile doubler)(long) = twice;
 long walk(int left, long count) {
-    if (count < 0 && stdin == stderr) return 0; else if (stderr == NULL) return 1;
+    if (count < 0) { fputs("x", stderr); return 0; }
 """
 TWICE = """#include <stdio.h>
 #include "steps.h"
