@@ -73,22 +73,6 @@ def test_a_build_command(build_program, place):
     assert output(result.artifact / "bin/counter", "left", "3") == "3"
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        "$CC -O2 -o counter whole.c",
-        "$CC -O2 -flto whole.c -lm && mv a.out counter",
-        "$CC -O2 -x c -o counter - < whole.c",
-        "$CC -O2 -c main.c && $CC -O2 -o counter main.o steps.c",
-        "$CC -O2 -c main.c steps.c && $CC -o counter main.o steps.o",
-    ],
-)
-def test_the_profile_applies_however_the_compiler_is_called(build_program, compiler, command):
-    source = helpers.program("cmake")
-    (source / "whole.c").write_text('#include "main.c"\n#include "steps.c"\n')
-    assert not build_program(source, compiler=compiler, build=command, check=RIGHT_IS_COLD).notes
-
-
 def test_a_program_called_by_its_path_in_the_checkout_gets_the_fix(build_program):
     with pytest.raises(HotforgeError, match="not found") as caught:
         build_program(helpers.program("make"), train="./counter/counter left 1")

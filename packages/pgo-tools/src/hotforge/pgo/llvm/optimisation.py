@@ -28,6 +28,7 @@ from hotforge.pgo.profiles import profdata, publishing
 from hotforge.pgo.python import interpreter
 from hotforge.pgo.python.venvs import Packages
 from hotforge.pgo.settings import LlvmSettings
+from hotforge.pgo.toolchains import exported_shell
 from hotforge.pgo.toolchains.base import Injection
 from hotforge.pgo.toolchains.recipe import Recipe
 from hotforge.pgo.workloads.shell import Workload
@@ -82,6 +83,7 @@ class Setup:
         }
 
 
+@exported_shell.undone()
 def set_up(settings: LlvmSettings) -> Setup:
     out = Path(settings.out).expanduser().resolve()
     method = method_of(settings)
@@ -105,6 +107,7 @@ def set_up(settings: LlvmSettings) -> Setup:
     return Setup(target, recipe, workload, plan, revision, out)
 
 
+@exported_shell.undone()
 def configure_only(setup: Setup) -> None:
     """Have CMake accept each stage's settings, in a folder apart from any run's builds."""
     with _work_folder(setup.target.work), cache.opened() as store:
@@ -124,6 +127,7 @@ def _empty_profile(setup: Setup, work: Path) -> Path:
     return folder
 
 
+@exported_shell.undone()
 def optimise(setup: Setup) -> Result:
     target, jobs = setup.target, setup.target.work / "jobs"
     with (

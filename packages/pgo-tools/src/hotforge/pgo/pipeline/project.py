@@ -30,7 +30,7 @@ from hotforge.pgo.sources import fetching, snapshot
 from hotforge.pgo.sources import location as locations
 from hotforge.pgo.sources.location import Location
 from hotforge.pgo.sources.snapshot import LeftOutError, Source
-from hotforge.pgo.toolchains import runtime
+from hotforge.pgo.toolchains import exported_shell, runtime
 from hotforge.pgo.workloads import observation, time_profile
 from hotforge.pgo.workloads.shell import BuildFolderNeeded
 
@@ -116,6 +116,7 @@ def find_hotspots(settings: ProjectSettings) -> Hotspots:
     return _with_source(task, BuildSettings(**vars(settings)), wants_verdict=True)
 
 
+@exported_shell.undone()
 def _with_source(task: Callable[[_Run], T], settings: BuildSettings, *, wants_verdict: bool) -> T:
     """Take the snapshot again, with more in it, whenever the build shows that it needs more."""
     kept: set[str] = set()

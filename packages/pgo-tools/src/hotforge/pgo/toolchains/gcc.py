@@ -120,7 +120,8 @@ class Gcc(CToolchain):
     def lto_to_native_command(self, source: Path, target: Path, built_in: str) -> list[str | Path]:
         options = ["-r", "-nostdlib", "-flto", "-flinker-output=nolto-rel"]
         # gcc spells the files in the debug information relative to the folder that it runs in.
-        options += [f"-fdebug-prefix-map={built_in.lstrip('/')}=.", *self.reproducible_flags]
+        folders = (built_in.lstrip("/") + each for each in ("", "/src", "/build"))
+        options += [*(f"-fdebug-prefix-map={each}=." for each in folders), *self.reproducible_flags]
         return [self.compiler.cc, *options, source, "-o", target]
 
 

@@ -135,6 +135,7 @@ class Rust(Toolchain):
         lto = [flag for flag in site.injection.flags if flag.startswith("-Clto")]
         config["flags"] = [flag for flag in site.injection.flags if flag not in lto]
         config["flags"].append(f"--remap-path-prefix={site.root}=.")
+        config["flags"].append(f"--remap-path-prefix={site.root}/src=.")
         config["keep_link_inputs"] = not site.injection.instrument and not site.python
         wrappers.save_config(site, "rustc_wrapper.py", config)
         wrappers.write_wrapper(wrapper, "rustc_wrapper.py", site)
