@@ -200,7 +200,7 @@ def _checked(checks: Sequence["Check"]) -> list[str]:
 
 
 def _built(result: "BuildResult") -> tuple[dict[str, object], str]:
-    from hotforge.pgo.internal_api import UNVERIFIED
+    from hotforge.pgo.internal_api import UNVERIFIED, about_untrained
 
     derived = ("verdict", "speedup", "interval", "profiled_share")
     document = {name: getattr(result, name) for name in derived} | asdict(result)
@@ -217,6 +217,7 @@ def _built(result: "BuildResult") -> tuple[dict[str, object], str]:
         f"{result.profiled_functions} of {result.functions} functions had a profile "
         f"({result.profiled_share:.0%}), with {result.compiler}"
     )
+    lines += filter(None, [about_untrained(result)])
     if result.candidates:
         lines.append(f"The best of {len(result.candidates)} candidates: {result.recipe}")
     lines += _priced(result.remedies)

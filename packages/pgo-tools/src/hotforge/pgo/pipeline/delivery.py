@@ -11,11 +11,12 @@ from hotforge.core import files
 from hotforge.core.credentials import without_credentials
 from hotforge.pgo.artifacts.symbols import Functions
 from hotforge.pgo.builders.project import Project
-from hotforge.pgo.pipeline import hotspots
+from hotforge.pgo.monitor.reuse import RunCache
+from hotforge.pgo.pipeline import hotspots, untrained
 from hotforge.pgo.pipeline.checks.base import listed
 from hotforge.pgo.pipeline.plain import Plain
 from hotforge.pgo.pipeline.plan import Plan
-from hotforge.pgo.pipeline.reports import rendering
+from hotforge.pgo.pipeline.reports import provenance, rendering
 from hotforge.pgo.pipeline.result import BuildResult, Check, Gain, Remedy
 from hotforge.pgo.pipeline.run import Outcome
 from hotforge.pgo.pipeline.standings import Runner
@@ -39,6 +40,7 @@ def deliver(
     location: Location,
     notes: Sequence[str],
     plain_out: Path | None,
+    run_cache: RunCache,
     outcome: Outcome,
 ) -> BuildResult:
     """A slower build gets the reports alone."""
@@ -54,6 +56,8 @@ def deliver(
             f"left from an earlier run, and not what this report is of: {', '.join(older)}"
         )
         _log.warning("%s", notes[-1])
+    profile = build.profile_files()
+    counts = inspection.count(profile, recipe.toolchain.profiles.llvm_profdata)
     result = BuildResult(
         artifact=None if is_slower else artifact_path,
         profile=None if is_slower else bundle_path,
@@ -84,9 +88,9 @@ def deliver(
         hotspots=hotspots.of(outcome.time_profile, artifact) if outcome.time_profile else None,
         stale_share=build.stale_share,
         plain_artifact=plain_out and plain_out / plain.build.artifact.path.name,
+        untrained=untrained.find(plain, counts.by_name, run_cache),
     )
     out.mkdir(parents=True, exist_ok=True)
-    profile = build.profile_files()
     if not is_slower:  # Before the reports, which must never describe what is not there.
         artifact.save(artifact_path)
         saved = _bundle(plan, project, outcome, profile)
@@ -97,8 +101,8 @@ def deliver(
     if result.plain_artifact:
         result.plain_artifact.parent.mkdir(exist_ok=True)
         plain.build.artifact.save(result.plain_artifact)
-    counts = inspection.count(profile, recipe.toolchain.profiles.llvm_profdata)
-    report = rendering.Report(artifact.title, result, _method(plan, project, location), counts)
+    method = [*_method(plan, project, location), *_builds(result, recipe)]
+    report = rendering.Report(artifact.title, result, method, counts)
     for path, text in ((result.report, report.html()), (result.summary, report.markdown())):
         with files.replacing(path) as partial:
             partial.write_text(text, encoding="utf-8", errors="replace")
@@ -149,6 +153,8 @@ def _method(plan: Plan, project: Project, location: Location) -> list[tuple[str,
     workload = plan.workload
     facts = [
         ("Source", str(location)),
+        *(("Commit", each) for each in filter(None, [provenance.commit(project.source)])),
+        ("Source digest", project.digest),
         (
             "Build system",
             project.command
@@ -166,6 +172,17 @@ def _method(plan: Plan, project: Project, location: Location) -> list[tuple[str,
     if plan.compares:
         facts += [("Compared on", each) for each in workload.evaluate]
     return [(label, without_credentials(text)) for label, text in facts]
+
+
+def _builds(result: BuildResult, recipe: Recipe) -> list[tuple[str, str]]:
+    delivered = filter(None, (result.artifact, result.profile))
+    return [
+        ("Plain build", str(result.plain_compiler)),
+        ("Optimised build", result.recipe),
+        *provenance.recipe_in_full(recipe),
+        *(("SHA-256", provenance.checksum(path)) for path in delivered),
+        ("hotforge", provenance.version()),
+    ]
 
 
 def _bundle(plan: Plan, project: Project, outcome: Outcome, profile: dict[str, bytes]) -> Bundle:

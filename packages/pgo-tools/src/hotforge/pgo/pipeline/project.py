@@ -90,15 +90,17 @@ def _build_for_each_python(opened: _Run, engine: Engine | None, for_front_end: b
         deliver = partial(
             delivery.deliver, plan, project, planned.out, opened.location, notes, plain_out
         )
-        last = _carry_out(
-            partial(run.optimise, deliver=deliver), plan, project, opened.store, engine
-        )
+        last = _carry_out(partial(_optimise, deliver), plan, project, opened.store, engine)
         if last.verdict == "slower":
             raise SlowerError(replace(last, others=tuple(results)))
         if cause := comparison.shortfall(last.comparison, settings.min_speedup):
             raise ShortfallError(replace(last, others=tuple(results)), cause)
         results.append(last)
     return replace(results[0], others=tuple(results[1:]))
+
+
+def _optimise(deliver: Callable[[RunCache, run.Outcome], BuildResult], work: Work) -> BuildResult:
+    return run.optimise(work, partial(deliver, work.cache))
 
 
 def find_hotspots(settings: ProjectSettings) -> Hotspots:

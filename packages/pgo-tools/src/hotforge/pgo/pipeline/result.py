@@ -53,6 +53,15 @@ class Gain:
     factor: float
 
 
+@dataclass(frozen=True)
+class Untrained:
+    """A function that `eval` runs and the training does not."""
+
+    name: str
+    share: float
+    """Of the time of `eval` on the plain build."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class BuildResult:
     artifact: Path | None
@@ -99,6 +108,8 @@ class BuildResult:
     """For a profile of other source, the share of its counts that no longer fit."""
     plain_artifact: Path | None = None
     """Where `keep_plain` put the plain build."""
+    untrained: tuple[Untrained, ...] = ()
+    """Where `eval` spends time that training never reached, the largest share first."""
 
     @property
     def verdict(self) -> Verdict | None:

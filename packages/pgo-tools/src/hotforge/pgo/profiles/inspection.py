@@ -1,15 +1,21 @@
 """The hottest functions of a profile, and how far two profiles agree."""
 
+import json
 import os
+import re
 import tempfile
 import zipfile
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hotforge.core import UsageError
-from hotforge.pgo.profiles import bundle, functions, profdata, publishing
+from hotforge.pgo.profiles import bundle, functions, gcno, profdata, publishing
+
+_MAX_NAMED = 20
+_AFTER_FILE = re.compile(r"(?<!:)[:;](?![:\d])")
+"""What parts a static function's name from its file's, in LLVM's profiles."""
 
 
 @dataclass(frozen=True)
@@ -125,6 +131,16 @@ def count(members: Mapping[str, bytes], profdata_tool: str | None = None) -> Cou
         executed=sum(each.count > 0 for each in found),
         is_llvm=any(data.startswith(profdata.MAGIC) for data in members.values()),
     )
+
+
+def named(keys: Sequence[str], counts: Mapping[str, int], profile: Path) -> str:
+    """The names of these functions, the hottest first. gcc's counts know them only by number."""
+    path = profile / gcno.NAMES
+    known = json.loads(path.read_bytes()) if keys and path.exists() else {}
+    hottest = sorted(keys, key=lambda key: -counts.get(key, 0))[:_MAX_NAMED]
+    symbols = [known.get(key) or _AFTER_FILE.split(key)[-1] for key in hottest]
+    more = f" and {len(keys) - _MAX_NAMED} more" if len(keys) > _MAX_NAMED else ""
+    return ", ".join(functions.demangled(symbols)) + more
 
 
 def _members(path: Path) -> dict[str, bytes]:

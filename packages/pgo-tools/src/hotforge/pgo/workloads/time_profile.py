@@ -5,7 +5,7 @@ import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hotforge.core import HotforgeError, cache, process, progress
@@ -63,6 +63,13 @@ def by_part(shares: Sequence[Share]) -> list[Share]:
 
 def take(workload: Workload, artifact: Artifact, store: cache.Cache) -> TimeProfile:
     """Run the training, or else the evaluation. With a server, that alone is profiled."""
+    found = by_symbol(workload, artifact, store)
+    named = zip(found.shares, demangled([each.name for each in found.shares]), strict=True)
+    return replace(found, shares=tuple(replace(each, name=name) for each, name in named))
+
+
+def by_symbol(workload: Workload, artifact: Artifact, store: cache.Cache) -> TimeProfile:
+    """As `take`, with the functions named as the linker names them."""
     with (
         progress.stage("time profile"),
         store.heavy_work(),
@@ -105,16 +112,15 @@ def _sample(build: Installed, sampler: Sampler) -> TimeProfile:
     seconds |= _outside_user_mode(sampler.usage, sum(seconds.values()))
     total = sum(seconds.values()) or 1e-9
     ranked = sorted(filter(seconds.__getitem__, seconds), key=lambda place: -seconds[place])
-    names = demangled([place.name for place in ranked])
     return TimeProfile(
         shares=tuple(
             Share(
-                name,
+                place.name,
                 place.kind,
                 seconds[place] / total,
                 place.file.removeprefix(f"{build.folder}/"),
             )
-            for name, place in zip(names, ranked, strict=True)
+            for place in ranked
         ),
         seconds=total,
         sampler=sampler.name,

@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from hotforge.pgo.workloads.time_profile import Share
 
 _HOTTEST_SHOWN = 15
 _MAX_UNREACHED_SHOWN = 1000
+_NAMED_FIRST, _NOTABLE_SHARE = 5, 0.01
 _METRICS = {"wall": "wall time", "cpu": "processor time", "stdout": "the number printed"}
 _PLOT_LEFT, _PLOT_WIDTH, _PLOT_TICKS = 110, 670, 6
 
@@ -51,6 +53,7 @@ class Report:
             keep_trailing_newline=True,
         )
         environment.filters |= {"code": _code_span, "kilobytes": _kilobytes, "seconds": _seconds}
+        environment.filters["figure"] = figure
         return environment.get_template(name).render(
             report=self, result=self.result, comparison=self.result.comparison
         )
@@ -75,8 +78,7 @@ class Report:
     @cached_property
     def facts(self) -> list[tuple[str, str]]:
         result = self.result
-        facts = [*self.method, ("Plain build", str(result.plain_compiler))]
-        facts.append(("Optimised build", result.recipe))
+        facts = [*self.method]
         if result.comparison:
             facts.append(("Metric", self.metric))
             facts += [("Read from lines like", each) for each in result.comparison.lines_read[:1]]
@@ -145,6 +147,10 @@ class Report:
         return sorted(rows, key=lambda row: -max(row[1:]))[:_HOTTEST_SHOWN]
 
     @property
+    def missed(self) -> str:
+        return about_untrained(self.result)
+
+    @property
     def unreached(self) -> list[str]:
         names = sorted(name for name, count in self.counts.by_name.items() if not count)
         return sorted({*functions.demangled(names[:_MAX_UNREACHED_SHOWN])})
@@ -169,8 +175,25 @@ class Report:
         }
 
 
+def about_untrained(result: BuildResult) -> str:
+    """A sentence on the time that --eval spends in code without a profile, if that is notable."""
+    total = sum(each.share for each in result.untrained)
+    if total < _NOTABLE_SHARE:
+        return ""
+    first = ", ".join(f"{each.name} {each.share:.1%}" for each in result.untrained[:_NAMED_FIRST])
+    return (
+        f"--eval spends {total:.0%} of its time in functions that training never ran: {first}. "
+        "Add a --train command that runs them."
+    )
+
+
 def _spread(samples: Sequence[float]) -> list[str]:
-    return [f"{how(samples):.4g}" if samples else "" for how in (min, statistics.median, max)]
+    return [figure(how(samples)) if samples else "" for how in (min, statistics.median, max)]
+
+
+def figure(value: float, digits: int = 4) -> str:
+    """With that many significant digits and no exponent, such as 43,850 or 0.00001234."""
+    return f"{Decimal(f'{value:.{digits}g}'):,f}"
 
 
 def _kilobytes(size: int | None) -> str:

@@ -1,0 +1,63 @@
+"""What lets a reviewer tie a report to its source, its recipe and the files that were delivered."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Iterator
+from importlib.metadata import distributions
+from pathlib import Path
+
+from hotforge.core import files, process
+from hotforge.core.credentials import without_credentials
+from hotforge.pgo.artifacts import install_tree
+from hotforge.pgo.pipeline import stages
+from hotforge.pgo.sources import listing
+from hotforge.pgo.sources.snapshot import Source
+from hotforge.pgo.toolchains.recipe import Recipe
+
+
+def version() -> str:
+    names = "hotforge", "hotforge-pgo-tools"
+    return next((each.version for name in names for each in distributions(name=name)), "unknown")
+
+
+def commit(source: Source) -> str | None:
+    """The snapshot's commit, with whether the source differs from it. None outside git."""
+    if not os.path.lexists(source.tree / ".git") or not shutil.which("git"):
+        return None
+    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    env["GIT_OPTIONAL_LOCKS"] = "0"
+    head = process.run(["git", "rev-parse", "--verify", "HEAD"], cwd=source.tree, env=env)
+    if not head.ok:
+        return None
+    # The snapshot leaves out some tracked files, which git would take for deleted ones.
+    argv = ["git", "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"]
+    status = process.run(argv, cwd=source.original.folder, env=env)
+    if not status.ok:
+        return f"{head.stdout.strip()}, and git cannot tell whether there are changes"
+    has_changes = any(
+        not line.startswith("??") or os.path.splitext(line)[1] in listing.NATIVE
+        for line in filter(None, status.stdout.split("\0"))
+    )
+    return head.stdout.strip() + (", with uncommitted changes" if has_changes else "")
+
+
+def checksum(path: Path) -> str:
+    """As sha256sum prints it. A tree's manifest has the checksum of each of its files."""
+    file = path / install_tree.MANIFEST if path.is_dir() else path
+    return f"{files.file_digest(file)}  {file.relative_to(path.parent)}"
+
+
+def recipe_in_full(recipe: Recipe) -> Iterator[tuple[str, str]]:
+    """All that is added to the project's own flags. PROFILE stands for the bundle's counts."""
+    toolchain = recipe.toolchain
+    using = toolchain.profile_flags(stages.optimising(recipe, Path("PROFILE")))
+    parts = {
+        "Flags before the project's": (*toolchain.default_flags, *toolchain.leading_flags),
+        "Flags after the project's": (*recipe.flags, *using, *recipe.codegen_flags),
+        "Compiled without LTO": recipe.without_lto,
+        "Compiled as in the plain build": recipe.untouched,
+    }
+    for label, words in parts.items():
+        if words:
+            yield label, shlex.join(map(without_credentials, words))
