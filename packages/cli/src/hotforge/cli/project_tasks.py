@@ -11,11 +11,14 @@ from hotforge.cli import contract
         "train": "A shell command that does typical work. Repeatable. Default: one that it finds.",
         "eval": "The shell command to compare on.",
         "build": "A shell command that builds the project, if it has no known build system.",
-        "workflow": "Also write a GitHub Actions workflow that guards the gain with --min-speedup.",
+        "workflow": "Also write GitHub Actions jobs that check the profile and train again.",
+        "gitlab": "Also write those jobs for GitLab.",
+        "system": "wheel, cargo, meson, cmake, autotools or make. Default: detected.",
+        "option": "An argument for the build system. Repeatable.",
         "dry_run": "Print the settings and write nothing.",
         "json": contract.JSON_HELP,
     },
-    ("train",),
+    ("train", "option"),
 )
 def init(
     _: Context,
@@ -26,23 +29,52 @@ def init(
     dry_run: bool = False,
     json: bool = False,
     workflow: bool = False,
+    gitlab: bool = False,
+    system: str | None = None,
+    option: list[str] | None = None,
 ) -> None:
     """Look at a project and write its settings, so that a bare pgo.build works."""
     with contract.running(json) as output:
         from pathlib import Path
 
-        from hotforge.core import settings_writing
+        from hotforge.core import settings, settings_writing
+        from hotforge.pgo.internal_api import jobs as workflows
         from hotforge.pgo.internal_api import starter
-        from hotforge.pgo.internal_api import workflow as workflows
+        from hotforge.pgo.settings import BuildSettings
 
         folder = Path(project).expanduser().resolve()
-        found = starter.settings_for(folder, train or (), eval, build)
-        job = workflows.write(folder, dry_run=dry_run) if workflow else None
-        path, text = settings_writing.add(folder, "pgo", found.values, found.remarks, dry_run)
-        document = {"path": path, "system": found.system, "settings": found.values}
-        done = f"would write to {path}" if dry_run else f"wrote to {path}; now run pgo.build there"
-        offer = f"the workflow is {job}" if job else "--workflow adds a CI job that guards the gain"
-        output.result(document | {"workflow": job}, f"{text}\n{done}\n{offer}")
+        given = BuildSettings(
+            train=tuple(train or ()),
+            eval=eval,
+            build=build,
+            system=system,
+            option=(*(option or ()),),
+        )
+        services = [name for name, is_on in (("github", workflow), ("gitlab", gitlab)) if is_on]
+        path, sections = settings.read_file(folder)
+        saved = sections.get("pgo")
+        if services and saved and isinstance(saved, dict) and given == BuildSettings():
+            kind = starter.system_of(folder, saved.get("build"), saved.get("system"))
+            jobs = workflows.planned(folder, services, kind, saved.get("compiler"))
+            values, lines = saved, [f"the settings in {path} stay as they are"]
+        else:
+            kind = starter.system_of(folder, build, system)
+            jobs = workflows.planned(folder, services, kind, None)
+            if saved and not dry_run:  # This raises, and so spares the build that comes next.
+                settings_writing.add(folder, "pgo", {}, (), dry_run)
+            found = starter.settings_for(folder, given)
+            path, text = settings_writing.add(folder, "pgo", found.values, found.remarks, dry_run)
+            done = (
+                f"would write to {path}" if dry_run else f"wrote to {path}; now run pgo.build there"
+            )
+            values, lines = found.values, [text, done]
+        if not dry_run:
+            workflows.write(jobs)
+        document = {"path": path, "system": kind.name, "settings": values}
+        output.result(
+            document | {"workflow": next(iter(jobs), None)},
+            "\n".join([*lines, *workflows.next_steps(jobs)]),
+        )
 
 
 @contract.task(

@@ -112,16 +112,27 @@ class DependencySettings:
     system: str | None = None
     build: str | None = None
     option: tuple[str, ...] = ()
+    static: bool = False
+    """Whether it may be linked in statically even under the LGPL."""
 
 
 def dependencies(value: object) -> tuple[DependencySettings, ...]:
     found = []
     for each in value if isinstance(value, list | tuple) else [value]:
         table = each if isinstance(each, dict) else {"source": each}
-        if "source" not in table or not table.keys() <= {"source", "system", "build", "option"}:
-            raise ValueError("a source, or a table with source and any of system, build and option")
-        words = {key: text(table[key]) for key in table.keys() - {"option"}}
-        found.append(DependencySettings(**words, option=texts(table.get("option", ()))))
+        if "source" not in table or table.keys() - {
+            "source",
+            "system",
+            "build",
+            "option",
+            "static",
+        }:
+            raise ValueError(
+                "a source, or a table with source and any of system, build, option and static"
+            )
+        words = {key: text(table[key]) for key in table.keys() - {"option", "static"}}
+        option, static = texts(table.get("option", ())), switch(table.get("static", False))
+        found.append(DependencySettings(**words, option=option, static=static))
     return tuple(found)
 
 
@@ -158,6 +169,12 @@ class ProjectSettings(TrainingSettings):
     )
     option: tuple[str, ...] = setting(
         (), texts, "An argument for the build system; for a wheel, KEY=VALUE. Repeatable."
+    )
+    also_build: tuple[str, ...] = setting(
+        (), texts, "A target that only your commands need, such as a benchmark. Repeatable."
+    )
+    prefix: str | None = setting(
+        None, text, "Build as for a package: a DESTDIR tree with this prefix, such as /usr."
     )
     python: tuple[str, ...] = setting(
         (), texts, "A Python to build a wheel for. Repeatable. Default: the running one."

@@ -10,14 +10,14 @@ from pathlib import Path
 from hotforge.core import HotforgeError, UsageError, cache, files
 from hotforge.core.credentials import without_credentials
 from hotforge.core.errors import DiskFullError, require_linux
-from hotforge.pgo.applications import deployment, wheelhouse
+from hotforge.pgo.applications import deployment, equivalence, wheelhouse
 from hotforge.pgo.applications.deployment import Deployment
 from hotforge.pgo.artifacts.wheel import Wheel
 from hotforge.pgo.benchmark import comparison
 from hotforge.pgo.benchmark.comparison import Comparison
 from hotforge.pgo.pipeline import planning, project
 from hotforge.pgo.pipeline.checks import behaviour, command, memory
-from hotforge.pgo.pipeline.checks.base import Reference, Subject, Tolerances, listed
+from hotforge.pgo.pipeline.checks.base import Reference, Subject, Tolerances
 from hotforge.pgo.pipeline.plan import method_of, server_of, tolerances_of
 from hotforge.pgo.pipeline.standings import summary
 from hotforge.pgo.pipeline.tuning import racing
@@ -160,8 +160,9 @@ def _build(
         built = _wheel_from(replace(asked, repair=True))
     if (built.name.lower(), built.version) != (wheel.name.lower(), wheel.version):
         raise HotforgeError(f"its source builds {built.title}", "")
-    if lacking := _modules(wheel) - _modules(built):
-        raise HotforgeError(f"its source does not build {listed(lacking)} here", "")
+    if found := [*equivalence.differences(wheel, built)]:
+        fix = "install the headers of the libraries that the published wheel was built with"
+        raise HotforgeError("; ".join(found), fix)
     return wheelhouse.preferred_copy(built, wheel, python, folder)
 
 
@@ -169,12 +170,6 @@ def _wheel_from(settings: BuildSettings) -> Wheel:
     path = project.build(settings, wants_verdict=False).artifact
     assert path
     return Wheel.read(path)
-
-
-def _modules(wheel: Wheel) -> set[str]:
-    """Its extension modules. mypyc names one after a digest, and auditwheel adds libraries."""
-    names = (name for name in wheel.native if ".libs/" not in name and "__mypyc" not in name)
-    return {name.partition(".")[0] for name in names}
 
 
 def _require_better(

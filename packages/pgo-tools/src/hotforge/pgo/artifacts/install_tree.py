@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Self
@@ -29,7 +29,7 @@ _SEARCH_PATHS = {
     "PATH": ("**/bin/", "**/sbin/"),
     "LD_LIBRARY_PATH": ("lib/", "lib64/", "**/lib*.so*"),
     "LIBRARY_PATH": ("lib/", "lib64/", "**/lib*.so", "**/lib*.a"),
-    "CPATH": ("include/", "*/include/"),
+    "CPATH": ("include/", "*/include/", "usr/local/include/", "opt/*/include/"),
 }
 
 
@@ -89,6 +89,16 @@ class InstallTree(Artifact):
         others = linked_under(self.uninstalled) if self.uninstalled and not self.native else []
         names = [path.name for path in others if elf.is_instrumented(path.read_bytes())]
         return super().instrumented() + names
+
+    def with_copies(self, used: Collection[str]) -> set[str]:
+        """A project's tests run a program where it was linked, which trains the installed one."""
+        names = (name.removeprefix(UNINSTALLED) for name in used if name.startswith(UNINSTALLED))
+        paths = (self.build_folder / name for name in names if self.build_folder)
+        codes = {elf.code_digest(path.read_bytes()) for path in paths if path.is_file()} - {None}
+        copied = (
+            name for name in self.native if codes and elf.code_digest(self.content(name)) in codes
+        )
+        return {*used, *copied}
 
     def venv(self, packages: Packages, store: cache.Cache) -> Path | None:
         return packages.venv(store) if packages.requirements or packages.inherited else None

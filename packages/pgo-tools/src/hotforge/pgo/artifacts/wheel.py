@@ -24,7 +24,7 @@ from hotforge.pgo.python.venvs import Dependent, Packages
 
 _EXTENSION = re.compile(r"([\w/]+)(\.[\w-]+)?\.so")
 _SHIPPED_BY_MISTAKE = {"test", "tests", "benchmarks", "examples", "docs"}
-_ON_EVERY_SYSTEM = re.compile(
+ON_EVERY_SYSTEM = re.compile(
     r"ld(64|-linux[\w-]*)\.so.*|lib(c|m|dl|rt|pthread|util|resolv|nsl|gcc_s|stdc\+\+|z)\.so.*"
 )
 
@@ -96,6 +96,16 @@ class Wheel(Artifact):
         wheelfile.write(folder / self.path.name, members, _dist_info(self.files))
         return self.at(folder / self.path.name)
 
+    def as_licences(self, texts: Mapping[str, bytes]) -> dict[str, bytes]:
+        """These files, by the names that they get among the wheel's licences."""
+        return {f"{_dist_info(self.files)}/licenses/{name}": text for name, text in texts.items()}
+
+    def foreign_libraries(self) -> list[str]:
+        """Those that its binaries need, that it lacks, and that not every system has."""
+        shipped = {PurePosixPath(name).name for name in self.files}
+        needed = {n for binary in self.binaries().values() for n in elf.interface(binary).needed}
+        return sorted(n for n in needed - shipped if not ON_EVERY_SYSTEM.fullmatch(n))
+
     def venv(self, packages: Packages, store: cache.Cache) -> Path:
         dependent = Dependent(self.path, self.name, self.version, self.requirements)
         return packages.venv(store, dependent)
@@ -135,9 +145,7 @@ class Wheel(Artifact):
         return ["python", "-I", str(assets.FOLDER / "import_all.py"), *modules]
 
     def warnings(self) -> list[str]:
-        shipped = {PurePosixPath(name).name for name in self.files}
-        needed = {n for binary in self.binaries().values() for n in elf.interface(binary).needed}
-        foreign = sorted(n for n in needed - shipped if not _ON_EVERY_SYSTEM.fullmatch(n))
+        foreign = self.foreign_libraries()
         if not foreign or "manylinux" in self.path.name:
             return []
         return [

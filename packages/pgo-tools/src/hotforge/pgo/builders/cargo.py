@@ -1,11 +1,18 @@
 """Builds with cargo."""
 
 import json
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from hotforge.pgo.artifacts import elf, install_tree
+from hotforge.pgo.builders import links, offers
+from hotforge.pgo.builders.offers import Kind, Offer
 from hotforge.pgo.builders.system import System, Workspace, has
+
+_PROGRAMS = "hotforge-programs"
+"""The folder of the build folder that gets the benchmarks and tests of --also-build."""
 
 
 def _cargo(workspace: Workspace, *words: str) -> list[str]:
@@ -26,17 +33,39 @@ def _suite(workspace: Workspace, _: object) -> list[str]:
 
 
 def _build(workspace: Workspace) -> Path:
-    finished = workspace.run(_cargo(workspace, "build", "--message-format=json-render-diagnostics"))
+    build = _cargo(workspace, "build", "--message-format=json-render-diagnostics")
+    made = _artifacts(workspace.run(build).stdout, "bin", "cdylib", "example")
+    products = (Path(name) for each in made for name in each["filenames"])
     workspace.destination.mkdir()
-    install_tree.gather(filter(elf.is_linked, _products(finished.stdout)), workspace.destination)
+    tree = workspace.under_prefix(workspace.destination)
+    install_tree.gather(filter(elf.is_linked, products), tree)
+    for words in workspace.further_targets():
+        for each in _artifacts(workspace.run([*build, *words]).stdout, "bench", "test"):
+            # cargo's own name for it ends in a hash.
+            copy = workspace.source / _PROGRAMS / each["target"]["kind"][0] / each["target"]["name"]
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            links.add_copy(workspace.root, Path(each["executable"]), copy)
     return workspace.destination
 
 
-def _products(messages: str) -> Iterator[Path]:
+def _artifacts(messages: str, *kinds: str) -> Iterator[dict[str, Any]]:
     for line in messages.splitlines():
         message = json.loads(line) if line.startswith('{"reason":"compiler-artifact"') else None
-        if message and {"bin", "cdylib", "example"} & set(message["target"]["kind"]):
-            yield from map(Path, message["filenames"])
+        if message and {*kinds} & {*message["target"]["kind"]}:
+            yield message
+
+
+def _offer(folder: Path, names: Sequence[str], kind: Kind) -> Offer:
+    word, place = ("test", "tests") if kind == "tests" else ("bench", "benches")
+    manifests = dict(offers.build_files(folder, names, "Cargo.toml"))
+    places = tuple(os.path.join(each, place, "") for each in manifests)
+    has_files = any(name.startswith(places) and name.endswith(".rs") for name in names)
+    if not has_files and not any(f"[[{word}]]" in text for text in manifests.values()):
+        return Offer()
+    flag = " --bench" if word == "bench" else " --quiet"
+    each = f'for each in "$HOTFORGE_BUILD"/{_PROGRAMS}/{word}/*'
+    command = f'{each}; do (cd "$HOTFORGE_BUILD" && "$each"{flag}) || exit; done'
+    return Offer((), (f"--{word}=*",), (command,))
 
 
 SYSTEM = System(
@@ -48,4 +77,5 @@ SYSTEM = System(
     before_tests=("cargo", "fetch"),
     compiler=lambda _: "rustc",
     has_own_compiler=True,
+    offer=_offer,
 )

@@ -1,28 +1,66 @@
 """Builds with CMake."""
 
+import os
+import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
-from hotforge.pgo.builders import suites
+from hotforge.pgo.builders import offers, suites
+from hotforge.pgo.builders.offers import Kind, Offer
 from hotforge.pgo.builders.system import PREFIX, System, Workspace, has
 
-_DEFAULTS = {
-    "CMAKE_BUILD_TYPE": "Release",
-    "CMAKE_INSTALL_PREFIX": PREFIX,
-    "CMAKE_INSTALL_LIBDIR": "lib",
-    "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",
-}
+_OPTION = re.compile(r'(?i)\boption\s*\(\s*(\w+)\s+"(?:[^"\\]|\\.)*"\s*([^\s)]*)')
+_PROGRAM = re.compile(r"(?i)\badd_executable\s*\(\s*([\w.+-]+)\s([^)]*)")
+_LEFT_OUT_FOLDER = re.compile(r'(?i)\badd_subdirectory\s*\(\s*"?([\w./+-]+)[^)]*EXCLUDE_FROM_ALL')
 
 
 def _build(workspace: Workspace) -> Path:
-    defines = [f"-D{name}={value}" for name, value in _DEFAULTS.items()]
+    defaults = {
+        "CMAKE_BUILD_TYPE": "None" if workspace.levels else "Release",
+        "CMAKE_INSTALL_PREFIX": workspace.prefix or PREFIX,
+        "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",
+        **({} if workspace.prefix else {"CMAKE_INSTALL_LIBDIR": "lib"}),
+    }
+    defines = [f"-D{name}={value}" for name, value in defaults.items()]
     generator = {"CMAKE_GENERATOR": "Ninja"} if shutil.which("ninja") else {}
     workspace.configure(
         ["cmake", "-S", ".", "-B", workspace.build, *defines, *workspace.options], **generator
     )
-    workspace.run(["cmake", "--build", workspace.build, "--parallel", str(workspace.jobs)])
+    build = ["cmake", "--build", str(workspace.build), "--parallel", str(workspace.jobs)]
+    workspace.run(build)
     workspace.install(["cmake", "--install", workspace.build])
-    return workspace.installed_tree(workspace.build)
+    tree = workspace.installed_tree(workspace.build)
+    for words in workspace.further_targets():
+        workspace.run([*build, "--target", *words])
+    return tree
+
+
+def _offer(folder: Path, names: Sequence[str], kind: Kind) -> Offer:
+    texts = dict(offers.build_files(folder, names, "CMakeLists.txt"))
+    defaults = {
+        name: value.upper() in ("ON", "TRUE", "YES", "1")
+        for name, value in _OPTION.findall(texts.get("", ""))
+    }
+    flipped = offers.switches_to_flip(defaults, kind)
+    left_out = tuple(
+        os.path.normpath(os.path.join(place, name)) + "/"
+        for place, text in texts.items()
+        for name in _LEFT_OUT_FOLDER.findall(text)
+    )
+    wanted = offers.TEST if kind == "tests" else offers.BENCHMARK
+    targets = [
+        name
+        for place, text in texts.items()
+        for name, rest in _PROGRAM.findall(text)
+        if "EXCLUDE_FROM_ALL" in rest or f"{place}/".startswith(left_out)
+        if wanted.search(f"{place} {name} {rest}")
+    ]
+    return Offer(
+        option=tuple(f"-D{name}={'ON' if is_on else 'OFF'}" for name, is_on in flipped.items()),
+        also_build=(" ".join(targets),) if targets else (),
+        commands=('ctest --test-dir "$HOTFORGE_BUILD" --quiet',) if kind == "tests" else (),
+    )
 
 
 SYSTEM = System(
@@ -31,4 +69,6 @@ SYSTEM = System(
     programs=lambda _: {"cmake": "cmake"} | ({} if shutil.which("ninja") else {"make": "make"}),
     build=_build,
     suite=lambda workspace, _: suites.of_cmake(workspace),
+    offer=_offer,
+    shared_options=("-DBUILD_SHARED_LIBS=ON",),
 )

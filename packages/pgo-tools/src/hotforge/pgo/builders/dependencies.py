@@ -3,19 +3,20 @@
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hotforge.core import HotforgeError, process
-from hotforge.pgo.artifacts import elf, install_tree
+from hotforge.pgo.artifacts import elf, install_tree, licences
 from hotforge.pgo.artifacts.wheel import Wheel
 from hotforge.pgo.builders import SYSTEMS
 from hotforge.pgo.builders.system import Workspace
+from hotforge.pgo.monitor.launcher import Usage
 from hotforge.pgo.sources.snapshot import Source
 
-_PKG_CONFIG_FOLDERS = ("lib/pkgconfig", "lib64/pkgconfig", "share/pkgconfig")
-_PREFIXED = re.compile(rb"(?m)(^\w+ *= *|-[IL])/usr(?:/local)?(?=/|\s*$)")
+_PATH_IN_PKG_CONFIG = rb"(?m)(^\w+ *= *|-[IL])%s(?=/|\s*$)"
+_DUTY = "you must ship what others need to link the program again"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,9 +25,29 @@ class Dependency:
     system_name: str
     options: tuple[str, ...]
     command: str | None
+    may_be_static: bool = False
 
     def key(self) -> object:
-        return self.source.key, self.source.name, self.system_name, self.options, self.command
+        how = self.system_name, self.options, self.command, self.may_be_static
+        return self.source.key, self.source.name, *how
+
+    def licences(self) -> dict[str, bytes]:
+        """Its licence files, each under its own name. A folder of a repository may have none."""
+        found = licences.in_source(self.source.folder) or licences.in_source(self.source.tree)
+        return {f"{self.source.name}/{name}": text for name, text in found.items()}
+
+    @property
+    def must_be_shared(self) -> bool:
+        """Whoever ships a program with LGPL code inside must let others link it again."""
+        return not self.may_be_static and licences.has_lgpl(self.licences().values())
+
+    def notes(self) -> list[str]:
+        name, texts = self.source.name, self.licences().values()
+        if not texts:
+            return [f"the dependency {name} has no licence file: add its terms before you ship"]
+        if self.may_be_static and licences.has_lgpl(texts):
+            return [f"{name} names the LGPL: if it is linked statically, {_DUTY}"]
+        return []
 
 
 def build_all(dependencies: Sequence[Dependency], workspace: Workspace) -> Workspace:
@@ -35,18 +56,21 @@ def build_all(dependencies: Sequence[Dependency], workspace: Workspace) -> Works
         name, root = dependency.source.name, workspace.root / f"dependency{number}"
         root.mkdir()
         process.run(["cp", "-a", dependency.source.tree, root / "src"]).check("copying the source")
+        system = SYSTEMS[dependency.system_name]
+        shared = system.shared_options if dependency.must_be_shared else ()
         own = replace(
             workspace,
             root=root,
             top=workspace.root,
             source=root / "src" / dependency.source.subdirectory,
-            options=dependency.options,
+            options=(*shared, *dependency.options),
+            also_build=(),
             command=dependency.command,
             name=f"{workspace.name} of {name}",
         )
-        made = SYSTEMS[dependency.system_name].build(own)
+        made = system.build(own)
         if not made.is_relative_to(own.destination):
-            _add_uninstalled(own.source, made)
+            _add_uninstalled(own.source, own.under_prefix(made))
         if not _libraries(made):
             raise HotforgeError(
                 f"the dependency {name} gave no library",
@@ -71,14 +95,34 @@ def require_used(dependencies: Sequence[Dependency], workspace: Workspace) -> No
                 f"{workspace.name} did not link the dependency {dependency.source.name}",
                 "give the --option that makes the project use an installed copy of it",
             )
+        if dependency.must_be_shared and _is_linked_in(own, usage):
+            raise HotforgeError(
+                f"{dependency.source.name} names the LGPL, and would be linked statically, "
+                f"so that {_DUTY}",
+                "give it the option that builds only a shared library, "
+                "or accept that with `static = true` in its table",
+            )
 
 
-def ship_in_tree(workspace: Workspace, tree: Path) -> Path:
+def _is_linked_in(libraries: Collection[str], usage: Usage) -> bool:
+    archives = {path for path in libraries if path.endswith(".a")}
+    if not usage.is_traced:  # A linker prefers the shared library, where there is one.
+        return len(archives) == len(libraries)
+    opened = (path for path, learnt in usage.read.items() if "content" in learnt)
+    return not archives.isdisjoint(map(os.path.realpath, opened))
+
+
+def ship_in_tree(dependencies: Sequence[Dependency], workspace: Workspace, tree: Path) -> Path:
     _merge(_prefix(workspace), tree, "a dependency")
+    for name, text in _licences(dependencies).items():
+        path = workspace.under_prefix(tree) / "share/licenses" / name
+        if not os.path.lexists(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text)
     return tree
 
 
-def ship_in_wheel(workspace: Workspace, path: Path) -> Path:
+def ship_in_wheel(dependencies: Sequence[Dependency], workspace: Workspace, path: Path) -> Path:
     """Copy the shared libraries that the wheel needs into it.
 
     Each gets a name of its own, so that it is never mixed up with the system's copy.
@@ -107,7 +151,11 @@ def ship_in_wheel(workspace: Workspace, path: Path) -> Path:
             for patch in patches:
                 workspace.run(["patchelf", *patch, binary])
             changed[name] = binary.read_bytes()
-    return wheel.with_files(changed, folder).path
+    return wheel.with_files(changed | wheel.as_licences(_licences(dependencies)), folder).path
+
+
+def _licences(dependencies: Sequence[Dependency]) -> dict[str, bytes]:
+    return {name: text for each in dependencies for name, text in each.licences().items()}
 
 
 def _prefix(workspace: Workspace) -> Path:
@@ -124,7 +172,7 @@ def _add_uninstalled(source: Path, tree: Path) -> None:
     for folder in (source, source / "src", source / "lib"):
         for pattern, place in (("lib*.a", "lib"), ("*.h", "include")):
             for path in folder.glob(pattern):
-                (tree / place).mkdir(exist_ok=True)
+                (tree / place).mkdir(parents=True, exist_ok=True)
                 shutil.copy2(path, tree / place)
     if (source / "include").is_dir():
         shutil.copytree(source / "include", tree / "include", dirs_exist_ok=True)
@@ -138,7 +186,10 @@ def _merge(tree: Path, target: Path, name: str) -> None:
         elif not os.path.lexists(copy):
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(path, copy, follow_symlinks=False)
-        elif not copy.is_relative_to(target / "share") and copy.read_bytes() != path.read_bytes():
+        elif (
+            "share" not in path.relative_to(tree).parts[:3]
+            and copy.read_bytes() != path.read_bytes()
+        ):
             raise HotforgeError(
                 f"{name} and another part of the build both install {path.relative_to(tree)}",
                 "turn off the project's own copy with --option, or leave out that dependency",
@@ -147,10 +198,11 @@ def _merge(tree: Path, target: Path, name: str) -> None:
 
 def _finding(workspace: Workspace, made: Path, pkg_config: Path) -> Mapping[str, str]:
     """The variables that lead a build to what is installed so far."""
-    prefix = _prefix(workspace)
+    prefix = workspace.under_prefix(_prefix(workspace))
+    told = re.escape(workspace.prefix).encode() if workspace.prefix else rb"/usr(?:/local)?"
     pkg_config.mkdir()
-    for path in (each for folder in _PKG_CONFIG_FOLDERS for each in (made / folder).glob("*.pc")):
-        moved = _PREFIXED.sub(rb"\g<1>" + bytes(prefix), path.read_bytes())
+    for path in made.glob("**/pkgconfig/*.pc"):
+        moved = re.sub(_PATH_IN_PKG_CONFIG % told, rb"\g<1>" + bytes(prefix), path.read_bytes())
         (pkg_config / path.name).write_bytes(moved)
     env = install_tree.with_search_paths(workspace.env, [prefix])
     for variable, folder in (("PKG_CONFIG_PATH", pkg_config), ("CMAKE_PREFIX_PATH", prefix)):

@@ -49,6 +49,13 @@ def save(workspace: Path, links: Sequence[Link]) -> None:
     (workspace / LINKS).write_bytes(b"".join(marshal.dumps(asdict(each)) for each in links))
 
 
+def add_copy(workspace: Path, binary: Path, copy: Path) -> None:
+    """Copy a binary, and record the copy as what its link made."""
+    shutil.copy2(binary, copy)
+    with (workspace / LINKS).open("ab") as stream:
+        stream.write(marshal.dumps(asdict(Link(str(copy.parent), (), str(copy), {}))))
+
+
 def by_code(workspace: Path) -> dict[str | None, Link]:
     """The link of each binary that is still in the workspace, by `elf.code_digest`."""
     links = {each["output"]: Link(**each) for each in records(workspace / LINKS)}

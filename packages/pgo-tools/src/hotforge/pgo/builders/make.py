@@ -1,12 +1,20 @@
 """Builds in the source folder: Make, autotools, and the user's own command."""
 
+import re
+import shlex
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from hotforge.core import process
-from hotforge.pgo.builders import suites
+from hotforge.pgo.builders import offers, suites
+from hotforge.pgo.builders.offers import Kind, Offer
 from hotforge.pgo.builders.system import PREFIX, System, Workspace, has
+
+_MAKEFILES = "GNUmakefile", "makefile", "Makefile"
+_GOAL = re.compile(r"(?m)^(\w[\w.+-]*)[ \t]*:(?!:?=)")
+_FEATURE = re.compile(r"AC_ARG_ENABLE\(\s*\[?([\w-]+)")
+_EXTRA_PROGRAMS = re.compile(r"(?m)^(?:EXTRA|check)_PROGRAMS\s*\+?=((?:\\\n|.)*)")
 
 
 def _now(workspace: Workspace) -> float:
@@ -31,21 +39,31 @@ def _make(workspace: Workspace, arguments: Sequence[str]) -> Path:
         workspace.install(
             [*install, "--ignore-errors"] if workspace.monitor.usage.refused else install
         )
-    return workspace.installed_tree(workspace.source, started)
+    tree = workspace.installed_tree(workspace.source, started)
+    for words in workspace.further_targets():
+        workspace.run(["make", f"-j{workspace.jobs}", *variables, *words])
+    return tree
+
+
+def _arguments(workspace: Workspace) -> list[str]:
+    """Makefiles spell the prefix in either way."""
+    names = ("PREFIX", "prefix") if workspace.prefix else ()
+    return [*(f"{name}={workspace.prefix}" for name in names), *workspace.options]
 
 
 def _autotools(workspace: Workspace) -> Path:
     first = ["autoreconf", "--force", "--install"]
     if (workspace.source / "configure").is_file():
         first = ["chmod", "755", "configure"]
-    workspace.configure(first, ["./configure", f"--prefix={PREFIX}", *workspace.options])
+    prefix = workspace.prefix or PREFIX
+    workspace.configure(first, ["./configure", f"--prefix={prefix}", *workspace.options])
     return _make(workspace, ())
 
 
 def _command(workspace: Workspace) -> Path:
     started = _now(workspace)
-    workspace.destination.mkdir()
-    variables = {"PREFIX": str(workspace.destination), "JOBS": str(workspace.jobs)}
+    (prefix := workspace.under_prefix(workspace.destination)).mkdir(parents=True)
+    variables = {"PREFIX": str(prefix), "JOBS": str(workspace.jobs)}
     workspace.run(process.shell(workspace.command or ""), **variables)
     return workspace.installed_tree(workspace.source, started)
 
@@ -58,6 +76,39 @@ def _suite_of_command(workspace: Workspace, _: object) -> list[str]:
     )
 
 
+def _run_goal(goal: str) -> str:
+    return f'make -s -C "$HOTFORGE_BUILD" {goal}'
+
+
+def _offer_of_make(folder: Path, names: Sequence[str], kind: Kind) -> Offer:
+    text = dict(offers.build_files(folder, names, *_MAKEFILES, "Makefile.am")).get("", "")
+    goals = [goal for goal in _GOAL.findall(text) if not re.search(r"clean|install|\.", goal)]
+    if kind == "tests":
+        found = [goal for goal in ("check", "test", "tests") if goal in goals]
+    else:
+        found = sorted(filter(offers.BENCHMARK.search, goals), key=len)
+    return Offer((), (found[0],), (_run_goal(found[0]),)) if found else Offer()
+
+
+def _offer_of_autotools(folder: Path, names: Sequence[str], kind: Kind) -> Offer:
+    script = dict(offers.build_files(folder, names, "configure.ac", "configure.in")).get("", "")
+    defaults = {name: f"--disable-{name}" in script for name in _FEATURE.findall(script)}
+    flipped = offers.switches_to_flip(defaults, kind)
+    option = tuple(f"--enable-{name}" for name, is_on in flipped.items() if is_on)
+    texts = dict(offers.build_files(folder, names, "Makefile.am"))
+    if kind == "tests" and texts:  # Automake then builds the tests, and runs none.
+        return Offer(option, ("check TESTS=",), (_run_goal("check"),))
+    programs = tuple(
+        shlex.join(["-C", place, name] if place else [name])
+        for place, text in texts.items()
+        for listed in _EXTRA_PROGRAMS.findall(text)
+        for name in listed.split()
+        if re.fullmatch(r"\w[\w./+-]*", name) and offers.BENCHMARK.search(f"{place} {name}")
+    )
+    own = _offer_of_make(folder, names, kind)
+    return Offer(option, programs or own.also_build, own.commands)
+
+
 def _autotools_programs(folder: Path) -> dict[str, str]:
     generators = {"autoreconf": "autoconf", "aclocal": "automake"}
     return {"make": "make"} | ({} if (folder / "configure").is_file() else generators)
@@ -65,11 +116,12 @@ def _autotools_programs(folder: Path) -> dict[str, str]:
 
 MAKE = System(
     name="make",
-    detect=has("GNUmakefile", "makefile", "Makefile"),
+    detect=has(*_MAKEFILES),
     programs=lambda _: {"make": "make"},
-    build=lambda workspace: _make(workspace, workspace.options),
+    build=lambda workspace: _make(workspace, _arguments(workspace)),
     compiler=_compiler,
-    suite=lambda workspace, _: suites.of_make(workspace, workspace.options),
+    suite=lambda workspace, _: suites.of_make(workspace, _arguments(workspace)),
+    offer=_offer_of_make,
 )
 AUTOTOOLS = System(
     name="autotools",
@@ -77,6 +129,8 @@ AUTOTOOLS = System(
     programs=_autotools_programs,
     build=_autotools,
     suite=lambda workspace, _: suites.of_make(workspace),
+    offer=_offer_of_autotools,
+    shared_options=("--enable-shared",),
 )
 COMMAND = System(
     name="command",

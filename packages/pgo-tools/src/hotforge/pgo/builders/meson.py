@@ -1,21 +1,50 @@
 """Builds with Meson."""
 
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
-from hotforge.pgo.builders import suites
+from hotforge.pgo.builders import offers, suites
+from hotforge.pgo.builders.offers import Kind, Offer
 from hotforge.pgo.builders.system import PREFIX, System, Workspace, has
 
-_DEFAULTS = {"buildtype": "release", "prefix": PREFIX, "libdir": "lib"}
+_OPTION = re.compile(r"\boption\s*\(\s*'([\w-]+)'((?:'[^']*'|[^')])*)")
+_SWITCH = re.compile(r"type\s*:\s*'(boolean|feature)'")
+_IS_OFF = re.compile(r"value\s*:\s*'?(false|disabled)")
+_WORDS = {"boolean": ("false", "true"), "feature": ("disabled", "enabled")}
 
 
 def _build(workspace: Workspace) -> Path:
+    wanted = {
+        "buildtype": "plain" if workspace.levels else "release",
+        "prefix": workspace.prefix or PREFIX,
+        **({} if workspace.prefix else {"libdir": "lib"}),
+    }
     # Meson refuses an option that is given in both of its spellings.
     given = {option.lstrip("-").removeprefix("D").partition("=")[0] for option in workspace.options}
-    defaults = [f"-D{name}={value}" for name, value in _DEFAULTS.items() if name not in given]
+    defaults = [f"-D{name}={value}" for name, value in wanted.items() if name not in given]
     workspace.configure(["meson", "setup", *defaults, *workspace.options, workspace.build])
-    workspace.run(["ninja", "-C", workspace.build, f"-j{workspace.jobs}"])
+    build = ["ninja", "-C", str(workspace.build), f"-j{workspace.jobs}"]
+    workspace.run(build)
     workspace.install(["meson", "install", "-C", workspace.build, "--no-rebuild"])
-    return workspace.installed_tree(workspace.build)
+    tree = workspace.installed_tree(workspace.build)
+    for words in workspace.further_targets():
+        workspace.run([*build, *words])
+    return tree
+
+
+def _offer(folder: Path, names: Sequence[str], kind: Kind) -> Offer:
+    declared = dict(offers.build_files(folder, names, "meson_options.txt", "meson.options"))
+    bodies = dict(_OPTION.findall(declared.get("", "")))
+    types = {name: found[1] for name, body in bodies.items() if (found := _SWITCH.search(body))}
+    flipped = offers.switches_to_flip({n: not _IS_OFF.search(bodies[n]) for n in types}, kind)
+    option = tuple(f"-D{name}={_WORDS[types[name]][is_on]}" for name, is_on in flipped.items())
+    function, flag = ("test", "") if kind == "tests" else ("benchmark", " --benchmark")
+    texts = (text for _, text in offers.build_files(folder, names, "meson.build"))
+    if not any(re.search(rf"(?m)^\s*{function}\s*\(", text) for text in texts):
+        return Offer(option)
+    command = f'meson test{flag} -C "$HOTFORGE_BUILD" --no-rebuild >/dev/null'
+    return Offer(option, (f"meson-{function}-prereq",), (command,))
 
 
 SYSTEM = System(
@@ -24,4 +53,5 @@ SYSTEM = System(
     programs=lambda _: {"meson": "meson", "ninja": "ninja-build"},
     build=_build,
     suite=lambda workspace, _: suites.of_meson(workspace),
+    offer=_offer,
 )

@@ -9,11 +9,13 @@ from hotforge.core import process
 from hotforge.pgo.artifacts import elf, install_tree
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.artifacts.install_tree import InstallTree
-from hotforge.pgo.builders import configuring
+from hotforge.pgo.builders import configuring, distributions
+from hotforge.pgo.builders.offers import Kind, Offer
 from hotforge.pgo.monitor.launcher import Monitor
+from hotforge.pgo.toolchains import wrappers
 
 PREFIX = "/usr/local"
-"""The prefix that a build is told. It installs under DESTDIR, and never there."""
+"""The prefix that a build is told without --prefix. It installs under DESTDIR, and never there."""
 
 _CONFIGURE_FOLDERS = {"CMakeFiles", "meson-private", ".git"}
 
@@ -40,6 +42,10 @@ class Workspace:
     """A folder that all workspaces share which give the same flags to a configure step."""
     top: Path | None = None
     """For a dependency's workspace, the project's, in which it lies."""
+    prefix: str | None = None
+    """The prefix of a build for a package, which gives the whole of its DESTDIR."""
+    also_build: Sequence[str] = ()
+    """Further targets, each as the words for one call of the build tool."""
 
     @property
     def build(self) -> Path:
@@ -53,8 +59,20 @@ class Workspace:
     def build_folder(self) -> Path:
         return self.build if self.build.is_dir() else self.source
 
+    @property
+    def levels(self) -> dict[str, str]:
+        """For a package, the variables with the distribution's optimisation level."""
+        return distributions.levels() if self.prefix else {}
+
+    def under_prefix(self, tree: Path) -> Path:
+        """The folder of a tree that has bin and lib."""
+        return tree / (self.prefix or "").lstrip("/")
+
+    def further_targets(self) -> list[list[str]]:
+        return [wrappers.split_flags(each, "--also-build") for each in self.also_build]
+
     def run(self, argv: Sequence[str | Path], **variables: str) -> process.Finished:
-        env = {**self.env, **variables}
+        env = {**self.env, **self.levels, **variables}
         finished = self.monitor.run(argv, cwd=self.source, env=env, log=self.log)
         return finished.check(self.name, self.fix)
 
@@ -72,7 +90,12 @@ class Workspace:
 
     def try_install(self, argv: Sequence[str | Path]) -> process.Finished:
         """Run an install step under DESTDIR. It can change nothing outside the workspace."""
-        env = {**self.env, "DESTDIR": str(self.destination), "PYTHONDONTWRITEBYTECODE": "1"}
+        env = {
+            **self.env,
+            **self.levels,
+            "DESTDIR": str(self.destination),
+            "PYTHONDONTWRITEBYTECODE": "1",
+        }
         confined = [f"confine={self.top or self.root}"]
         return self.monitor.run(argv, cwd=self.source, env=env, log=self.log, options=confined)
 
@@ -86,7 +109,7 @@ class Workspace:
         """What was installed. If that holds no native code, what was linked in `built_in`."""
         top = self.destination
         if install_tree.linked_under(top) or any(top.rglob("*.a")):
-            while len(inside := [*top.iterdir()]) == 1 and inside[0].is_dir():
+            while not self.prefix and len(inside := [*top.iterdir()]) == 1 and inside[0].is_dir():
                 if inside[0].name in ("bin", "sbin", "libexec") or inside[0].name[:3] == "lib":
                     break
                 top = inside[0]
@@ -106,7 +129,7 @@ class Workspace:
             and path.stat().st_mtime >= since
             and _CONFIGURE_FOLDERS.isdisjoint(path.relative_to(built_in).parts)
         )
-        install_tree.gather(found, gathered)
+        install_tree.gather(found, self.under_prefix(gathered))
         return gathered
 
 
@@ -131,6 +154,10 @@ class System:
     """After a build, the command that runs the project's tests in the build folder, if any."""
     before_tests: Sequence[str] = ()
     """A command that fetches what only the tests need, since those run without a network."""
+    offer: Callable[[Path, Sequence[str], Kind], Offer] = lambda folder, names, kind: Offer()
+    """Reads from the project's files, which have these names, how to get benchmarks or tests."""
+    shared_options: Sequence[str] = ()
+    """The options that ask a project for shared libraries."""
 
 
 def has(*names: str) -> Callable[[Path], bool]:

@@ -161,6 +161,10 @@ def _method(plan: Plan, project: Project, location: Location) -> list[tuple[str,
             or " ".join([project.system_name, *map(without_credentials, project.options)]),
         ),
     ]
+    if project.prefix:
+        facts.append(("Prefix", project.prefix))
+    for variable in ("CPPFLAGS", "CFLAGS", "CXXFLAGS", "LDFLAGS", "RUSTFLAGS"):
+        facts += [(f"${variable}", each) for each in filter(None, [os.environ.get(variable)])]
     facts += [("Dependency", each.source.name) for each in project.dependencies]
     if workload.server:
         facts.append(("Server", workload.server.command))

@@ -9,15 +9,17 @@ from functools import partial
 from typing import TypeVar
 
 from hotforge import probes
-from hotforge.core import cache, progress
+from hotforge.core import UsageError, cache, progress
 from hotforge.core.credentials import without_credentials
 from hotforge.core.errors import require_linux
 from hotforge.core.settings import convert, count
 from hotforge.jobtree.internal_api import Engine
 from hotforge.pgo.artifacts import wheel
 from hotforge.pgo.benchmark import comparison
+from hotforge.pgo.builders import distributions
 from hotforge.pgo.builders.dependencies import Dependency
 from hotforge.pgo.builders.project import Project
+from hotforge.pgo.builders.system import System
 from hotforge.pgo.monitor.reuse import RunCache, code_version
 from hotforge.pgo.pipeline import delivery, dry_run, hotspots, planning, run, stages
 from hotforge.pgo.pipeline.hotspots import Hotspots
@@ -25,6 +27,7 @@ from hotforge.pgo.pipeline.plan import Plan, Work
 from hotforge.pgo.pipeline.planning import Planned
 from hotforge.pgo.pipeline.result import BuildResult, ShortfallError, SlowerError
 from hotforge.pgo.pipeline.space import Point
+from hotforge.pgo.profiles.bundle import Bundle
 from hotforge.pgo.settings import BuildSettings, ProjectSettings
 from hotforge.pgo.sources import fetching, snapshot
 from hotforge.pgo.sources import location as locations
@@ -76,7 +79,7 @@ def build(
 
 def _build_for_each_python(opened: _Run, engine: Engine | None, for_front_end: bool) -> BuildResult:
     settings, planned, results = opened.settings, opened.planned, list[BuildResult]()
-    notes = [*planned.notes, *_notes_on_comparison(planned.plans[0])]
+    notes = [*planned.notes, *_notes_on_comparison(planned.plans[0]), *_notes_on_shipping(opened)]
     for note in notes:
         _log.warning("%s", note)
     for plan in planned.plans:
@@ -116,6 +119,17 @@ def find_hotspots(settings: ProjectSettings) -> Hotspots:
         return _carry_out(profile, plan, _project(opened, plan, False), opened.store, None)
 
     return _with_source(task, BuildSettings(**vars(settings)), wants_verdict=True)
+
+
+def with_work(settings: BuildSettings, task: Callable[[Work], T]) -> T:
+    """Give `task` the plan and the project, whose builds keep their folders."""
+
+    def start(opened: _Run) -> T:
+        plan = opened.planned.plans[0]
+        project = replace(_project(opened, plan, False), keeps_build_folder=True)
+        return _carry_out(task, plan, project, opened.store, None)
+
+    return _with_source(start, settings, wants_verdict=False)
 
 
 @exported_shell.undone()
@@ -186,9 +200,39 @@ def _plan_early(settings: BuildSettings, *, wants_verdict: bool = True) -> tuple
     require_linux()
     location = locations.parse(settings.source)
     bundle = planning.read_bundle(settings.profile) if settings.profile else None
-    return location, planning.make(
+    planned = planning.make(
         settings, location, location.folder, bundle, wants_verdict=wants_verdict
     )
+    _require_fitting(settings, planned.system, bundle)
+    return location, planned
+
+
+def _require_fitting(settings: BuildSettings, system: System | None, bundle: Bundle | None) -> None:
+    """Refuse --also-build and --prefix where they cannot do what they say."""
+    is_wheel = bool(system and system.makes.is_for_python)
+    if settings.also_build and (is_wheel or settings.build):
+        cause = "--also-build names a target of CMake, Meson, Make or cargo"
+        raise UsageError(cause, "leave it out")
+    if not settings.prefix:
+        return
+    distributions.checked(settings.prefix, settings.option)
+    if is_wheel:
+        raise UsageError("a wheel has no --prefix", "leave it out, or name another --system")
+    saved = bundle.remedies.get("allocator", "") if bundle else ""
+    allocator = saved.partition(" ")[0] if settings.allocator == "auto" else settings.allocator
+    if allocator in ("jemalloc", "mimalloc"):
+        raise UsageError(
+            f"a package must not carry its own copy of {allocator}",
+            f"give --allocator system, and link the distribution's with -l{allocator} in LDFLAGS",
+        )
+
+
+def _notes_on_shipping(opened: _Run) -> list[str]:
+    settings = opened.settings
+    notes = [note for each in opened.dependencies for note in each.notes()]
+    if not settings.prefix and (named := distributions.prefix_in(settings.option)):
+        notes.append(f"this tree is made to be moved: for a package, give --prefix {named}")
+    return notes
 
 
 def _notes_on_comparison(plan: Plan) -> list[str]:
@@ -209,6 +253,7 @@ def _project(opened: _Run, plan: Plan, inherit_tools: bool) -> Project:
         opened.planned.system,
     )
     assert system
+    _require_fitting(settings, system, plan.bundle)
     bundle, baseline = plan.bundle, plan.space.baseline
     if not bundle:  # Wrong --cflags, and a compiler that cannot instrument, show before any build.
         runtime.compiled(store, baseline, plan.space.recipe(Point(baseline)).flags)
@@ -221,6 +266,8 @@ def _project(opened: _Run, plan: Plan, inherit_tools: bool) -> Project:
         source_date=convert(count, date, "SOURCE_DATE_EPOCH"),
         jobs=probes.probe("cpus").value or 1,
         dependencies=opened.dependencies,
+        prefix=settings.prefix and distributions.checked(settings.prefix, settings.option),
+        also_build=settings.also_build,
     )
     if not system.makes.is_for_python:
         return project

@@ -5,53 +5,132 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from hotforge.core import UsageError
+from hotforge.core.errors import suggest
 from hotforge.pgo import builders
-from hotforge.pgo.builders import suites
+from hotforge.pgo.builders import offers, suites
+from hotforge.pgo.builders.system import System
+from hotforge.pgo.pipeline import project, trying
+from hotforge.pgo.pipeline.trying import Training
+from hotforge.pgo.settings import BuildSettings
 from hotforge.pgo.sources import listing
 
 _WORKLOAD = re.compile(r"(run[_-])?(pgo|train|bench|workload|perf)[\w-]*\.(py|sh)", re.IGNORECASE)
 _HELD_OUT = re.compile(r"eval[\w-]*\.(py|sh)")
 _WORKLOAD_FOLDERS = ("", "pgo", "bench", "benchmark", "benchmarks", "perf", "scripts", "tools")
+_TRIAL_SECONDS, _LONG_SECONDS = 300.0, 20.0
+_ENOUGH_SECONDS, _ENOUGH_SHARE = 0.05, 0.3
+"""With less than this in the project's own code, a faster build cannot be told from noise."""
+_ABOUT_TESTS = (
+    "These are tests, which are a poor stand-in for real work: they favour errors and rare paths,",
+    "so the build may be no faster on real input, or slower. Put a typical run in `train`.",
+)
+_ABOUT_BENCHMARKS = (
+    'If a benchmark runs for a fixed time, name what it prints: metric = "NAME:higher"'
+)
 
 
 @dataclass(frozen=True)
 class Suggestion:
-    system: str
     values: dict[str, object]
     remarks: list[str]
 
 
-def settings_for(
-    folder: Path, train: Sequence[str], evaluate: str | None, build: str | None
-) -> Suggestion:
+def system_of(folder: Path, build: str | None, name: str | None) -> System:
     if not folder.is_dir():
         raise UsageError(f"there is no folder {folder}", "give --project")
     builders.require_supported(folder)
-    if not (system := builders.SYSTEMS["command"] if build else builders.detect(folder)):
+    if name and (build or name == "command"):
+        raise UsageError("--build takes the place of --system", "give just --build CMD")
+    if name and name not in builders.SYSTEMS:
+        raise UsageError(f"there is no build system {name!r}", suggest(name, builders.SYSTEMS))
+    named = "command" if build else name
+    if not (system := builders.SYSTEMS[named] if named else builders.detect(folder)):
         cause = f"{folder} {builders.NO_BUILD_FILES}"
         raise UsageError(cause, "give its build command with --build")
-    names, remarks, is_for_python = [*listing.source_files(folder)], [], system.makes.is_for_python
-    is_npu = is_for_python and any(folder.glob("*/csrc/**/npu_native_functions.yaml"))
-    tests = shlex.join(suites.pytest_command(names, "-q")) if is_for_python else None
-    found = [*train] or [*_scripts(folder, names, _WORKLOAD)][:1]
-    if not found and not tests:
-        example = "python bench.py" if is_for_python else "PROGRAM typical-input"
-        cause = f"{folder} has no script named like train.sh or bench.py to train on"
-        raise UsageError(cause, f"give a command that does typical work: --train '{example}'")
-    if not found:
-        remarks.append("Tests are seldom typical work: a real workload in `train` gains more.")
-    values: dict[str, object] = {"build": build, "train": found or [tests]}
-    values["eval"] = evaluate or next(_scripts(folder, names, _HELD_OUT), None)
+    return system
+
+
+def settings_for(folder: Path, given: BuildSettings) -> Suggestion:
+    """Complete the `given` settings. A project without a script to train on is built for that."""
+    system = system_of(folder, given.build, given.system)
+    if given.build and given.option:
+        raise UsageError("--build takes no --option", "put the options in the command")
+    names, remarks = [*listing.source_files(folder)], list[str]()
+    values: dict[str, object] = {"system": given.system, "build": given.build}
+    values["option"] = [*given.option]
+    of_pytest = _pytest_benchmarks(folder, names) if system.makes.is_for_python else []
+    others = [name for name in names if name not in of_pytest]
+    if train := [*given.train] or [*_scripts(folder, others, _WORKLOAD)][:1]:
+        values["train"] = train
+    elif system.makes.is_for_python:
+        values |= _with_pytest(folder, names, of_pytest)
+        remarks += () if of_pytest else _ABOUT_TESTS
+    else:
+        found = _tried(folder, names, given)
+        values["option"], values["also-build"] = [*found.offer.option], [*found.offer.also_build]
+        values["train"] = [*found.offer.commands]
+        remarks += _remarks_on(found)
+    values["eval"] = given.eval or next(_scripts(folder, names, _HELD_OUT), None)
     if not values["eval"]:
         remarks.append('For a fair figure, add other work than the training: eval = "..."')
-    if is_npu:
-        values["no-isolation"] = True  # A torch for each venv would take gigabytes.
-    elif tests and not found:
-        values["requires"] = suites.pytest_requirements(folder)
-    return Suggestion(system.name, {key: value for key, value in values.items() if value}, remarks)
+    if system.makes.is_for_python and any(folder.glob("*/csrc/**/npu_native_functions.yaml")):
+        values |= {"no-isolation": True, "requires": None}  # Each venv's torch takes gigabytes.
+    return Suggestion({key: value for key, value in values.items() if value}, remarks)
+
+
+def _tried(folder: Path, names: Sequence[str], given: BuildSettings) -> Training:
+    settings = BuildSettings(
+        source=str(folder),
+        out=str(folder / "dist"),
+        system=given.system,
+        build=given.build,
+        option=given.option,
+        train=("true",),  # Each trial puts its own command here.
+        timeout=_TRIAL_SECONDS,
+    )
+    return project.with_work(settings, partial(trying.find, folder, names))
+
+
+def _remarks_on(found: Training) -> Iterator[str]:
+    """Each is one line of a comment in the settings file."""
+    for refusal in found.refusals[:5]:
+        yield "Not used: " + "".join(each if each.isprintable() else " " for each in refusal)
+    yield from _ABOUT_TESTS if found.kind == "tests" else [_ABOUT_BENCHMARKS]
+    seconds, share = found.profile.seconds, found.profile.of_kind("own")
+    if seconds * share < _ENOUGH_SECONDS or share < _ENOUGH_SHARE:
+        yield (
+            f"Only {seconds * share * 1000:,.0f} of their {seconds * 1000:,.0f} ms are in the "
+            "project's code, which is too little to show a gain."
+        )
+    elif seconds > _LONG_SECONDS:
+        yield f"They take {seconds:,.0f} s, and pgo.build runs them some thirty times."
+
+
+def _pytest_benchmarks(folder: Path, names: Sequence[str]) -> list[str]:
+    """The files whose tests take the fixture of pytest-benchmark."""
+    return [
+        name
+        for name in names
+        if name.endswith(".py") and offers.BENCHMARK.search(name) and (folder / name).is_file()
+        if re.search(rb"def test\w*\([^)]*\bbenchmark\b", (folder / name).read_bytes())
+    ]
+
+
+def _with_pytest(folder: Path, names: Sequence[str], benchmarks: list[str]) -> dict[str, object]:
+    requires = suites.pytest_requirements(folder)
+    if benchmarks:  # Each then runs once. Otherwise it would run for a fixed time.
+        command = [*suites.PYTEST, "-q", "--benchmark-disable", *benchmarks]
+        requires = list(dict.fromkeys([*requires, "pytest-benchmark"]))
+    elif not (command := suites.pytest_command(names, "-q")):
+        raise UsageError(
+            f"{folder} has no benchmark, test or script like bench.py to train on",
+            "give a command that does typical work: --train 'python bench.py'",
+        )
+    return {"train": [shlex.join(command)], "requires": requires}
 
 
 def _scripts(folder: Path, names: Sequence[str], pattern: re.Pattern[str]) -> Iterator[str]:

@@ -61,7 +61,10 @@ class OwnLibraries(Remedy):
         return Edit(added=tuple(added), dropped=tuple(dropped))
 
     def price(self, option: str) -> str:
-        return "an upgrade of those libraries, or LD_PRELOAD, no longer reaches the programs"
+        return (
+            "an upgrade of those libraries, or LD_PRELOAD, no longer reaches the programs, "
+            "and their licences apply as for static linking"
+        )
 
 
 def _inputs(link: Link) -> Iterator[str]:

@@ -1,0 +1,149 @@
+"""Builds a project plainly, to find benchmarks or tests that really run on it."""
+
+import logging
+import os
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hotforge.core import CommandError, HotforgeError, UsageError
+from hotforge.pgo.artifacts import elf
+from hotforge.pgo.builders import links, offers
+from hotforge.pgo.builders.offers import Kind, Offer
+from hotforge.pgo.builders.project import Project
+from hotforge.pgo.pipeline import stages
+from hotforge.pgo.pipeline.plan import Work
+from hotforge.pgo.pipeline.stages import Build
+from hotforge.pgo.pipeline.standings import summary
+from hotforge.pgo.sources import listing
+from hotforge.pgo.workloads import observation, time_profile
+from hotforge.pgo.workloads.shell import Workload
+from hotforge.pgo.workloads.time_profile import TimeProfile
+
+_MAX_PROGRAMS = 12
+_COMPILER = re.compile(r"cc1(plus)?|f951|collect2|clang-\d+|ld\.lld|rustc")
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    kind: Kind
+    offer: Offer
+    """With the commands that ran."""
+    profile: TimeProfile
+    refusals: Sequence[str]
+    """Why others, which would have been preferred, are not used."""
+
+
+def find(folder: Path, names: Sequence[str], work: Work) -> Training:
+    """The benchmarks, or else the tests. `names` has the files of the project in `folder`."""
+    project, refusals = work.target, list[str]()
+    assert isinstance(project, Project)
+    for kind, offer in _offers(folder, names, project):
+        options = (*offer.option, *project.options)
+        asked = replace(project, options=options, also_build=offer.also_build)
+        try:
+            build = stages.make_plain(replace(work, target=asked))
+        except HotforgeError as error:
+            if not offer.option and not offer.also_build:
+                raise
+            refusals.append(f"the {kind} do not build: {summary(error)}")
+            continue
+        trial = _Trial(work, replace(work.plan.workload, cwd=folder), build, refusals)
+        if commands := trial.commands_that_run(kind, offer.commands):
+            workload = replace(trial.workload, train=commands)
+            return Training(
+                kind=kind,
+                offer=replace(offer, option=options, commands=commands),
+                profile=time_profile.take(workload, build.artifact, work.store),
+                refusals=list(dict.fromkeys(refusals)),
+            )
+    reasons = "".join(f"\n  {each}" for each in dict.fromkeys(refusals))
+    raise UsageError(
+        f"{folder} has no benchmark, test or script like train.sh to train on{reasons}",
+        "give a command that does typical work: --train 'PROGRAM typical-input'",
+    )
+
+
+def _offers(folder: Path, names: Sequence[str], project: Project) -> Iterator[tuple[Kind, Offer]]:
+    """Each may cost a build. The last needs nothing beyond the project's usual one."""
+    benchmarks, tests = (project.system.offer(folder, names, k) for k in ("benchmarks", "tests"))
+    code = (name for name in names if os.path.splitext(name)[1] in listing.NATIVE)
+    if benchmarks != Offer() or any(map(offers.BENCHMARK.search, code)):
+        yield "benchmarks", benchmarks
+    yield "tests", tests
+    if tests.option or tests.also_build:
+        yield "tests", Offer()
+
+
+@dataclass(frozen=True)
+class _Trial:
+    work: Work
+    workload: Workload
+    build: Build
+    refusals: list[str]
+    """It gets the reason for each command that does not serve."""
+
+    def commands_that_run(self, kind: Kind, declared: Sequence[str]) -> tuple[str, ...]:
+        """Meson alone knows a benchmark's arguments, so what the project declares comes first."""
+        for command in declared:
+            if self._serves(command, may_fail=False):
+                return (command,)
+            if kind == "tests" and self._serves(lenient := f"{command} || true", may_fail=True):
+                return (lenient,)
+        programs = map(shlex.quote, self._programs(kind)[:_MAX_PROGRAMS])
+        return tuple(each for each in programs if self._serves(each, may_fail=False))
+
+    def _programs(self, kind: Kind) -> list[str]:
+        """The programs that are named like that kind, or are made from files that are."""
+        wanted = offers.TEST if kind == "tests" else offers.BENCHMARK
+        root, found = self.build.compiled.workspace, set()
+        for link in links.by_code(Path(root)).values():
+            own = [arg for arg in link.argv if arg.endswith((".o", ".c", ".cc", ".cpp"))]
+            paths = [os.path.join(link.cwd, each) for each in (link.output, *own[:1])]
+            inside = (os.path.relpath(os.path.normpath(each), root) for each in paths)
+            if link.argv and not elf.is_library(link.output) and any(map(wanted.search, inside)):
+                found.add(os.path.basename(link.output))
+        with self.workload.installed(self.build.artifact, self.work.store) as installed:
+            # Another program of that name on PATH must not be started in its place.
+            on_path = {p.name for p in installed.installation.binaries().values() if _is_on_path(p)}
+        return sorted(found & on_path)
+
+    def _serves(self, command: str, *, may_fail: bool) -> bool:
+        _log.info("trying %s", command)
+        if refusal := self._refusal(command):
+            _log.info("%s", refusal)
+            self.refusals.extend([] if may_fail else [refusal])
+        return not refusal
+
+    def _refusal(self, command: str) -> str | None:
+        artifact, workload = self.build.artifact, replace(self.workload, train=(command,))
+        try:
+            seen = observation.observe(
+                workload, artifact, "plain", self.work.store, self.work.plan.method
+            )
+        except CommandError as error:
+            return f"`{command}` {_how_it_ended(error)}"
+        except HotforgeError as error:
+            return f"`{command}`: {summary(error)}"
+        if not seen.trained:
+            return f"`{command}` runs nothing that the project builds"
+        if any(_COMPILER.fullmatch(os.path.basename(path)) for path in seen.usage.loaded):
+            return f"`{command}` compiles each time that it runs"
+        reaches = artifact.with_copies(seen.trained) & {*artifact.native}
+        if artifact.native and not reaches and not artifact.static_libraries():
+            return f"`{command}` runs none of the programs and libraries that are delivered"
+        return None
+
+
+def _is_on_path(binary: Path) -> bool:
+    return binary.parent.name in ("bin", "sbin")
+
+
+def _how_it_ended(error: CommandError) -> str:
+    first, *rest = error.cause.splitlines()
+    said = [line.strip(" |") for line in rest if line.startswith("  | ")]
+    return ": ".join([first.rstrip(":").partition("plain build ")[2] or first, *said[-1:]])

@@ -1,0 +1,1 @@
+"""The CI jobs that `init` writes, for GitHub Actions and for GitLab."""
