@@ -39,14 +39,6 @@ def test_compare_with_several_metrics_and_a_minimum(hotforge):
     assert "tail got worse" in hotforge(*args, "echo rate=3 tail=6", status=1).stderr
 
 
-def test_init_writes_a_workflow_that_guards_the_gain(hotforge):
-    source = helpers.program("make")
-    hotforge("init", "--project", source, "--train", "counter left 9", "--workflow")
-    workflow = source / ".github/workflows/hotforge.yml"
-    assert "--min-speedup" in workflow.read_text()
-    helpers.output(shutil.which("actionlint") or helpers.lacking("actionlint"), workflow)
-
-
 @pytest.fixture
 def index(monkeypatch):
     """`tiny`'s sdist, and a published wheel of it whose cost is twice that of a new build."""

@@ -16,24 +16,30 @@ def test_after_init_a_bare_build_works_from_the_projects_tests(hotforge, monkeyp
     assert "wheel:" in hotforge("pgo.build").stdout
 
 
-@pytest.mark.slow
-def test_init_finds_a_programs_scripts(hotforge, monkeypatch):
+def test_init_finds_a_programs_scripts(hotforge):
     source = helpers.program("make")
     helpers.script(source / "bench/train.sh", "counter left 1000")
     helpers.script(source / "eval.sh", "counter left 5")
     assert "would write" in hotforge("init", "--project", source, "--dry-run").stdout
     assert not (source / "hotforge.toml").exists()
     hotforge("init", "--project", source)
-    monkeypatch.chdir(source)
-    result = json.loads(hotforge("pgo.build", "--budget", "0.01", "--json").stdout)
-    assert (result["system"], result["compared_on"]) == ("make", "eval")
-    assert "was left alone" in hotforge("init", status=2).stderr
+    saved = tomllib.loads((source / "hotforge.toml").read_text())["pgo"]
+    assert saved == {"train": ["sh bench/train.sh"], "eval": "sh eval.sh"}
+    assert "was left alone" in hotforge("init", "--project", source, status=2).stderr
 
 
 def test_init_makes_up_no_training(hotforge):
     assert "--train" in hotforge("init", "--project", helpers.program("make"), status=2).stderr
     assert "--build" in hotforge("init", status=2).stderr
     assert not [*Path().rglob("hotforge.toml")]
+
+
+def test_init_prefers_pytests_benchmarks_to_its_tests(hotforge):
+    source = helpers.project()
+    helpers.write(source, tests__test_it_py="", bench__bench_it_py="def test_it(benchmark): ...")
+    found = json.loads(hotforge("init", "--project", source, "--json").stdout)["settings"]
+    assert found["train"][0].endswith("--benchmark-disable bench/bench_it.py")
+    assert "pytest-benchmark" in found["requires"]
 
 
 def test_init_adds_to_settings_in_pyproject_and_keeps_any_text(hotforge):

@@ -44,6 +44,7 @@ def steps():
     """A library with CMake and a file for pkg-config."""
     folder = write(
         "steps",
+        LICENSE_txt="Free for all.",
         steps_pc="prefix=/usr/local\nName: steps\nDescription: x\nVersion: 1\n"
         "Libs: -L${prefix}/lib -lsteps\nCflags: -I${prefix}/include/steps\n",
         CMakeLists_txt="""cmake_minimum_required(VERSION 3.18)
@@ -71,6 +72,7 @@ def test_a_dependency_is_found_trained_and_shipped(steps, build_program):
     assert output(tree / "bin/counter", "cold", env={}) == "right"
     assert output(result.plain_artifact / "bin/counter", "cold", env={}) == "left"
     assert (tree / "lib/pkgconfig/steps.pc").read_text().startswith("prefix=/usr/local\n")
+    assert (tree / "share/licenses/steps/LICENSE.txt").read_text() == "Free for all."
 
 
 def test_a_dependency_that_is_not_used_is_an_error(steps, build_program):
@@ -98,6 +100,7 @@ def test_a_wheel_carries_its_dependency(steps):
     result = pgo.build(source, dependency=[steps], train=train, **QUICK)
     zipfile.ZipFile(result.artifact).extractall("site")
     assert Path("site/binding.libs/libsteps-binding.so.1").exists()
+    assert Path("site/binding-1.dist-info/licenses/steps/LICENSE.txt").exists()
     assert output(sys.executable, "-c", f"{code}; print(run())", cwd="site") == "right"
 
 

@@ -21,13 +21,14 @@ def output(*command):
 
 
 @pytest.mark.parametrize("system", ["cmake", "meson", "make", "autotools"])
-def test_each_system_gives_a_tree_that_runs_anywhere(build_program, system, compiler):
+def test_each_system_gives_a_tree_that_runs_anywhere(build_program, system):
+    """test_packages.py builds the same projects with clang."""
     source = helpers.program(system)
     for program in builders.SYSTEMS[system].programs(source):
         if not shutil.which(program):
             helpers.lacking(program)
     before = sorted(source.rglob("*"))
-    result = build_program(source, compiler=compiler, cflags="-DCOST=0.5", check=RIGHT_IS_COLD)
+    result = build_program(source, cflags="-DCOST=0.5", check=RIGHT_IS_COLD)
     assert (result.system, result.speedup, result.notes) == (system, 2, ())
     assert result.artifact == Path("dist/counter").resolve()
     moved = result.artifact.rename("else where")

@@ -175,7 +175,7 @@ def test_a_profile_that_the_compiler_misses_is_loud(build, tiny, compiler):
     moved = 'moved = f"c{os.getpid()}.c"; os.rename("core.c", moved)\n    inputs = [os'
     edit(tiny / "backend.py", "inputs = [os", moved)
     edit(tiny / "backend.py", '("core.c", "other.c")', '(moved, "other.c")')
-    with pytest.raises(HotforgeError, match="was not applied"):
+    with pytest.raises(HotforgeError, match=r"was not applied.*: .*left_step"):
         build(compiler=compiler)
 
 

@@ -6,6 +6,10 @@ import pytest
 
 import helpers
 from hotforge import pgo
+from hotforge.pgo.pipeline import untrained
+from hotforge.pgo.pipeline.reports import rendering
+from hotforge.pgo.profiles import bundle
+from hotforge.pgo.workloads.time_profile import Share
 
 
 @pytest.mark.slow
@@ -31,6 +35,8 @@ def test_the_html_report_is_whole_by_itself_and_keeps_text_as_text(build, compil
 def test_without_a_verdict_there_is_no_headline_and_the_method_is_whole(build_program):
     command = "counter left 1000 # https://me:secret@example.org/x"
     source = helpers.program("make")
+    helpers.commit_all(source)
+    helpers.edit(source / "steps.c", "#define COST 1", "#define COST 2")
     result = build_program(source, train=command, eval=f" {command}", higher_is_better=True)
     assert (result.verdict, result.compared_on) == ("not-significant", "train")
     page, summary = result.report.read_text(), result.summary.read_text()
@@ -44,6 +50,28 @@ def test_without_a_verdict_there_is_no_headline_and_the_method_is_whole(build_pr
         for fact in ("Processor", "Load average", time.strftime("%Y-"), "Minimum", "Peak memory"):
             assert fact in text
         assert all(each.name in text for each in result.checks)
+        assert f"{helpers.output('git', 'rev-parse', 'HEAD', cwd=source)}, with uncommitted" in text
+        assert helpers.output("sha256sum", "counter/.hotforge-tree", cwd="dist") in text
+        assert bundle.read(result.profile).source_digest in text
+        assert "-fprofile-use=PROFILE" in text
+    assert "- hotforge: `0." in summary
+
+
+def test_figures_have_no_exponent():
+    shown = [rendering.figure(each) for each in (43852.1, 1.23456e-5, 2.0, 999999.0, 0.25)]
+    assert shown == ["43,850", "0.00001235", "2", "1,000,000", "0.25"]
+
+
+def test_untrained_code_is_ranked_by_time_and_inlined_code_is_not_blamed():
+    shares = [
+        Share(name, "own", share, file)
+        for name, share, file in [
+            ("trained", 0.4, "a"), ("inlined", 0.2, "a"), ("first", 0.05, "a"),
+            ("_Z4scanv", 0.1, "a"), ("of_another_program", 0.15, "b"),
+        ]
+    ]  # fmt: skip
+    found = untrained.ranked(shares, {"trained": 9, "first": 0, "_Z4scanv": 0, "idle": 0}, {"a"})
+    assert [each.name for each in found] == ["of_another_program", "scan()", "first"]
 
 
 @pytest.mark.slow
@@ -53,7 +81,9 @@ def test_the_build_and_inspect_count_functions_alike(build_program, compiler):
     twin = "__attribute__((noinline)) static int left_step(int n) { return n + !n; }\nint main("
     helpers.edit(source / "main.c", "int main(", twin)
     helpers.edit(source / "main.c", "argc == 3", "left_step(argc) == 3")
-    result = build_program(source, compiler=compiler)
+    result = build_program(source, compiler=compiler, eval="counter right 100000000", budget=1e-9)
+    assert [each.name for each in result.untrained] == ["right_step"]
+    assert "never ran: right_step" in result.summary.read_text()
     found = pgo.inspect(result.profile)
     assert (found.executed, found.functions) == (result.profiled_functions, result.functions)
     assert found.executed == 4

@@ -1,4 +1,5 @@
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -11,9 +12,14 @@ def test_a_repaired_wheel_is_the_one_that_is_checked(build):
     check = python(
         "from importlib.metadata import distribution as d\nassert 'manylinux' in d('tiny').read_text('WHEEL')"
     )
-    result = build(source=helpers.project("real", "setuptools"), repair=True, check=check)
+    source = helpers.project("real", "setuptools")
+    needs = "extra_link_args=['-Wl,--no-as-needed', '-l:libbz2.so.1.0'], "
+    helpers.edit(source / "setup.py", "Extension(", f"(lambda *a, **k: Extension(*a, {needs}**k))(")
+    result = build(source=source, repair=True, check=check)
     assert "manylinux" in result.artifact.name
     assert helpers.mark_of(result.artifact) == "1.0 right"
+    (licence,) = Path("site").glob("*.dist-info/licenses/libbz2/copyright")
+    assert "Julian" in licence.read_text()
 
 
 @pytest.mark.slow

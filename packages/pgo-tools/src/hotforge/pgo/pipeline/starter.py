@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from hotforge.core import UsageError
+from hotforge.core.credentials import without_credentials
 from hotforge.core.errors import suggest
 from hotforge.pgo import builders
 from hotforge.pgo.builders import offers, suites
@@ -98,7 +99,9 @@ def _tried(folder: Path, names: Sequence[str], given: BuildSettings) -> Training
 def _remarks_on(found: Training) -> Iterator[str]:
     """Each is one line of a comment in the settings file."""
     for refusal in found.refusals[:5]:
-        yield "Not used: " + "".join(each if each.isprintable() else " " for each in refusal)
+        yield "Not used: " + "".join(
+            each if each.isprintable() else " " for each in without_credentials(refusal)
+        )
     yield from _ABOUT_TESTS if found.kind == "tests" else [_ABOUT_BENCHMARKS]
     seconds, share = found.profile.seconds, found.profile.of_kind("own")
     if seconds * share < _ENOUGH_SECONDS or share < _ENOUGH_SHARE:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hotforge.core import CommandError, HotforgeError, UsageError
+from hotforge.core.errors import DiskFullError
 from hotforge.pgo.artifacts import elf
 from hotforge.pgo.builders import links, offers
 from hotforge.pgo.builders.offers import Kind, Offer
@@ -18,6 +19,7 @@ from hotforge.pgo.pipeline.plan import Work
 from hotforge.pgo.pipeline.stages import Build
 from hotforge.pgo.pipeline.standings import summary
 from hotforge.pgo.sources import listing
+from hotforge.pgo.sources.snapshot import LeftOutError
 from hotforge.pgo.workloads import observation, time_profile
 from hotforge.pgo.workloads.shell import Workload
 from hotforge.pgo.workloads.time_profile import TimeProfile
@@ -48,7 +50,9 @@ def find(folder: Path, names: Sequence[str], work: Work) -> Training:
         try:
             build = stages.make_plain(replace(work, target=asked))
         except HotforgeError as error:
-            if not offer.option and not offer.also_build:
+            if isinstance(error, DiskFullError | LeftOutError) or not (
+                offer.option or offer.also_build
+            ):
                 raise
             refusals.append(f"the {kind} do not build: {summary(error)}")
             continue
@@ -90,12 +94,16 @@ class _Trial:
     def commands_that_run(self, kind: Kind, declared: Sequence[str]) -> tuple[str, ...]:
         """Meson alone knows a benchmark's arguments, so what the project declares comes first."""
         for command in declared:
-            if self._serves(command, may_fail=False):
+            if not (refusal := self._refusal(command)):
                 return (command,)
-            if kind == "tests" and self._serves(lenient := f"{command} || true", may_fail=True):
+            self.refusals.append(refusal)
+            has_failures = kind == "tests" and refusal.startswith(f"`{command}` failed")
+            if has_failures and not self._refusal(lenient := f"{command} || true"):
                 return (lenient,)
         programs = map(shlex.quote, self._programs(kind)[:_MAX_PROGRAMS])
-        return tuple(each for each in programs if self._serves(each, may_fail=False))
+        tried = {each: self._refusal(each) for each in programs}
+        self.refusals.extend(filter(None, tried.values()))
+        return tuple(each for each, refusal in tried.items() if not refusal)
 
     def _programs(self, kind: Kind) -> list[str]:
         """The programs that are named like that kind, or are made from files that are."""
@@ -112,27 +120,23 @@ class _Trial:
             on_path = {p.name for p in installed.installation.binaries().values() if _is_on_path(p)}
         return sorted(found & on_path)
 
-    def _serves(self, command: str, *, may_fail: bool) -> bool:
-        _log.info("trying %s", command)
-        if refusal := self._refusal(command):
-            _log.info("%s", refusal)
-            self.refusals.extend([] if may_fail else [refusal])
-        return not refusal
-
     def _refusal(self, command: str) -> str | None:
+        _log.info("trying %s", command)
         artifact, workload = self.build.artifact, replace(self.workload, train=(command,))
         try:
             seen = observation.observe(
                 workload, artifact, "plain", self.work.store, self.work.plan.method
             )
+        except DiskFullError:
+            raise
         except CommandError as error:
             return f"`{command}` {_how_it_ended(error)}"
         except HotforgeError as error:
             return f"`{command}`: {summary(error)}"
-        if not seen.trained:
-            return f"`{command}` runs nothing that the project builds"
         if any(_COMPILER.fullmatch(os.path.basename(path)) for path in seen.usage.loaded):
             return f"`{command}` compiles each time that it runs"
+        if not seen.trained:
+            return f"`{command}` runs nothing that the project builds"
         reaches = artifact.with_copies(seen.trained) & {*artifact.native}
         if artifact.native and not reaches and not artifact.static_libraries():
             return f"`{command}` runs none of the programs and libraries that are delivered"

@@ -18,13 +18,14 @@ from hotforge.pgo.workloads import time_profile
 from hotforge.pgo.workloads.time_profile import Share
 
 _MIN_SECONDS = 0.05
-"""Commands that take less than this together give too few samples to rank by."""
+"""A shorter evaluation gives too few samples to rank by."""
 
 
 def find(plain: Plain, counts: Mapping[str, int], run_cache: RunCache) -> tuple[Untrained, ...]:
     """`counts` has each function of the profile, by its symbol."""
     reference = plain.reference
-    if reference.workload.compared_on != "eval" or reference.runs[0].seconds < _MIN_SECONDS:
+    is_held_out = reference.workload.compared_on == "eval"
+    if not is_held_out or reference.runs[0].evaluation_seconds < _MIN_SECONDS:
         return ()
     trained = {*plain.baseline.trained, *reference.runs[0].trained}
     if all(counts.values()) and trained.issuperset(plain.build.artifact.native):
