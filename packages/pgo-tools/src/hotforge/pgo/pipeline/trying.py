@@ -133,7 +133,8 @@ class _Trial:
             return f"`{command}` {_how_it_ended(error)}"
         except HotforgeError as error:
             return f"`{command}`: {summary(error)}"
-        if any(_COMPILER.fullmatch(os.path.basename(path)) for path in seen.usage.loaded):
+        opened = (path for path, learnt in seen.usage.read.items() if "content" in learnt)
+        if any(_COMPILER.fullmatch(os.path.basename(path)) for path in opened):
             return f"`{command}` compiles each time that it runs"
         if not seen.trained:
             return f"`{command}` runs nothing that the project builds"

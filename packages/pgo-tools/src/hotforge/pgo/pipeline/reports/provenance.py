@@ -36,10 +36,15 @@ def commit(source: Source) -> str | None:
     if not status.ok:
         return f"{head.stdout.strip()}, and git cannot tell whether there are changes"
     has_changes = any(
-        not line.startswith("??") or os.path.splitext(line)[1] in listing.NATIVE
+        not line.startswith("??") or _is_code_of(source, line[3:])
         for line in filter(None, status.stdout.split("\0"))
     )
     return head.stdout.strip() + (", with uncommitted changes" if has_changes else "")
+
+
+def _is_code_of(source: Source, name: str) -> bool:
+    """A file that git does not track is a change only if the build could have compiled it."""
+    return os.path.splitext(name)[1] in listing.NATIVE and os.path.lexists(source.tree / name)
 
 
 def checksum(path: Path) -> str:
