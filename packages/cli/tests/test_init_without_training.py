@@ -40,6 +40,7 @@ def test_a_benchmark_behind_an_option_is_preferred_to_tests(hotforge):
     option = ["-DCOUNTER_BENCHMARKS=ON"]
     assert found == {"option": option, "also-build": ["speed"], "train": ["speed"]}
     assert "stand-in" not in text
+    assert "never runs bin/counter, which" in text
 
 
 def test_a_benchmark_that_fails_gives_way_to_tests_and_the_settings_say_so(hotforge):

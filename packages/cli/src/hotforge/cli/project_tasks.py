@@ -54,8 +54,9 @@ def init(
         path, sections = settings.read_file(folder)
         saved = sections.get("pgo")
         if services and saved and isinstance(saved, dict) and given == BuildSettings():
-            kind = starter.system_of(folder, saved.get("build"), saved.get("system"))
-            jobs = workflows.planned(folder, services, kind, saved.get("compiler"))
+            words = {key: str(value) for key, value in saved.items()}
+            kind = starter.system_of(folder, words.get("build"), words.get("system"))
+            jobs = workflows.planned(folder, services, kind, words.get("compiler"))
             values, lines = saved, [f"the settings in {path} stay as they are"]
         else:
             kind = starter.system_of(folder, build, system)

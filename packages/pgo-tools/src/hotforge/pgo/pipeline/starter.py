@@ -15,6 +15,7 @@ from hotforge.pgo import builders
 from hotforge.pgo.builders import offers, suites
 from hotforge.pgo.builders.system import System
 from hotforge.pgo.pipeline import project, trying
+from hotforge.pgo.pipeline.checks.base import listed
 from hotforge.pgo.pipeline.trying import Training
 from hotforge.pgo.settings import BuildSettings
 from hotforge.pgo.sources import listing
@@ -44,7 +45,7 @@ def system_of(folder: Path, build: str | None, name: str | None) -> System:
     if not folder.is_dir():
         raise UsageError(f"there is no folder {folder}", "give --project")
     builders.require_supported(folder)
-    if name and (build or name == "command"):
+    if name and (name == "command") != bool(build):
         raise UsageError("--build takes the place of --system", "give just --build CMD")
     if name and name not in builders.SYSTEMS:
         raise UsageError(f"there is no build system {name!r}", suggest(name, builders.SYSTEMS))
@@ -74,7 +75,7 @@ def settings_for(folder: Path, given: BuildSettings) -> Suggestion:
         found = _tried(folder, names, given)
         values["option"], values["also-build"] = [*found.offer.option], [*found.offer.also_build]
         values["train"] = [*found.offer.commands]
-        remarks += _remarks_on(found)
+        remarks += map(_as_comment, _remarks_on(found))
     values["eval"] = given.eval or next(_scripts(folder, names, _HELD_OUT), None)
     if not values["eval"]:
         remarks.append('For a fair figure, add other work than the training: eval = "..."')
@@ -97,11 +98,10 @@ def _tried(folder: Path, names: Sequence[str], given: BuildSettings) -> Training
 
 
 def _remarks_on(found: Training) -> Iterator[str]:
-    """Each is one line of a comment in the settings file."""
     for refusal in found.refusals[:5]:
-        yield "Not used: " + "".join(
-            each if each.isprintable() else " " for each in without_credentials(refusal)
-        )
+        yield f"Not used: {refusal}"
+    if unreached := [name for name in found.unreached if not offers.TEST.search(name)]:
+        yield f"This never runs {listed(unreached)}, which will be delivered as a plain build."
     yield from _ABOUT_TESTS if found.kind == "tests" else [_ABOUT_BENCHMARKS]
     seconds, share = found.profile.seconds, found.profile.of_kind("own")
     if seconds * share < _ENOUGH_SECONDS or share < _ENOUGH_SHARE:
@@ -111,6 +111,11 @@ def _remarks_on(found: Training) -> Iterator[str]:
         )
     elif seconds > _LONG_SECONDS:
         yield f"They take {seconds:,.0f} s, and pgo.build runs them some thirty times."
+
+
+def _as_comment(text: str) -> str:
+    """A command's output may hold line breaks and secrets."""
+    return "".join(each if each.isprintable() else " " for each in without_credentials(text))
 
 
 def _pytest_benchmarks(folder: Path, names: Sequence[str]) -> list[str]:

@@ -4,8 +4,8 @@ import logging
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hotforge.core import CommandError, HotforgeError, UsageError
@@ -38,6 +38,8 @@ class Training:
     profile: TimeProfile
     refusals: Sequence[str]
     """Why others, which would have been preferred, are not used."""
+    unreached: Collection[str]
+    """The delivered programs and libraries that the commands never run."""
 
 
 def find(folder: Path, names: Sequence[str], work: Work) -> Training:
@@ -64,6 +66,7 @@ def find(folder: Path, names: Sequence[str], work: Work) -> Training:
                 offer=replace(offer, option=options, commands=commands),
                 profile=time_profile.take(workload, build.artifact, work.store),
                 refusals=list(dict.fromkeys(refusals)),
+                unreached={*build.artifact.native} - trial.reached,
             )
     reasons = "".join(f"\n  {each}" for each in dict.fromkeys(refusals))
     raise UsageError(
@@ -90,6 +93,8 @@ class _Trial:
     build: Build
     refusals: list[str]
     """It gets the reason for each command that does not serve."""
+    reached: set[str] = field(default_factory=set)
+    """It gets the delivered binaries that the other commands run."""
 
     def commands_that_run(self, kind: Kind, declared: Sequence[str]) -> tuple[str, ...]:
         """Meson alone knows a benchmark's arguments, so what the project declares comes first."""
@@ -141,6 +146,7 @@ class _Trial:
         reaches = artifact.with_copies(seen.trained) & {*artifact.native}
         if artifact.native and not reaches and not artifact.static_libraries():
             return f"`{command}` runs none of the programs and libraries that are delivered"
+        self.reached.update(reaches)
         return None
 
 
