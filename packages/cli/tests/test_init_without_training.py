@@ -70,9 +70,11 @@ def test_tests_that_run_a_program_where_it_was_linked_train_the_installed_one(
     hotforge, monkeypatch
 ):
     monkeypatch.chdir(project("make", Makefile="test: counter\n\t./counter left 100000\n"))
+    monkeypatch.setenv("HOTFORGE_CACHE_DIR", f"{Path.cwd()}/.cache")  # As in a CI job.
     written(hotforge, Path.cwd())
     result = json.loads(hotforge("pgo.build", "--budget", "0.01", "--json").stdout)
     assert helpers.output(f"{result['artifact']}/bin/counter", "cold") == "right"
+    assert not any("edited" in note for note in result["notes"])
 
 
 def test_a_goal_that_compiles_its_own_copy_is_no_training(hotforge):

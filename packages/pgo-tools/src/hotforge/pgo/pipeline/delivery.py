@@ -119,8 +119,11 @@ def _about_the_source(project: Project, location: Location, out: Path, plain: Pl
     )
     written = {os.path.realpath(plain.reference.workload.cwd / name) for name in outputs}
     edited = snapshot.edited_since(source, out) if location.folder else []
+    paths = {name: os.path.realpath(source.original.folder / name) for name in edited}
+    # A CI service keeps only a cache that lies in the checkout.
+    cache = f"{os.path.realpath(plain.reference.store.root)}/"
     if edited := [
-        name for name in edited if os.path.realpath(source.original.folder / name) not in written
+        n for n, path in paths.items() if path not in written and not path.startswith(cache)
     ]:
         notes.append(
             f"the source was edited during the run, and this build lacks that: {listed(edited)}"
