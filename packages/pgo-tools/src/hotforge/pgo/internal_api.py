@@ -11,7 +11,8 @@ from hotforge.pgo.llvm import chromeos as chromeos
 from hotforge.pgo.llvm import optimisation as optimisation
 from hotforge.pgo.pipeline import project as project
 from hotforge.pgo.pipeline import starter as starter
-from hotforge.pgo.pipeline import workflow as workflow
+from hotforge.pgo.pipeline.reports.rendering import about_untrained as about_untrained
 from hotforge.pgo.pipeline.result import UNVERIFIED as UNVERIFIED
 from hotforge.pgo.pipeline.result import Remedy as Remedy
+from hotforge.pgo.pipeline.workflow import jobs as jobs
 from hotforge.pgo.workloads.time_profile import by_part as by_part

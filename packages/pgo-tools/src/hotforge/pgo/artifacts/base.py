@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Protocol, Self
@@ -92,6 +92,10 @@ class Artifact(ABC):
     def load_command(self) -> list[str] | None:
         """A command that loads the native code and calls nothing in it, if there is one."""
         return None
+
+    def with_copies(self, used: Collection[str]) -> set[str]:
+        """The binaries that commands ran, and the installed ones that have the same code."""
+        return {*used}
 
     def warnings(self) -> list[str]:
         """What someone who ships it should know."""

@@ -47,6 +47,8 @@ class Project:
     dependencies: tuple[Dependency, ...] = ()
     keeps_build_folder: bool = False
     """Whether the commands use $HOTFORGE_BUILD."""
+    prefix: str | None = None
+    also_build: tuple[str, ...] = ()
 
     @property
     def system(self) -> System:
@@ -65,7 +67,8 @@ class Project:
         source, tools = self.source, self.tools and self.tools.name
         return cache_key(
             source.key, source.name, self.system_name, self.options, self.command, tools,
-            self.source_date, [each.key() for each in self.dependencies],
+            self.source_date, [each.key() for each in self.dependencies], self.prefix,
+            self.also_build,
         )  # fmt: skip
 
     def with_tools(
@@ -169,7 +172,7 @@ class Project:
         made = self.system.build(workspace)
         dependencies.require_used(self.dependencies, workspace)
         ship = dependencies.ship_in_wheel if self.python else dependencies.ship_in_tree
-        return ship(workspace, made)
+        return ship(self.dependencies, workspace, made)
 
     def _keep(
         self, workspace: Workspace, made: Path, seconds: float, folder: Path, injection: Injection
@@ -234,6 +237,7 @@ class Project:
                 runtime=linked_in,
                 cpu_check=processor.compiled_check(store, cpu) if cpu else None,
                 position_independent=bool(self.python and self.dependencies),
+                is_movable=not self.python and not self.prefix,
             )
             leading = () if injection.stage == "plain" else toolchain.leading_flags
             for_configure = cache.run, self.key(), toolchain.identity(), injection.flags, leading
@@ -244,6 +248,8 @@ class Project:
                 jobs=jobs,
                 options=self.options,
                 command=self.command,
+                prefix=self.prefix,
+                also_build=self.also_build,
                 monitor=Monitor(store),
                 configured=store.run_folder(f"configured-{cache_key(for_configure)}"),
                 log=store.new_log(injection.stage),

@@ -72,7 +72,7 @@ def build_and_run(work: Work) -> Plain:
     if plan.workload.evaluate:
         with progress.stage("plain run"):
             reference.runs.append(reference.observe(artifact, "plain"))
-        trained &= reference.runs[0].trained
+        trained &= artifact.with_copies(reference.runs[0].trained)
         profile = take_time_profile(work, artifact)
         for sentence in hotspots.advice(profile, artifact):
             _log.info("%s", sentence)
@@ -91,7 +91,9 @@ def build_and_run(work: Work) -> Plain:
     reused = _stand_ins(work, build, trained.union(*(run.trained for run in reference.runs)))
     baseline = Baseline(build, tuple(sorted(trained)), has_threads, reused, has_tests)
     programs = Programs(artifact, work.target.source_folders)
-    remedies, notes = _remedies(plan, programs, programs.among(baseline.trained), profile)
+    # Commands that run only a program's copy in the build folder cannot check a remedy for it.
+    copied = trained - reference.runs[0].trained if plan.workload.train else set()
+    remedies, notes = _remedies(plan, programs, programs.among(sorted(trained - copied)), profile)
     is_silent = bool(reference.runs) and reference.runs[0].is_silent and not has_tests
     defaults, about_compilers = _defaults(plan, build, profile)
     if _has_little_to_gain(plan, profile, artifact) and len(defaults) > 1:

@@ -71,7 +71,7 @@ def make(
     requirements = tuple(each for text in settings.requires for each in _requirements(text))
     system = _system(settings, location, folder)
     missing: list[MissingError] = []
-    pythons, notes = {}, c_family.notes_on_environment()
+    pythons, notes = {}, [] if settings.prefix else c_family.notes_on_environment()
     for name in settings.python or [""]:
         with collect_missing(missing):
             python = interpreter.find(name)
@@ -131,7 +131,7 @@ def make(
                 else None,
                 wants_verdict=wants_verdict,
                 fresh=settings.fresh,
-                project=cache.key(str(location), settings.option, settings.build),
+                project=cache.key(str(location), settings.option, settings.build, settings.prefix),
                 races_again=settings.race or settings.fresh,
             )
         )
@@ -274,5 +274,9 @@ def dependency_of(settings: DependencySettings, source: Source) -> Dependency:
         )
     raise_missing(lacking_programs(system.programs(source.folder)))
     return Dependency(
-        source=source, system_name=system.name, options=settings.option, command=settings.build
+        source=source,
+        system_name=system.name,
+        options=settings.option,
+        command=settings.build,
+        may_be_static=settings.static,
     )

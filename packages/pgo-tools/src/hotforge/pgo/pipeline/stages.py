@@ -14,7 +14,7 @@ from hotforge.pgo.builders.stand_ins import StandIns
 from hotforge.pgo.builders.target import Built
 from hotforge.pgo.monitor.inputs import Inputs
 from hotforge.pgo.pipeline.plan import Plan, Work
-from hotforge.pgo.profiles import bundle, functions, gcno
+from hotforge.pgo.profiles import bundle, functions, gcno, inspection
 from hotforge.pgo.profiles.bundle import Bundle
 from hotforge.pgo.profiles.functions import Staleness
 from hotforge.pgo.remedies import REMEDIES, relinking
@@ -216,18 +216,20 @@ def _optimised(
     if misses.mismatches and not staleness:
         shown = "".join(f"\n  | {line}" for line in misses.mismatches[:5])
         raise ProfileError(f"the profile does not fit the code that was compiled:{shown}", fix)
-    missed_many = misses.functions > MAX_MISSED_SHARE * trained and not staleness
+    missed = len(misses.functions)
+    named = inspection.named(misses.functions, counts, profile.folder)
+    missed_many = missed > MAX_MISSED_SHARE * trained and not staleness
     if not built.compilations or not trained or missed_many:
         raise ProfileError(
-            f"the profile was not applied: the compiler missed it for {misses.functions} "
-            f"functions, and training ran {trained}",
+            f"the profile was not applied: the compiler missed it for {missed} "
+            f"functions, and training ran {trained}" + (f": {named}" if missed else ""),
             fix,
         )
     notes = list(profile.notes)
     if staleness and staleness.functions:
         notes.append(f"the code has changed since the training: {staleness}")
-    elif misses.functions and not staleness:
-        notes.append(f"the compiler missed the profile of {misses.functions} functions")
+    elif missed and not staleness:
+        notes.append(f"the compiler missed the profile of {missed} functions: {named}")
     return Build(
         recipe=recipe,
         injection=injection,
@@ -237,7 +239,7 @@ def _optimised(
         inputs=[*profile.inputs, built.inputs],
         profile_folders=[profile.folder],
         functions=max(profile.functions, len(counts)),
-        profiled_functions=trained - (len(staleness.functions) if staleness else misses.functions),
+        profiled_functions=trained - (len(staleness.functions) if staleness else missed),
         stale_share=staleness.share if staleness else None,
         notes=notes,
     )

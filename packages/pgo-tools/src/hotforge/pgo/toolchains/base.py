@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import ClassVar, Self
 
+from hotforge.core import files
 from hotforge.core.identity import file_identity
 from hotforge.pgo.python.interpreter import Interpreter
 
@@ -58,8 +60,8 @@ class Misses:
 
     mismatches: Sequence[str]
     """The compiler's warnings about code that differs from the profiled code."""
-    functions: int
-    """How many trained functions it could not match up with the profile by name."""
+    functions: Sequence[str]
+    """The trained functions that it could not find by name, as `ProfileTools.counts` has them."""
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,8 @@ class WrapperSite:
     """The object that refuses to run on a processor that lacks `Injection.cpu`."""
     position_independent: bool = False
     """Whether static libraries will become part of shared ones."""
+    is_movable: bool = False
+    """Whether the binaries get a run path to the libraries of their own tree."""
 
 
 class ProfileTools(ABC):
@@ -162,6 +166,12 @@ class ProfileTools(ABC):
 
     def require_readable(self, profile: Path, scratch: Path) -> None:  # noqa: B027
         """Raise if the compiler would ignore this profile in silence."""
+
+
+@cache
+def _state_of(program: str, identity: tuple[int, ...]) -> tuple[str, int]:
+    """The same when a package is installed anew, as in each CI job, so that the cache serves."""
+    return files.file_digest(Path(program)), Path(program).stat().st_mtime_ns
 
 
 @dataclass(frozen=True)
@@ -212,7 +222,7 @@ class Toolchain(ABC):
 
     def identity(self) -> object:
         paths = filter(None, (self.compiler.cc, self.compiler.cxx, self.compiler.fc))
-        return repr(self), [file_identity(path) for path in paths]
+        return repr(self), [_state_of(path, file_identity(path)) for path in paths]
 
     @property
     def default_flags(self) -> tuple[str, ...]:

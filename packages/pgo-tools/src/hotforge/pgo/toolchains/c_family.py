@@ -197,7 +197,7 @@ class CToolchain(Toolchain):
             "name_profile_files": self.names_profile_files and not is_plain,
             "profile": site.injection.profile and str(site.injection.profile),
             # So that a program finds its own libraries wherever the tree is put.
-            "run_path": not site.python and "$ORIGIN/../lib:$ORIGIN/../$LIB",
+            "run_path": site.is_movable and "$ORIGIN/../lib:$ORIGIN/../$LIB",
         }
         if site.injection.stage == "optimised" and "-flto=thin" in site.injection.flags:
             # So a second link of a program does not generate all its code again.

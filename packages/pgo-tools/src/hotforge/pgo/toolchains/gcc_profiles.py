@@ -1,7 +1,7 @@
 """Handles gcc's profiles, which have a counter file for each compilation."""
 
+import re
 import shutil
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from hotforge.pgo.profiles import functions, gcda, gcno
 from hotforge.pgo.toolchains.base import NOWHERE, Compilation, Misses, ProfileTools
 
 _MISMATCHES = ("does not match its profile data", "profile count data file", "expected version")
+_NOT_FOUND = re.compile(r"function '?(.*?)'? not found in profile")
 
 
 class GccProfiles(ProfileTools):
@@ -44,7 +45,6 @@ class GccProfiles(ProfileTools):
     def misses(self, counts: Mapping[str, int], built: Sequence[Compilation]) -> Misses:
         warnings = [line for each in built for line in each.warnings]
         names = tuple(each.name for each in built if each.name)
-        trained = Counter(name.rpartition(":")[0] for name, count in counts.items() if count)
-        unread = sum(total for file, total in trained.items() if not file.startswith(names))
+        unread = [key for key, count in counts.items() if count and not key.startswith(names)]
         mismatches = [line for line in warnings if any(words in line for words in _MISMATCHES)]
-        return Misses(mismatches, unread + sum("not found in profile" in w for w in warnings))
+        return Misses(mismatches, unread + _NOT_FOUND.findall("\n".join(warnings)))

@@ -76,4 +76,4 @@ class ClangProfiles(LlvmProfiles):
             source for each, lines in warned if not lines for source in each.sources
         }
         mismatches = [line for each, lines in warned if suspect & {*each.sources} for line in lines]
-        return Misses(mismatches, len(moved))
+        return Misses(mismatches, moved)

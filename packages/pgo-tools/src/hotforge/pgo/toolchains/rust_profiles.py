@@ -65,14 +65,14 @@ class RustProfiles(LlvmProfiles):
         """Code that the linker dropped has no profile either, so only renamed crates count."""
         warnings = [line for each in built for line in each.warnings]
         compiled = {match.groups() for line in warnings if (match := re.search(_CRATE, line))}
-        owners = [match.groups() for n in counts if counts[n] and (match := re.match(_CRATE, n))]
+        owners = {n: match[1] for n in counts if counts[n] and (match := re.match(_CRATE, n))}
         names = {name for name, _ in compiled}
         # Two versions of one crate may be in a build, and only one of them in the warnings.
         known = {
             crate[0] for crate in compiled if any(n.startswith(".".join(crate)) for n in counts)
         }
-        renamed = sum(1 for name, _ in owners if name in names - known)
+        renamed = [function for function, crate in owners.items() if crate in names - known]
         mismatches = [w for w in warnings if "mismatch)" in w and "mismatch) main " not in w]
         in_c = {name: count for name, count in counts.items() if ".gcda:" in name}
         of_gcc = _OF_C.misses(in_c, built)
-        return Misses([*mismatches, *of_gcc.mismatches], renamed + of_gcc.functions)
+        return Misses([*mismatches, *of_gcc.mismatches], [*renamed, *of_gcc.functions])

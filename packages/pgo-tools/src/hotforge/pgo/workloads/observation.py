@@ -27,6 +27,8 @@ class Observation:
     peak_memory: int
     """The server's, if there is one."""
     seconds: float
+    evaluation_seconds: float
+    """The part of `seconds` that the timed commands took."""
     times_delivered: bool
     """False if the timed commands ran only binaries that the build does not install."""
     trained: frozenset[str]
@@ -56,7 +58,7 @@ def observe(
     """
     folder, options = store.run_folder("outputs"), ["slow"] if slowed else []
     commands, usages, trained = {}, [], set[str]()
-    timed_build, times_delivered = False, bool(workload.server)
+    timed_build, times_delivered, evaluation_seconds = False, bool(workload.server), 0.0
     with (
         store.heavy_work(),
         workload.installed(artifact, store) as build,
@@ -78,6 +80,7 @@ def observe(
                 if command in workload.evaluate:
                     Meter(method).read(name, finished)
                     timed_build |= was_used
+                    evaluation_seconds += finished.wall
                     times_delivered |= not used or not used.isdisjoint(artifact.files)
                 usages.append(monitor.usage)
             seconds = time.monotonic() - started
@@ -104,6 +107,7 @@ def observe(
             each.peak_memory for each in ([server.usage] if workload.server else usages)
         ),
         seconds=seconds,
+        evaluation_seconds=evaluation_seconds,
         times_delivered=times_delivered,
         trained=frozenset(trained),
     )
