@@ -5,6 +5,8 @@ import pytest
 import helpers
 from hotforge import pgo
 from hotforge.pgo import assets
+from hotforge.pgo.exporting import exporting
+from hotforge.pgo.settings import ExportSettings
 from hotforge.pgo.toolchains.c_family import INLINES_STRCMP, STRCMP_HEADER
 
 pytestmark = pytest.mark.requires("gcc")
@@ -52,7 +54,7 @@ def test_the_results_and_the_address_stay_and_a_strcmp_of_ones_own_too(compiler,
 
 
 @pytest.mark.slow
-def test_it_is_inlined_where_the_time_profile_points_to_it(compiler):
+def test_it_is_inlined_where_the_time_profile_points_to_it_and_exported(compiler):
     source = helpers.write("source", main_c=SEARCH)
     flags = {"build": "$CC -O2 main.c -o tool", "train": "tool", "compiler": compiler}
     result = pgo.build(source, **flags, budget=0.01)
@@ -62,3 +64,5 @@ def test_it_is_inlined_where_the_time_profile_points_to_it(compiler):
         for found in (result.plain_hotspots, result.hotspots)
     )
     assert after < before
+    wanted = ExportSettings(profile=str(result.profile), source=str(source), build=flags["build"])
+    assert exporting.export(wanted).applied_share > 0.999

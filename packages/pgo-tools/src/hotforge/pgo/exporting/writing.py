@@ -12,7 +12,7 @@ from hotforge.pgo.exporting.rendering import render
 from hotforge.pgo.profiles.bundle import Bundle
 from hotforge.pgo.remedies import REMEDIES
 from hotforge.pgo.toolchains import wrappers
-from hotforge.pgo.toolchains.c_family import CToolchain
+from hotforge.pgo.toolchains.c_family import INLINES_STRCMP, STRCMP_HEADER, CToolchain
 from hotforge.pgo.toolchains.exported_shell import MANIFEST
 from hotforge.pgo.toolchains.recipe import Recipe
 
@@ -57,7 +57,8 @@ def contents(bundle: Bundle, recipe: Recipe, folder: str) -> dict[str, bytes]:
         for tool in ("ar", "ranlib", "nm"):
             script = render("archiver", {"tool": tool, "version": version})
             found |= dict.fromkeys([f"bin/{tool}", f"bin/llvm-{tool}"], script)
-    found |= {each.source: (assets.FOLDER / each.source).read_bytes() for each in remedies}
+    copied = [*(each.source for each in remedies), *_headers(recipe)]
+    found |= {name: (assets.FOLDER / name).read_bytes() for name in copied}
     profile = profile_files.contents(bundle, recipe)
     return found | {f"profile/{name}": data for name, data in profile.items()}
 
@@ -73,12 +74,18 @@ def _for_c_compilers(bundle: Bundle, recipe: Recipe, toolchain: CToolchain) -> M
         "default_flags": [*bundle.default_flags, *toolchain.leading_flags],
         "reproducible_flags": toolchain.reproducible_flags,
         "for_weak_pragmas": toolchain.for_weak_pragmas,
+        "headers": _headers(recipe),
         "has_lto": recipe.has_c_lto,
         "without_lto": _in_project(recipe.without_lto),
         "untouched": _in_project(recipe.untouched),
         "sources": profile_files.sources(bundle) if toolchain.names_profile_files else [],
         "programs": [os.path.basename(each) for each in bundle.trained or ()],
     }
+
+
+def _headers(recipe: Recipe) -> list[str]:
+    """The assets that every source includes first."""
+    return [STRCMP_HEADER] if INLINES_STRCMP in recipe.flags else []
 
 
 def _drivers(bundle: Bundle) -> dict[str, bytes]:
