@@ -13,7 +13,9 @@ _HEAD = """# Tasks and settings
 
 `./forge reference` writes this page from the tasks. [Settings](settings.md) says where a setting
 can stand."""
-_SECTIONS = dict.fromkeys(["pgo.app", "pgo.build", "pgo.compare", "pgo.hotspots"], "pgo")
+_SECTIONS = dict.fromkeys(
+    ["pgo.app", "pgo.build", "pgo.compare", "pgo.hotspots", "pgo.instrument"], "pgo"
+)
 _WITHOUT_FLAG = {
     **{f"pgo.{n.replace('_', '-')}": d.help for n, d in declarations(BackendSettings).items()},
     **npu_settings.HELP,

@@ -10,7 +10,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { THREADS = 4, HELD = 8, ROUNDS = 150 };
+#ifndef ROUNDS
+#define ROUNDS 150
+#endif
+enum { THREADS = 4, HELD = 8 };
 
 static char *map(size_t size, int sharing) {
     return mmap(NULL, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0);

@@ -97,6 +97,12 @@ int main(int count, char **words) {
     } else if (!strcmp(words[1], "small-then-large")) {
         fill(MANY, 150), free_all_but(MANY, 5000), fill(100000, 3000);
         result = peak();
+    } else if (!strcmp(words[1], "survivors")) { /* Idle slabs go back, and their neighbours stay. */
+        fill(100000, 150), free_all_but(100000, 500);
+        *(volatile char *)malloc(16 << 20) = 1;
+        for (int i = 0; i < 100000; i += 500)
+            assert(((char *)many[i])[0] == 1 && ((char *)many[i])[149] == 1);
+        result = getpagesize();
     } else if (!strcmp(words[1], "size-after-size")) {
         for (int size = 144; size <= 512; size += 16)
             fill((40 << 20) / size, size), free_all_but((40 << 20) / size, 2 * 4096 / size);

@@ -18,6 +18,7 @@ from hotforge.pgo.settings import (
     CompareSettings,
     EngineSettings,
     ExportSettings,
+    InstrumentSettings,
     LlvmSettings,
     ProjectSettings,
 )
@@ -60,6 +61,21 @@ def build(flags: Flags) -> None:
         except pgo.SlowerError as slower:
             output.result(*_built(slower.result))
             raise
+
+
+@declared.task(InstrumentSettings, switches=_JSON)
+def instrument(flags: Flags) -> None:
+    """Make a build that counts what it runs, to train in service, by hand or on another machine."""
+    with contract.running(flags["json"]) as output:
+        from hotforge.pgo.internal_api import instrumenting
+
+        settings = InstrumentSettings(**declared.values(InstrumentSettings, flags, SCHEMA))
+        result = instrumenting.instrument(settings)
+        lines = [
+            f"Wrote {result.artifact}, with {result.compiler}. It is slower than a plain build.",
+            "Run it with HOTFORGE_COUNTS set to a folder, and give that to pgo.build --counts.",
+        ]
+        output.result(asdict(result), "\n".join(lines))
 
 
 @declared.task(ProjectSettings, switches=_JSON)

@@ -4,8 +4,9 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from hotforge.pgo.api import build, compare
+    from hotforge.pgo.api import build, compare, instrument
     from hotforge.pgo.benchmark.comparison import Comparison
+    from hotforge.pgo.pipeline.instrumenting import Instrumented
     from hotforge.pgo.pipeline.result import BuildResult, Candidate, Check, SlowerError
     from hotforge.pgo.profiles.inspection import Inspection, inspect
     from hotforge.pgo.profiles.publishing import Publication, publish
@@ -16,16 +17,19 @@ __all__ = [
     "Check",
     "Comparison",
     "Inspection",
+    "Instrumented",
     "Publication",
     "SlowerError",
     "build",
     "compare",
     "inspect",
+    "instrument",
     "publish",
 ]
 
 _MODULES = {
-    "api": ("build", "compare"),
+    "api": ("build", "compare", "instrument"),
+    "pipeline.instrumenting": ("Instrumented",),
     "benchmark.comparison": ("Comparison",),
     "pipeline.result": ("BuildResult", "Candidate", "Check", "SlowerError"),
     "profiles.inspection": ("Inspection", "inspect"),

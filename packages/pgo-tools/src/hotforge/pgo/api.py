@@ -1,4 +1,4 @@
-"""The library calls behind `pgo.build` and `pgo.compare`."""
+"""The library calls behind `pgo.build`, `pgo.instrument` and `pgo.compare`."""
 
 import os
 from collections.abc import Sequence
@@ -12,12 +12,21 @@ from hotforge.jobtree.internal_api import Engine
 from hotforge.pgo.benchmark import comparison
 from hotforge.pgo.benchmark.comparison import Comparison
 from hotforge.pgo.benchmark.meter import Meter
-from hotforge.pgo.pipeline import project
+from hotforge.pgo.pipeline import instrumenting, project
+from hotforge.pgo.pipeline.instrumenting import Instrumented
 from hotforge.pgo.pipeline.plan import method_of
 from hotforge.pgo.pipeline.result import BuildResult
-from hotforge.pgo.settings import DEFAULT_TIMEOUT, BuildSettings, MeasureSettings, dependencies
+from hotforge.pgo.settings import (
+    DEFAULT_TIMEOUT,
+    BuildSettings,
+    DependencySettings,
+    InstrumentSettings,
+    MeasureSettings,
+    dependencies,
+)
 
 PathArgument = str | os.PathLike[str]
+DependencyArgument = PathArgument | Sequence[PathArgument | dict[str, object]]
 
 
 def build(
@@ -27,7 +36,7 @@ def build(
     eval: str | None = None,
     serve: str | None = None,
     ready: str | None = None,
-    dependency: PathArgument | Sequence[PathArgument | dict[str, object]] = (),
+    dependency: DependencyArgument = (),
     check: str | None = None,
     ignore_output: str | Sequence[str] = (),
     max_memory_ratio: float = 1.25,
@@ -37,7 +46,10 @@ def build(
     requires: str | Sequence[str] = (),
     out: PathArgument = "dist",
     profile: PathArgument | None = None,
+    counts: PathArgument | Sequence[PathArgument] = (),
     max_stale: float = 0.0,
+    target: str | None = None,
+    runner: str | None = None,
     keep_plain: bool = False,
     system: str | None = None,
     build: str | None = None,
@@ -72,15 +84,13 @@ def build(
     short of `min_speedup`, and another `hotforge.core.HotforgeError` if a stage fails or no
     candidate passes the checks.
     """
-    listed = [dependency] if isinstance(dependency, str | os.PathLike) else dependency
-    libraries = [each if isinstance(each, dict) else os.fspath(each) for each in listed]
     settings = BuildSettings(
         source=os.fspath(source),
         train=_as_tuple(train),
         eval=eval,
         serve=serve,
         ready=ready,
-        dependency=convert(dependencies, libraries, "--dependency"),
+        dependency=_dependencies(dependency),
         check=check,
         ignore_output=_as_tuple(ignore_output),
         max_memory_ratio=max_memory_ratio,
@@ -90,7 +100,10 @@ def build(
         requires=_as_tuple(requires),
         out=os.fspath(out),
         profile=os.fspath(profile) if profile else None,
+        counts=_as_tuple(counts),
         max_stale=max_stale,
+        target=target,
+        runner=runner,
         keep_plain=keep_plain,
         system=system,
         build=build,
@@ -118,6 +131,52 @@ def build(
         race=race,
     )
     return project.build(settings, engine)
+
+
+def instrument(
+    source: PathArgument = ".",
+    *,
+    out: PathArgument = "instrumented",
+    dependency: DependencyArgument = (),
+    system: str | None = None,
+    build: str | None = None,
+    option: str | Sequence[str] = (),
+    also_build: str | Sequence[str] = (),
+    prefix: PathArgument | None = None,
+    python: PathArgument | Sequence[PathArgument] = (),
+    compiler: str | None = None,
+    no_isolation: bool = False,
+    lto: bool | None = None,
+    cflags: str = "",
+    cpu: str = "auto",
+    repair: bool = False,
+    target: str | None = None,
+    atomic: bool = False,
+) -> Instrumented:
+    """Make a build that saves counts for `build(counts=...)` to the folder in $HOTFORGE_COUNTS.
+
+    Each argument is the `pgo.instrument` flag of the same name.
+    """
+    settings = InstrumentSettings(
+        source=os.fspath(source),
+        out=os.fspath(out),
+        dependency=_dependencies(dependency),
+        system=system,
+        build=build,
+        option=_as_tuple(option),
+        also_build=_as_tuple(also_build),
+        prefix=os.fspath(prefix) if prefix else None,
+        python=_as_tuple(python),
+        compiler=compiler,
+        no_isolation=no_isolation,
+        lto=lto,
+        cflags=cflags,
+        cpu=cpu,
+        repair=repair,
+        target=target,
+        atomic=atomic,
+    )
+    return instrumenting.instrument(settings)
 
 
 def compare(
@@ -160,6 +219,12 @@ def _as_tuple(value: PathArgument | Sequence[PathArgument] | None) -> tuple[str,
     if isinstance(value, str | os.PathLike):
         return (os.fspath(value),)
     return tuple(os.fspath(each) for each in value or ())
+
+
+def _dependencies(value: DependencyArgument) -> tuple[DependencySettings, ...]:
+    listed = [value] if isinstance(value, str | os.PathLike) else value
+    libraries = [each if isinstance(each, dict) else os.fspath(each) for each in listed]
+    return tuple(convert(dependencies, libraries, "--dependency"))
 
 
 def _time(value: float | str, name: str) -> float:

@@ -9,6 +9,7 @@ from hotforge.pgo.exporting import exporting as exporting
 from hotforge.pgo.llvm import checkouts as checkouts
 from hotforge.pgo.llvm import chromeos as chromeos
 from hotforge.pgo.llvm import optimisation as optimisation
+from hotforge.pgo.pipeline import instrumenting as instrumenting
 from hotforge.pgo.pipeline import project as project
 from hotforge.pgo.pipeline import starter as starter
 from hotforge.pgo.pipeline.reports.rendering import about_untrained as about_untrained

@@ -151,8 +151,8 @@ class TrainingSettings(TimeoutSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ProjectSettings(TrainingSettings):
-    """How a project is built plainly and trained. These are the settings of `pgo.hotspots`."""
+class SourceSettings:
+    """How a project is built plainly."""
 
     source: str = setting(
         ".", text, "A folder (default: this one), a source archive, a requirement or a git URL."
@@ -160,7 +160,6 @@ class ProjectSettings(TrainingSettings):
     dependency: tuple[DependencySettings, ...] = setting(
         (), dependencies, "The source of a library to build, train and ship with it. Repeatable."
     )
-    requires: tuple[str, ...] = setting((), texts, "A package that your commands need. Repeatable.")
     system: str | None = setting(
         None, text, "wheel, cargo, meson, cmake, autotools or make. Default: detected."
     )
@@ -188,7 +187,49 @@ class ProjectSettings(TrainingSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class BuildSettings(ProjectSettings, VerifySettings, SuiteSettings, RemedySettings):
+class ProjectSettings(SourceSettings, TrainingSettings):
+    """How a project is built plainly and trained. These are the settings of `pgo.hotspots`."""
+
+    requires: tuple[str, ...] = setting((), texts, "A package that your commands need. Repeatable.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CodeSettings:
+    """What an instrumented and an optimised build must have in common."""
+
+    lto: bool | None = setting(
+        None, switch, "Require link-time optimisation. Default: wherever it works."
+    )
+    cflags: str = setting("", text, "More flags for the instrumented and the optimised build.")
+    cpu: str = setting(
+        "auto",
+        text,
+        "x86-64-v3 or native for a build that needs such a processor, or baseline. "
+        "auto (default) is baseline, or with --profile the bundle's choice.",
+    )
+    repair: bool = setting(False, switch, "Run auditwheel on the wheel.")
+    target: str | None = setting(
+        None, text, "Build for another processor: aarch64-linux-gnu or x86_64-linux-gnu."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class InstrumentSettings(CodeSettings, SourceSettings):
+    """The settings of `pgo.instrument`."""
+
+    compiler: str | None = setting(
+        None, text, "gcc, clang, rustc, or a name or path. Default: $CC, or the system's own."
+    )
+    atomic: bool = setting(
+        False, switch, "Lose no counts where threads run the same code, and be slower.", saved=False
+    )
+    out: str = setting(
+        "instrumented", text, "The folder for the build. Default: instrumented.", saved=False
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildSettings(CodeSettings, ProjectSettings, VerifySettings, SuiteSettings, RemedySettings):
     """The settings of `pgo.build`."""
 
     eval: str | None = setting(
@@ -200,26 +241,26 @@ class BuildSettings(ProjectSettings, VerifySettings, SuiteSettings, RemedySettin
     profile: str | None = setting(
         None, text, "Build from this profile bundle, a file or a published URL, without training."
     )
+    counts: tuple[str, ...] = setting(
+        (),
+        texts,
+        "A folder or an archive with the counts of a build by pgo.instrument, as PATH or "
+        "PATH:WEIGHT. Repeatable.",
+    )
     max_stale: float = setting(
-        0.0, number, "With --profile, the share of its counts that may no longer fit. Default: 0."
+        0.0,
+        number,
+        "With --profile or --counts, the share of the counts that may no longer fit. Default: 0.",
+    )
+    runner: str | None = setting(
+        None, text, "With --target, the command that starts a program for it. Default: qemu."
     )
     keep_plain: bool = setting(False, switch, "Also put the plain build in --out, under plain/.")
-    lto: bool | None = setting(
-        None, switch, "Require link-time optimisation. Default: wherever it works."
-    )
-    cflags: str = setting("", text, "More flags for the instrumented and the optimised build.")
-    cpu: str = setting(
-        "auto",
-        text,
-        "x86-64-v3 or native for a build that needs such a processor, or baseline. "
-        "auto (default) is baseline, or with --profile the bundle's choice.",
-    )
     bolt: bool = setting(False, switch, "Rearrange the linked binaries with BOLT.")
     tune: bool = setting(False, switch, "Search for the fastest compiler and flags.")
     race: bool = setting(
         False, switch, "Race all candidates, and time the winner, even if the last run has done so."
     )
-    repair: bool = setting(False, switch, "Run auditwheel on the wheel.")
     budget: float | None = setting(
         None,
         duration,

@@ -9,6 +9,7 @@ from typing import ClassVar, Protocol, Self
 
 from hotforge.core import cache
 from hotforge.pgo.artifacts import ar, elf
+from hotforge.pgo.cross import Cross
 from hotforge.pgo.python.venvs import Packages
 
 
@@ -37,6 +38,8 @@ class Artifact(ABC):
     """The programs and shared libraries."""
     symbols: tuple[Path, ...] = field(default=(), kw_only=True)
     """Folders with unstripped copies of stripped binaries, each named by the digest of its code."""
+    cross: Cross | None = field(default=None, kw_only=True)
+    """The processor that it is for, if that is not this machine's."""
 
     kind: ClassVar[str]
     """A word for messages."""
@@ -80,6 +83,10 @@ class Artifact(ABC):
     @abstractmethod
     def save(self, target: Path) -> None:
         """Put it in the output folder, whole or not at all."""
+
+    @abstractmethod
+    def save_as_instrumented(self, out: Path) -> Path:
+        """Put it in the folder under a name that no final build has, and return its path."""
 
     @classmethod  # noqa: B027
     def require_replaceable(cls, target: Path) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import stat
 from collections.abc import Collection, Iterable, Mapping
@@ -12,6 +13,7 @@ from typing import ClassVar, Self
 from hotforge.core import UsageError, cache, files
 from hotforge.pgo.artifacts import elf
 from hotforge.pgo.artifacts.base import Artifact, Installation
+from hotforge.pgo.cross import Cross
 from hotforge.pgo.python import venvs
 from hotforge.pgo.python.venvs import Packages
 
@@ -49,7 +51,7 @@ class InstallTree(Artifact):
     def run_key(self) -> str:
         others = sorted(linked_under(self.uninstalled)) if self.uninstalled else []
         digests = {path.name: files.file_digest(path) for path in others}
-        return cache.key(self.content_key(), digests, self.build_folder)
+        return cache.key(self.content_key(), digests, self.build_folder, repr(self.cross))
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -121,6 +123,10 @@ class InstallTree(Artifact):
             files.remove_tree(new)
             files.remove_tree(old)
 
+    def save_as_instrumented(self, out: Path) -> Path:
+        self.save(target := out / f"{self.stem}-instrumented")
+        return target
+
     @classmethod
     def require_replaceable(cls, target: Path) -> None:
         if os.path.lexists(target) and (foreign := _first_foreign_file(target)):
@@ -143,6 +149,9 @@ class InstalledTree:
             self.paths |= {
                 f"{UNINSTALLED}{path.relative_to(folder)}": path for path in linked_under(folder)
             }
+        self.cross = tree.cross
+        if tree.cross:
+            self.tops = [_through_runner(each, tree.cross) for each in self.tops]
         self._clear_access_times()
         with (first := next(iter(self.paths.values()))).open("rb") as stream:
             stream.read(1)
@@ -158,7 +167,7 @@ class InstalledTree:
         env["HOTFORGE_BUILD"] = str(self.build_folder)
         if self.venv:
             env = venvs.activated(self.venv, env)
-        return with_search_paths(env, self.tops)
+        return with_search_paths(self.cross.with_libraries(env) if self.cross else env, self.tops)
 
     def was_used(self) -> bool:
         used = bool(self.used_binaries())
@@ -174,6 +183,19 @@ class InstalledTree:
             for name, path in self.paths.items()
             if path.exists() and (path.stat().st_atime or not self.has_access_times)
         ]
+
+
+def _through_runner(top: Path, cross: Cross) -> Path:
+    """A tree of links to this one, in which each program is a script that starts the runner."""
+    mirror = top.with_name(f"{top.name}-through-runner")
+    shutil.copytree(top, mirror, symlinks=True, copy_function=os.symlink)
+    for path in top.rglob("*"):
+        if not elf.is_library(path.name) and elf.is_linked(Path(os.path.realpath(path))):
+            (script := mirror / path.relative_to(top)).unlink()
+            line = shlex.join([*cross.runner, str(path)])
+            script.write_bytes(os.fsencode(f'#!/bin/sh\nexec {line} "$@"\n'))
+            script.chmod(0o755)
+    return mirror
 
 
 def with_search_paths(env: Mapping[str, str], tops: Iterable[Path]) -> dict[str, str]:

@@ -139,6 +139,28 @@ class Wheel(Artifact):
                 undated.external_attr = member.external_attr
                 copy.writestr(undated, original.read(member), member.compress_type)
 
+    def save_as_instrumented(self, out: Path) -> Path:
+        """With a local version, pip replaces it with the final wheel, and PyPI refuses it."""
+        suffix = f"{'.' if '+' in self.version else '+'}instrumented"
+        name, version, *tags = self.path.name.split("-")
+        old = _dist_info(self.files).removesuffix(".dist-info")
+        folders = re.compile(rf"^{re.escape(old)}(?=\.(dist-info|data)/)")
+        with zipfile.ZipFile(self.path) as archive:
+            members = {
+                folders.sub(old + suffix, each.filename): archive.read(each)
+                for each in _members(archive)
+            }
+        info = f"{old}{suffix}.dist-info"
+        members[f"{info}/METADATA"] = re.sub(
+            rb"(?m)^Version: *\S+",
+            rb"\g<0>" + suffix.encode(),
+            members[f"{info}/METADATA"],
+            count=1,
+        )
+        with files.replacing(target := out / "-".join([name, version + suffix, *tags])) as partial:
+            wheelfile.write(partial, members, info)
+        return target
+
     def load_command(self) -> list[str]:
         extensions = filter(None, map(_EXTENSION.fullmatch, self.native))
         modules = [match[1].replace("/", ".") for match in extensions]

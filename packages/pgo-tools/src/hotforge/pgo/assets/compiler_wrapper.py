@@ -209,13 +209,13 @@ def without_stripping(command: list[str]) -> list[str]:
     return [arg for arg in kept if arg not in ("-s", "-Wl")]
 
 
-def keep_symbols(output: str, folder: str, is_to_be_stripped: bool, env: dict[str, str]) -> int:
-    """Copy a binary as it was linked, and only then strip it, if its link would have done so."""
+def keep_symbols(output: str, folder: str, strip: str | None, env: dict[str, str]) -> int:
+    """Copy a binary as it was linked, and only then strip it, if a `strip` is given."""
     if not os.path.isfile(output):
         return 0
     with open(os.path.join(folder, digest([output])), "wb") as copy:
         copy.write(read(output))
-    return run(["strip", "--strip-all", output], env)[0] if is_to_be_stripped else 0
+    return run([strip, "--strip-all", output], env)[0] if strip else 0
 
 
 def run(command: list[str], env: dict[str, str]) -> tuple[int, bytes]:
@@ -343,7 +343,8 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
         if notes.startswith(name) and notes.endswith(".gcno"):
             os.replace(notes, os.path.join(config["notes"], notes))
     if status == 0 and keeps_symbols:
-        status = keep_symbols(output, config["symbols"], is_to_be_stripped, env)
+        strip = config["strip"] if is_to_be_stripped else None
+        status = keep_symbols(output, config["symbols"], strip, env)
     if status == 0 and call.sources:
         products = [output]
         if not is_link and not call.output:

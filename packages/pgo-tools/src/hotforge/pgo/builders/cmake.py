@@ -22,6 +22,12 @@ def _build(workspace: Workspace) -> Path:
         "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",
         **({} if workspace.prefix else {"CMAKE_INSTALL_LIBDIR": "lib"}),
     }
+    if cross := workspace.cross:
+        defaults |= {"CMAKE_SYSTEM_NAME": "Linux", "CMAKE_SYSTEM_PROCESSOR": cross.machine}
+        defaults |= {f"CMAKE_{name}": workspace.env[name] for name in ("AR", "RANLIB", "STRIP")}
+        defaults |= (
+            {"CMAKE_CROSSCOMPILING_EMULATOR": ";".join(cross.runner)} if cross.runner else {}
+        )
     defines = [f"-D{name}={value}" for name, value in defaults.items()]
     generator = {"CMAKE_GENERATOR": "Ninja"} if shutil.which("ninja") else {}
     workspace.configure(

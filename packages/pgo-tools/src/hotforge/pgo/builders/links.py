@@ -73,7 +73,9 @@ def of(artifact: Artifact, workspace: Path) -> dict[str, Link]:
     return {name: linked[code] for name, code in codes.items() if code in linked}
 
 
-def again(link: Link, installed: bytes, edit: Edit, monitor: Monitor, symbols: Path) -> bytes:
+def again(
+    link: Link, installed: bytes, edit: Edit, monitor: Monitor, symbols: Path, strip: str
+) -> bytes:
     """Link a binary anew, with the run path and the stripping that installing it gave it.
 
     If that strips it, the folder `symbols` gets an unstripped copy.
@@ -97,7 +99,7 @@ def again(link: Link, installed: bytes, edit: Edit, monitor: Monitor, symbols: P
         ).check(f"linking {output.name} again", "give --allocator system and --no-link-libraries")
         if ".symtab" not in sections:
             shutil.copy(output, symbols / str(elf.code_digest(output.read_bytes())))
-            process.run(["strip", "--strip-all", output]).check(f"stripping {output.name}")
+            process.run([strip, "--strip-all", output]).check(f"stripping {output.name}")
         return output.read_bytes()
 
 

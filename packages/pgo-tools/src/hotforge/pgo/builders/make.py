@@ -1,5 +1,6 @@
 """Builds in the source folder: Make, autotools, and the user's own command."""
 
+import platform
 import re
 import shlex
 import shutil
@@ -55,8 +56,10 @@ def _autotools(workspace: Workspace) -> Path:
     first = ["autoreconf", "--force", "--install"]
     if (workspace.source / "configure").is_file():
         first = ["chmod", "755", "configure"]
-    prefix = workspace.prefix or PREFIX
-    workspace.configure(first, ["./configure", f"--prefix={prefix}", *workspace.options])
+    options = [f"--prefix={workspace.prefix or PREFIX}"]
+    if workspace.cross:
+        options += [f"--build={platform.machine()}-linux-gnu", f"--host={workspace.cross.triple}"]
+    workspace.configure(first, ["./configure", *options, *workspace.options])
     return _make(workspace, ())
 
 

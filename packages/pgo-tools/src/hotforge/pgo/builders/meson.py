@@ -1,12 +1,14 @@
 """Builds with Meson."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 from hotforge.pgo.builders import offers, suites
 from hotforge.pgo.builders.offers import Kind, Offer
 from hotforge.pgo.builders.system import PREFIX, System, Workspace, has
+from hotforge.pgo.cross import Cross
 
 _OPTION = re.compile(r"\boption\s*\(\s*'([\w-]+)'((?:'[^']*'|[^')])*)")
 _SWITCH = re.compile(r"type\s*:\s*'(boolean|feature)'")
@@ -23,6 +25,8 @@ def _build(workspace: Workspace) -> Path:
     # Meson refuses an option that is given in both of its spellings.
     given = {option.lstrip("-").removeprefix("D").partition("=")[0] for option in workspace.options}
     defaults = [f"-D{name}={value}" for name, value in wanted.items() if name not in given]
+    if workspace.cross:
+        defaults.append(f"--cross-file={_cross_file(workspace, workspace.cross)}")
     workspace.configure(["meson", "setup", *defaults, *workspace.options, workspace.build])
     build = ["ninja", "-C", str(workspace.build), f"-j{workspace.jobs}"]
     workspace.run(build)
@@ -31,6 +35,18 @@ def _build(workspace: Workspace) -> Path:
     for words in workspace.further_targets():
         workspace.run([*build, *words])
     return tree
+
+
+def _cross_file(workspace: Workspace, cross: Cross) -> Path:
+    variables = {"c": "CC", "cpp": "CXX", "ar": "AR", "strip": "STRIP"}
+    binaries = {name: shlex.split(workspace.env[each]) for name, each in variables.items()}
+    binaries |= {"pkgconfig": ["pkg-config"], "exe_wrapper": [*cross.runner]}
+    machine = {"system": "linux", "endian": "little"}
+    machine |= dict.fromkeys(["cpu_family", "cpu"], cross.machine)
+    lines = ["[binaries]", *(f"{name} = {words!r}" for name, words in binaries.items() if words)]
+    lines += ["[host_machine]", *(f"{name} = {value!r}" for name, value in machine.items())]
+    (path := workspace.root / "cross.ini").write_text("\n".join(lines), encoding="utf-8")
+    return path
 
 
 def _offer(folder: Path, names: Sequence[str], kind: Kind) -> Offer:

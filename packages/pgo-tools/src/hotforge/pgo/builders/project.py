@@ -28,7 +28,7 @@ from hotforge.pgo.python.interpreter import Interpreter
 from hotforge.pgo.python.venvs import Packages
 from hotforge.pgo.sources import working_copies
 from hotforge.pgo.sources.snapshot import LeftOutError, Source
-from hotforge.pgo.toolchains import processor, runtime, wrappers
+from hotforge.pgo.toolchains import cross_compilers, processor, runtime, wrappers
 from hotforge.pgo.toolchains.base import Injection, Toolchain, WrapperSite
 
 
@@ -141,6 +141,7 @@ class Project:
             return built
         tree = replace(
             built.artifact,
+            cross=toolchain.cross,
             uninstalled=entry.folder / "uninstalled",
             build_folder=testing.surroundings(built).folder if self.keeps_build_folder else None,
         )
@@ -193,6 +194,12 @@ class Project:
                 f"{workspace.name} gave {kept.name}, which has no native code",
                 f"see in {workspace.log} why it linked no program, library or extension",
             )
+        for name, content in artifact.binaries().items():
+            if workspace.cross and not workspace.cross.is_for_it(content):
+                raise HotforgeError(
+                    f"{workspace.name} gave {name}, which is not for {workspace.cross.triple}",
+                    "let the build use $CC and $CXX, or set its own variables with --option",
+                )
         notes = (workspace.root / "notes").iterdir()
         _keep_symbols(workspace, artifact, folder)
         gcno.keep({f"{path.stem}.gcda": path for path in notes}, folder)
@@ -224,7 +231,9 @@ class Project:
         ):
             (root / "tmp").mkdir()
             linked_in = None
-            if injection.instrument:
+            if injection.collects_for:
+                linked_in = runtime.collector(store, toolchain, injection.collects_for)
+            elif injection.instrument:
                 linked_in = runtime.compiled(store, toolchain, injection.flags)
             if injection.profile:
                 profile = gcno.copy_for_compiler(injection.profile, root / "use")
@@ -241,10 +250,14 @@ class Project:
             )
             leading = () if injection.stage == "plain" else toolchain.leading_flags
             for_configure = cache.run, self.key(), toolchain.identity(), injection.flags, leading
+            env = wrappers.install(toolchain, site, self._environment(root, jobs))
+            if toolchain.cross:
+                env = cross_compilers.environment(toolchain.cross, root / "wrappers", env)
             yield Workspace(
                 root=root,
                 source=folder,
-                env=wrappers.install(toolchain, site, self._environment(root, jobs)),
+                env=env,
+                cross=toolchain.cross,
                 jobs=jobs,
                 options=self.options,
                 command=self.command,

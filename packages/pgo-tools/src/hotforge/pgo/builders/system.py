@@ -11,6 +11,7 @@ from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.artifacts.install_tree import InstallTree
 from hotforge.pgo.builders import configuring, distributions
 from hotforge.pgo.builders.offers import Kind, Offer
+from hotforge.pgo.cross import Cross
 from hotforge.pgo.monitor.launcher import Monitor
 from hotforge.pgo.toolchains import wrappers
 
@@ -46,6 +47,7 @@ class Workspace:
     """The prefix of a build for a package, which gives the whole of its DESTDIR."""
     also_build: Sequence[str] = ()
     """Further targets, each as the words for one call of the build tool."""
+    cross: Cross | None = None
 
     @property
     def build(self) -> Path:

@@ -7,10 +7,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Protocol
 
-from hotforge.core import cache, files
+from hotforge.core import cache
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.monitor.inputs import Inputs
 from hotforge.pgo.monitor.reuse import Entry, RunCache
+from hotforge.pgo.profiles import bundle
 from hotforge.pgo.toolchains.base import Compilation, Injection, Toolchain
 
 _FACTS = "build.json"
@@ -63,12 +64,8 @@ class Target(Protocol):
 
 def build_key(target: Target, toolchain: Toolchain, injection: Injection) -> str:
     """A digest of all that hotforge gives to one build."""
-    profile = injection.profile and profile_key(injection.profile)
+    profile = injection.profile and bundle.folder_key(injection.profile)
     return cache.key(target.key(), toolchain.identity(), asdict(injection) | {"profile": profile})
-
-
-def profile_key(folder: Path) -> str:
-    return cache.key({path.name: files.file_digest(path) for path in folder.iterdir()})
 
 
 def save_facts(

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -17,7 +17,7 @@ from hotforge.pgo.builders.system import Workspace
 from hotforge.pgo.builders.target import Built
 from hotforge.pgo.monitor import inputs
 from hotforge.pgo.monitor.inputs import Inputs
-from hotforge.pgo.monitor.launcher import Monitor
+from hotforge.pgo.monitor.launcher import Monitor, Usage
 from hotforge.pgo.monitor.reuse import RunCache
 from hotforge.pgo.python.venvs import Packages
 
@@ -75,7 +75,7 @@ def run(
                 suite, cwd=folder, env=env, log=log, timeout=timeout, options=["offline"]
             )
             own = f"{scratch if artifact.is_for_python else root}/", f"{artifact.path}/"
-            ran = any(path.startswith(own) for path in monitor.usage.loaded)
+            ran = any(path.startswith(own) for path in _executed(monitor.usage, artifact))
         results = Results.of(finished, ran_the_build=ran or not monitor.usage.is_traced)
         (entry / "results.json").write_text(json.dumps(asdict(results)))
         return inputs.collect(monitor.usage, [store.root, root, scratch])
@@ -84,6 +84,14 @@ def run(
         whole_key = cache.key(key, suite, artifact.content_key(), repr(packages), timeout)
         entry = run_cache.entry("tests", whole_key, fill)
     return Results(**json.loads((entry.folder / "results.json").read_text()))
+
+
+def _executed(usage: Usage, artifact: Artifact) -> Iterable[str]:
+    """A runner only reads the programs that it runs."""
+    if not artifact.cross:
+        return usage.loaded
+    read = (path for path, learnt in usage.read.items() if "content" in learnt)
+    return (path for path in read if elf.is_linked(Path(path)))
 
 
 @contextmanager

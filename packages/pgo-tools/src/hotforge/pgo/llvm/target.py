@@ -23,7 +23,7 @@ from hotforge.pgo.monitor import inputs
 from hotforge.pgo.monitor.inputs import Inputs
 from hotforge.pgo.monitor.launcher import Monitor
 from hotforge.pgo.monitor.reuse import RunCache
-from hotforge.pgo.profiles import gcno
+from hotforge.pgo.profiles import bundle, gcno
 from hotforge.pgo.toolchains.base import Compilation, Injection, Toolchain
 
 
@@ -151,7 +151,7 @@ class Llvm:
         """Name the profile by its content, so that ninja builds again when that changes."""
         if not injection.profile:
             return injection
-        copy = self.work / "profile" / target.profile_key(injection.profile)[:12]
+        copy = self.work / "profile" / bundle.folder_key(injection.profile)[:12]
         if not copy.exists():
             files.remove_tree(copy.parent)
             self._log(injection).unlink(missing_ok=True)  # Its warnings are of another profile.

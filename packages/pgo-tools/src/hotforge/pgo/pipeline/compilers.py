@@ -1,18 +1,21 @@
 """Which compilers and recipes the settings of `pgo.build` allow."""
 
 import os
+import platform
 import shlex
 import shutil
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from hotforge.core import MissingError, UsageError
+from hotforge.core import MissingError, UsageError, cache
 from hotforge.core.credentials import without_credentials
-from hotforge.pgo import toolchains
+from hotforge.pgo import cross, toolchains
 from hotforge.pgo.builders.system import System
+from hotforge.pgo.cross import Cross
 from hotforge.pgo.pipeline.space import Space
 from hotforge.pgo.profiles.bundle import RETRAIN, Bundle, CompilerName
+from hotforge.pgo.profiles.counts_file import CountingBuild
 from hotforge.pgo.remedies import REMEDIES
 from hotforge.pgo.settings import BuildSettings, RemedySettings
 from hotforge.pgo.toolchains import processor, wrappers
@@ -36,11 +39,12 @@ def search_space(settings: BuildSettings, system: System | None, folder: Path | 
     if own and system and system.has_own_compiler and settings.compiler not in (None, own):
         cause = f"{system.name} builds with {own}, and not with {settings.compiler}"
         raise UsageError(cause, "leave out --compiler")
-    baseline = toolchains.find(settings.compiler or own, folder or Path.cwd())
+    target = cross.of(settings.target, settings.runner)
+    baseline = toolchains.find(settings.compiler or own, folder or Path.cwd(), cross=target)
     fixed = dict.fromkeys(requested_transforms(settings, optimisations=True), "on")
     compilers = [baseline]
     # A search looks beyond $CC, which only names the plain build's compiler.
-    if not settings.compiler and (settings.tune or not os.environ.get("CC")):
+    if not settings.compiler and not target and (settings.tune or not os.environ.get("CC")):
         compilers += toolchains.alternatives(baseline, every_version=settings.tune)
     if settings.lto:
         toolchains.require_lto(baseline)
@@ -57,6 +61,66 @@ def search_space(settings: BuildSettings, system: System | None, folder: Path | 
         cpu=processor.required(settings.cpu),
     )
     return with_remedies(space, settings, is_for_python=bool(system and system.makes.is_for_python))
+
+
+def of_counts(settings: BuildSettings, build: CountingBuild, folder: Path) -> Toolchain:
+    """The compiler that made an instrumented build. Raises if the settings ask for other code."""
+    target, again = cross.of(settings.target, settings.runner), "or run pgo.instrument again"
+    _require_machine(build.machine, target, "the counts are")
+    toolchain = _find(settings.compiler or _name_of(build.compiler, target), folder, target)
+    if not _matches(toolchain, build.compiler):
+        raise UsageError(
+            f"the counts are from {build}, and this is {toolchain.compiler}",
+            f"name that compiler with --compiler, {again}",
+        )
+    now = settings_of_code(settings)
+    differing = [flag for flag, digest in now.items() if build.settings.get(flag) != digest]
+    if (lto := build.options.get("lto")) and settings.lto not in (None, lto != "off"):
+        differing.append("--lto")
+    if differing:
+        raise UsageError(
+            f"the counts are from {build}, which was built with another {' and '.join(differing)}",
+            f"give what pgo.instrument was given, {again}",
+        )
+    return toolchain
+
+
+def settings_of_code(settings: BuildSettings) -> dict[str, str]:
+    """A digest of each flag that the instrumented and the optimised build must share."""
+    values = {
+        "--build": settings.build,
+        "--option": sorted(settings.option),
+        "--prefix": settings.prefix,
+        "--cflags": wrappers.split_flags(settings.cflags, "--cflags"),
+        "--cpu": processor.required(settings.cpu),
+    }
+    return {flag: cache.key(value)[:16] for flag, value in values.items()}
+
+
+def counted_space(
+    settings: BuildSettings, build: CountingBuild, system: System | None, folder: Path | None
+) -> Space:
+    """The recipes that collected counts fit. Their compiler also makes the plain build."""
+    toolchain = of_counts(settings, build, folder or Path.cwd())
+    name = settings.compiler or _name_of(build.compiler, toolchain.cross)
+    space = search_space(replace(settings, compiler=name), system, folder)
+    if any(option not in toolchain.knobs.get(knob, ()) for knob, option in build.options.items()):
+        raise UsageError(f"the counts of {build} need a newer hotforge", "upgrade hotforge")
+    defaults = {knob: next(iter(toolchain.knobs[knob])) for knob in toolchain.knobs_of_counts}
+    return replace(
+        space,
+        fixed={**space.fixed, **defaults, **build.options},
+        transforms=space.transforms if settings.train else (),
+    )
+
+
+def _require_machine(machine: str, target: Cross | None, subject: str) -> None:
+    if machine != (own := target.machine if target else platform.machine()):
+        is_native = machine == platform.machine()
+        raise UsageError(
+            f"{subject} from a build for {machine}, and this one is for {own}",
+            "leave out --target" if is_native else f"give --target {machine}-linux-gnu",
+        )
 
 
 def with_remedies(space: Space, settings: RemedySettings, *, is_for_python: bool) -> Space:
@@ -89,7 +153,9 @@ def _usable_optimisations() -> list[str]:
 
 def saved_space(settings: BuildSettings, bundle: Bundle, folder: Path) -> tuple[Space, list[str]]:
     """The bundle's recipe, with the plain compiler of the run that made it, and notes."""
-    recipe = saved_recipe(bundle, folder, settings.compiler)
+    target = cross.of(settings.target, settings.runner)
+    _require_machine(bundle.machine, target, "the profile is")
+    recipe = saved_recipe(bundle, folder, settings.compiler, target)
     recipe = replace(recipe, flags=_with_secrets(bundle, settings.cflags))
     _require_nothing_new(settings, recipe)
     choices = {
@@ -107,8 +173,10 @@ def saved_space(settings: BuildSettings, bundle: Bundle, folder: Path) -> tuple[
     return replace(space, baseline=baseline, forced_remedies=forced), [*bundle.notes, *notes]
 
 
-def saved_recipe(bundle: Bundle, folder: Path, compiler: str | None = None) -> Recipe:
-    toolchain = _find(compiler or _name_of(bundle.compiler), folder)
+def saved_recipe(
+    bundle: Bundle, folder: Path, compiler: str | None = None, target: Cross | None = None
+) -> Recipe:
+    toolchain = _find(compiler or _name_of(bundle.compiler, target), folder, target)
     if not _matches(toolchain, bundle.compiler):
         raise UsageError(
             f"the profile was made with {bundle.compiler}, and this is {toolchain.compiler}",
@@ -147,7 +215,7 @@ def _saved_baseline(bundle: Bundle, own: Toolchain, folder: Path) -> tuple[Toolc
         return own, []
     baseline = own
     with suppress(MissingError):
-        found = _find(_name_of(wanted) if wanted else None, folder)
+        found = _find(_name_of(wanted, own.cross) if wanted else None, folder, own.cross)
         is_other = found.compiler.family != own.compiler.family
         if found.language == own.language and (is_other or (wanted and _matches(found, wanted))):
             baseline = found
@@ -160,13 +228,14 @@ def _saved_baseline(bundle: Bundle, own: Toolchain, folder: Path) -> tuple[Toolc
     return baseline, [f"the bundle names no plain compiler, so it is {baseline.compiler}"]
 
 
-def _find(name: str | None, folder: Path) -> Toolchain:
-    return toolchains.find(name, folder, instrumenting=False)
+def _find(name: str | None, folder: Path, target: Cross | None) -> Toolchain:
+    return toolchains.find(name, folder, instrumenting=False, cross=target)
 
 
-def _name_of(compiler: CompilerName) -> str:
+def _name_of(compiler: CompilerName, target: Cross | None) -> str:
     versioned = f"{compiler.family}-{compiler.version[0]}"
-    return versioned if shutil.which(versioned) else compiler.family
+    prefix = f"{target.triple}-" if target and compiler.family == "gcc" else ""
+    return versioned if shutil.which(prefix + versioned) else compiler.family
 
 
 def _matches(toolchain: Toolchain, saved: CompilerName) -> bool:

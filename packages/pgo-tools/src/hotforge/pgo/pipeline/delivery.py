@@ -2,7 +2,6 @@
 
 import logging
 import os
-import platform
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -176,6 +175,9 @@ def _method(plan: Plan, project: Project, location: Location) -> list[tuple[str,
     facts += [
         ("Trained on", each) for each in (["a profile bundle"] if plan.bundle else workload.train)
     ]
+    facts += [("Counts", each) for each in (plan.counts.origins if plan.counts else ())]
+    if target := plan.space.baseline.cross:
+        facts += [("Target", target.triple), ("Runner", " ".join(target.runner) or "none")]
     if plan.compares:
         facts += [("Compared on", each) for each in workload.evaluate]
     return [(label, without_credentials(text)) for label, text in facts]
@@ -201,7 +203,7 @@ def _bundle(plan: Plan, project: Project, outcome: Outcome, profile: dict[str, b
         source_date=project.source_date,
         compiler=_name(recipe.toolchain),
         plain_compiler=_name(plan.space.baseline),
-        machine=platform.machine(),
+        machine=recipe.toolchain.machine,
         system=project.system_name,
         python_abi=project.python.abi if project.python else None,
         flags=tuple(map(without_credentials, recipe.flags)),

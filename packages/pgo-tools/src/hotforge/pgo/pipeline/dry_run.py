@@ -24,18 +24,21 @@ def stages_of(plan: Plan) -> dict[str, str]:
 
 def _steps(plan: Plan) -> Iterator[tuple[str, str]]:
     space, workload = plan.space, plan.workload
+    if plan.counts:
+        yield "reading the counts", "; ".join(plan.counts.origins)
     yield f"plain build ({space.baseline.compiler})", "the project's own flags"
     for transform in stages.transforms_of(plan, Recipe(space.baseline)):
         yield transform.stage, transform.description
     if workload.evaluate:
         yield "plain run", "; ".join(dict.fromkeys([*workload.train, *workload.evaluate]))
+    if workload.evaluate and plan.is_timeable:
         yield "time profile", "; ".join(workload.train or workload.evaluate)
     for toolchain in space.toolchains:
         yield from _steps_of_candidate(plan, space.recipe(Point(toolchain)))
     yield "checks", ", ".join(name for name in checks.CHECKS if name != "command" or workload.check)
     if len(space.toolchains) > 1:
         yield "race", f"{len(space.toolchains)} candidates"
-    if optional := ", ".join(space.optional_remedies.values()):
+    if plan.is_timeable and (optional := ", ".join(space.optional_remedies.values())):
         yield "remedies", f"if the time profile calls for them: {optional}"
     if plan.search_seconds:
         yield "search", f"more waves of recipes, for {plan.search_seconds:.0f} s"
@@ -55,6 +58,7 @@ def _steps_of_candidate(plan: Plan, recipe: Recipe) -> Iterator[tuple[str, str]]
 
     if not plan.bundle:
         yield f"instrumented build ({compiler})", added(stages.instrumenting(recipe, None))
+    if not plan.bundle and plan.workload.train:
         yield f"training ({compiler})", "; ".join(plan.workload.train)
     yield f"optimised build ({compiler})", added(stages.optimising(recipe, profile))
     if recipe.remedies:

@@ -73,6 +73,7 @@ def build_and_run(work: Work) -> Plain:
         with progress.stage("plain run"):
             reference.runs.append(reference.observe(artifact, "plain"))
         trained &= artifact.with_copies(reference.runs[0].trained)
+    if plan.workload.evaluate and plan.is_timeable:
         profile = take_time_profile(work, artifact)
         for sentence in hotspots.advice(profile, artifact):
             _log.info("%s", sentence)
@@ -94,8 +95,9 @@ def build_and_run(work: Work) -> Plain:
     # Commands that run only a program's copy in the build folder cannot check a remedy for it.
     copied = trained - reference.runs[0].trained if plan.workload.train else set()
     remedies, notes = _remedies(plan, programs, programs.among(sorted(trained - copied)), profile)
-    is_silent = bool(reference.runs) and reference.runs[0].is_silent and not has_tests
-    defaults, about_compilers = _defaults(plan, build, profile)
+    prints_nothing = reference.runs[0].is_silent if reference.runs else bool(plan.counts)
+    is_silent = prints_nothing and not has_tests
+    defaults, about_compilers = default_points(plan, build, profile)
     if _has_little_to_gain(plan, profile, artifact) and len(defaults) > 1:
         defaults = defaults[:1]
         about_compilers.append("no other compiler is tried, since no build could gain 3%")
@@ -107,6 +109,8 @@ def build_and_run(work: Work) -> Plain:
     if is_silent and not plan.space.only:
         defaults, remedies = [plan.space.most_cautious], {}
         notes = ["with no output and no tests to compare, only the profile is used"]
+    if plan.counts and (unchecked := set(artifact.native) - trained):
+        notes.append(f"left as in the plain build, since no command runs them: {listed(unchecked)}")
     return Plain(
         baseline=baseline,
         reference=reference,
@@ -128,8 +132,8 @@ def _stand_ins(work: Work, build: Build, trained: set[str]) -> stand_ins.StandIn
     if work.target.keeps_build_folder:  # The user's commands may use anything in it.
         return stand_ins.StandIns()
     found = stand_ins.choose(build.compiled, trained)
-    # A bundle does not name the uninstalled programs that were trained, whose counts it has.
-    return replace(found, compilations=()) if work.plan.bundle else found
+    # Counts from elsewhere may be of programs that no command runs here.
+    return replace(found, compilations=()) if work.plan.bundle or work.plan.counts else found
 
 
 def _has_little_to_gain(plan: Plan, profile: TimeProfile | None, artifact: Artifact) -> bool:
@@ -166,7 +170,7 @@ def _about_the_project(plan: Plan, build: Build) -> list[str]:
     return notes
 
 
-def _defaults(
+def default_points(
     plan: Plan, build: Build, profile: TimeProfile | None
 ) -> tuple[list[Point], list[str]]:
     """The first candidates, and why any compiler is left out."""

@@ -13,6 +13,7 @@ from hotforge.pgo.benchmark.meter import Method
 from hotforge.pgo.builders.target import Target
 from hotforge.pgo.monitor.reuse import RunCache
 from hotforge.pgo.pipeline.checks.base import Tolerances
+from hotforge.pgo.pipeline.collected import Collected
 from hotforge.pgo.pipeline.space import Space
 from hotforge.pgo.profiles.bundle import Bundle
 from hotforge.pgo.settings import MeasureSettings, TrainingSettings, VerifySettings
@@ -33,8 +34,10 @@ class Plan:
     """The transforms that every build gets, the plain one too."""
     bundle: Bundle | None = None
     """The saved profile that takes the place of training."""
+    counts: Collected | None = None
+    """What an instrumented build has counted elsewhere. Any training adds to it."""
     max_stale: float = 0
-    """The share of the bundle's counts that may no longer fit the source."""
+    """The share of the bundle's or the collected counts that may no longer fit the source."""
     test_timeout: float | None = None
     """The time for the project's own tests, or None if they are not to run."""
     wants_verdict: bool = True
@@ -47,7 +50,12 @@ class Plan:
     @property
     def compares(self) -> bool:
         """Whether the winner is timed against the plain build."""
-        return self.wants_verdict and bool(self.workload.evaluate)
+        return self.wants_verdict and bool(self.workload.evaluate) and self.is_timeable
+
+    @property
+    def is_timeable(self) -> bool:
+        """The time that a program takes under a runner says nothing of its speed."""
+        return not self.space.baseline.cross
 
 
 @dataclass(frozen=True)

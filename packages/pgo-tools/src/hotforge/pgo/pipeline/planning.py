@@ -3,7 +3,6 @@
 import logging
 import math
 import os
-import platform
 import re
 import shutil
 import tempfile
@@ -14,12 +13,14 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from hotforge.core import MissingError, UsageError, cache
 from hotforge.core.errors import collect_missing, lacking_programs, raise_missing, suggest
-from hotforge.pgo import builders
+from hotforge.pgo import builders, cross
 from hotforge.pgo.benchmark.comparison import DEFAULT_BUDGET
 from hotforge.pgo.benchmark.meter import Method
 from hotforge.pgo.builders.dependencies import Dependency
 from hotforge.pgo.builders.system import System
+from hotforge.pgo.cross import Cross
 from hotforge.pgo.pipeline import compilers
+from hotforge.pgo.pipeline.collected import Collected
 from hotforge.pgo.pipeline.plan import Plan, method_of, server_of, tolerances_of
 from hotforge.pgo.profiles import bundle as bundles
 from hotforge.pgo.profiles import publishing
@@ -60,6 +61,7 @@ def make(
     location: Location,
     folder: Path | None,
     bundle: Bundle | None,
+    counts: Collected | None = None,
     *,
     wants_verdict: bool = True,
 ) -> Planned:
@@ -70,6 +72,8 @@ def make(
     tolerances, out = tolerances_of(settings), output_folder(settings.out)
     requirements = tuple(each for text in settings.requires for each in _requirements(text))
     system = _system(settings, location, folder)
+    if target := cross.of(settings.target, settings.runner):
+        _require_possible_for(target, settings, system, bundle)
     missing: list[MissingError] = []
     pythons, notes = {}, [] if settings.prefix else c_family.notes_on_environment()
     for name in settings.python or [""]:
@@ -80,6 +84,9 @@ def make(
         if bundle:
             space, about_baseline = compilers.saved_space(settings, bundle, folder or Path.cwd())
             notes += about_baseline
+        elif counts:
+            space = compilers.counted_space(settings, counts.build, system, folder)
+            notes += counts.notes
         else:
             space = compilers.search_space(settings, system, folder)
     if location.kind == "git" and not shutil.which("git"):
@@ -100,10 +107,16 @@ def make(
 
     local_state = [listing.content_key(Path(each)) for each in requirements if os.path.isabs(each)]
     variant = os.urandom(8).hex() if settings.fresh else cache.key(local_state)
-    plans = []
+    plans, is_wheel = [], bool(system and system.makes.is_for_python)
     for python in sorted(pythons.values(), key=lambda each: numbers(each.version)):
         if system:
             _require_fitting(settings, system, python, bundle, out / location.name())
+            if counts and counts.build.python_abi != (python.abi if is_wheel else None):
+                theirs = counts.build.python_abi or "no Python"
+                raise UsageError(
+                    f"the counts are from {counts.build}, which was built for {theirs}",
+                    "give the --python and --system that pgo.instrument was given",
+                )
             if settings.keep_plain:
                 system.makes.require_replaceable(out / PLAIN_FOLDER / location.name())
         workload = Workload(
@@ -125,6 +138,7 @@ def make(
                 search_seconds=search_seconds / len(pythons),
                 packaging=packaging,
                 bundle=bundle,
+                counts=counts,
                 max_stale=settings.max_stale,
                 test_timeout=settings.test_timeout
                 if settings.tests and not settings.check
@@ -154,10 +168,49 @@ def output_folder(name: str) -> Path:
     return out
 
 
+def require_training(settings: BuildSettings) -> None:
+    if not settings.train and not settings.profile and not settings.counts:
+        raise UsageError(
+            "there is nothing to train on",
+            "give --train CMD, --counts FOLDER or --profile BUNDLE, "
+            "or write the settings with `hotforge init`",
+        )
+    if settings.counts and settings.profile:
+        raise UsageError("a bundle has its counts already", "leave out --counts or --profile")
+    if settings.counts and not settings.train and settings.bolt:
+        raise UsageError("BOLT needs a training of its own", "add --train CMD, or give --no-bolt")
+    if settings.counts and not settings.train and not settings.eval and settings.tune:
+        raise UsageError("--tune needs something to time", "give --eval CMD")
+
+
+def _require_possible_for(
+    target: Cross, settings: BuildSettings, system: System | None, bundle: Bundle | None
+) -> None:
+    """Refuse what needs timings, or tools that exist only for this machine's processor."""
+    if system and (system.makes.is_for_python or system.has_own_compiler):
+        cause = (
+            f"--target is for CMake, Meson, Make and autotools, and this is a {system.name} build"
+        )
+        raise UsageError(cause, "build it on a machine with that processor")
+    asked = {
+        "--tune": settings.tune,
+        "--min-speedup": settings.min_speedup,
+        "--bolt": settings.bolt or (bundle and bundle.transforms),
+        f"--cpu {settings.cpu}": settings.cpu not in ("auto", "baseline"),
+        f"--allocator {settings.allocator}": settings.allocator in ("jemalloc", "mimalloc"),
+    }
+    if refused := " and ".join(flag for flag, is_asked in asked.items() if is_asked):
+        raise UsageError(f"a cross build cannot have {refused}", f"leave out {refused}")
+    has_remedy = settings.huge_pages or settings.link_libraries or (bundle and bundle.remedies)
+    if (has_remedy or settings.allocator not in ("auto", "system")) and not target.has_qemu:
+        cause = "in a cross build, only qemu can show that a program may be linked anew"
+        raise UsageError(cause, f"give --runner qemu-{target.machine}, or --allocator system")
+    if not target.runner and (settings.train or settings.eval or settings.check):
+        fix = "install qemu (Debian: apt install qemu-user), or name a script with --runner"
+        raise MissingError(f"nothing here can start a program for {target.triple}", fix)
+
+
 def _require_consistent(settings: BuildSettings) -> None:
-    if not settings.train and not settings.profile:
-        fix = "give --train CMD or --profile BUNDLE, or write the settings with `hotforge init`"
-        raise UsageError("there is nothing to train on", fix)
     if not all(command.strip() for command in settings.train):
         raise UsageError("a training command is empty", "give --train a command")
     if settings.tune and settings.profile:
@@ -197,10 +250,9 @@ def _require_fitting(
     elif len(settings.python) > 1:
         cause = f"several --python are for wheels, and this is a {system.name} build"
         raise UsageError(cause, "give one, or none")
-    if bundle and (bundle.machine, bundle.system) != (platform.machine(), system.name):
+    if bundle and bundle.system != system.name:
         raise UsageError(
-            f"the profile is of a {bundle.system} build on {bundle.machine}, "
-            f"and this is a {system.name} build on {platform.machine()}",
+            f"the profile is of a {bundle.system} build, and this is a {system.name} build",
             f"build as it was built, {RETRAIN}",
         )
     if bundle and bundle.python_abi not in (None, python.abi):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 from hotforge import probes
@@ -21,7 +22,7 @@ from hotforge.pgo.builders.dependencies import Dependency
 from hotforge.pgo.builders.project import Project
 from hotforge.pgo.builders.system import System
 from hotforge.pgo.monitor.reuse import RunCache, code_version
-from hotforge.pgo.pipeline import delivery, dry_run, hotspots, planning, run, stages
+from hotforge.pgo.pipeline import collected, delivery, dry_run, hotspots, planning, run, stages
 from hotforge.pgo.pipeline.hotspots import Hotspots
 from hotforge.pgo.pipeline.plan import Plan, Work
 from hotforge.pgo.pipeline.planning import Planned
@@ -71,6 +72,7 @@ def build(
     wants_verdict: bool = True,
 ) -> BuildResult:
     """A PEP 517 front end brings the build requirements, and gets a verdict only with `eval`."""
+    planning.require_training(settings)
     if for_front_end and not settings.eval and not settings.tune and not settings.min_speedup:
         wants_verdict = False
     task = partial(_build_for_each_python, engine=engine, for_front_end=for_front_end)
@@ -118,15 +120,18 @@ def find_hotspots(settings: ProjectSettings) -> Hotspots:
         plan = opened.planned.plans[0]
         return _carry_out(profile, plan, _project(opened, plan, False), opened.store, None)
 
-    return _with_source(task, BuildSettings(**vars(settings)), wants_verdict=True)
+    planning.require_training(whole := BuildSettings(**vars(settings)))
+    return _with_source(task, whole, wants_verdict=True)
 
 
-def with_work(settings: BuildSettings, task: Callable[[Work], T]) -> T:
-    """Give `task` the plan and the project, whose builds keep their folders."""
+def with_work(
+    settings: BuildSettings, task: Callable[[Work], T], *, keeps_build_folder: bool = True
+) -> T:
+    """Give `task` the plan and the project."""
 
     def start(opened: _Run) -> T:
         plan = opened.planned.plans[0]
-        project = replace(_project(opened, plan, False), keeps_build_folder=True)
+        project = replace(_project(opened, plan, False), keeps_build_folder=keeps_build_folder)
         return _carry_out(task, plan, project, opened.store, None)
 
     return _with_source(start, settings, wants_verdict=False)
@@ -172,13 +177,19 @@ def _opened(
         )
         if not location.folder:
             planned = planning.make(
-                settings, location, source.folder, first.bundle, wants_verdict=wants_verdict
+                settings,
+                location,
+                source.folder,
+                first.bundle,
+                first.counts,
+                wants_verdict=wants_verdict,
             )
         yield _Run(settings, location, planned, source, dependencies, store)
 
 
 def describe(settings: BuildSettings) -> Description:
     """The plan, as far as it is known without fetching or building anything."""
+    planning.require_training(settings)
     location, planned = _plan_early(settings)
     plan, notes = planned.plans[0], planned.notes
     pythons = [each.workload.packages.python for each in planned.plans]
@@ -200,8 +211,11 @@ def _plan_early(settings: BuildSettings, *, wants_verdict: bool = True) -> tuple
     require_linux()
     location = locations.parse(settings.source)
     bundle = planning.read_bundle(settings.profile) if settings.profile else None
+    counts = None
+    if settings.counts:
+        counts = collected.read(settings, location.name(), location.folder or Path.cwd())
     planned = planning.make(
-        settings, location, location.folder, bundle, wants_verdict=wants_verdict
+        settings, location, location.folder, bundle, counts, wants_verdict=wants_verdict
     )
     _require_fitting(settings, planned.system, bundle)
     return location, planned
@@ -238,6 +252,12 @@ def _notes_on_shipping(opened: _Run) -> list[str]:
 def _notes_on_comparison(plan: Plan) -> list[str]:
     if not plan.workload.evaluate:
         return ["no --eval: the build is neither run nor timed beside a plain one"]
+    if target := plan.space.baseline.cross:
+        runner = os.path.basename(target.runner[0])
+        return [
+            f"no speed verdict: the programs ran through {runner}, which does not show their speed "
+            f"on {target.machine}, so the default recipe was built without a race"
+        ]
     if plan.compares and plan.workload.compared_on == "train":
         cause = "--eval is a training command" if plan.workload.held_out else "no --eval"
         return [f"{cause}: comparing on the training command, which flatters the result"]
@@ -273,7 +293,8 @@ def _project(opened: _Run, plan: Plan, inherit_tools: bool) -> Project:
         return project
     packages = plan.workload.packages
     packages = replace(packages, inherited=packages.inherited or inherit_tools)
-    pinned = bundle.build_tools if bundle else ()  # Another Cython would write other code.
+    earlier = plan.counts.build if plan.counts else bundle
+    pinned = earlier.build_tools if earlier else ()  # Another Cython would write other code.
     with store.heavy_work():
         run_cache = RunCache(store, os.urandom(8).hex(), plan.fresh)
         return project.with_tools(packages, pinned, baseline, run_cache)

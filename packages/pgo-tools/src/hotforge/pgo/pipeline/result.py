@@ -85,7 +85,7 @@ class BuildResult:
     build_seconds: float
     plain_build_seconds: float | None
     comparison: Comparison | None
-    """None for a rebuild from a bundle with nothing to compare on."""
+    """None for a cross build, and where there is no command to compare on."""
     compared_on: str | None
     """Which commands were timed: "eval", or "train" if the build was trained on them."""
     candidates: tuple[Candidate, ...]

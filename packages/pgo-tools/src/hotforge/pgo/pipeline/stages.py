@@ -13,9 +13,12 @@ from hotforge.pgo.builders import target
 from hotforge.pgo.builders.stand_ins import StandIns
 from hotforge.pgo.builders.target import Built
 from hotforge.pgo.monitor.inputs import Inputs
+from hotforge.pgo.pipeline import collected
+from hotforge.pgo.pipeline.collected import Collected
 from hotforge.pgo.pipeline.plan import Plan, Work
 from hotforge.pgo.profiles import bundle, functions, gcno, inspection
 from hotforge.pgo.profiles.bundle import Bundle
+from hotforge.pgo.profiles.counts_file import CountingBuild
 from hotforge.pgo.profiles.functions import Staleness
 from hotforge.pgo.remedies import REMEDIES, relinking
 from hotforge.pgo.remedies.programs import Programs
@@ -74,9 +77,14 @@ class Baseline:
 def make_plain(work: Work) -> Build:
     recipe = Recipe(work.plan.space.baseline)
     built = work.target.build(recipe.toolchain, Injection(), work.cache)
+    return _as_compiled(work, recipe, Injection(), built)
+
+
+def _as_compiled(work: Work, recipe: Recipe, injection: Injection, built: Built) -> Build:
+    """A build without a profile, with the transforms that package it."""
     build = Build(
         recipe=recipe,
-        injection=Injection(),
+        injection=injection,
         compiled=built,
         linked=built.artifact,
         artifact=built.artifact,
@@ -89,6 +97,8 @@ def make_candidate(work: Work, plain: Baseline, recipe: Recipe) -> Build:
     recipe = _with_exceptions(recipe, plain.build.compiled.compilations)
     if saved := work.plan.bundle:
         build = _from_bundle(work, plain, recipe, saved)
+    elif counts := work.plan.counts:
+        build = _from_counts(work, plain, recipe, counts)
     else:
         profile = _trained(work, plain, recipe, None)
         if recipe.context_sensitive:
@@ -137,11 +147,24 @@ def transforms_of(plan: Plan, recipe: Recipe) -> list[Transform]:
     ]
 
 
-def _trained(work: Work, plain: Baseline, recipe: Recipe, first: Profile | None) -> Profile:
+def make_collecting(
+    work: Work, recipe: Recipe, described: CountingBuild, *, is_atomic: bool
+) -> Artifact:
+    """The instrumented build that `pgo.instrument` delivers."""
+    injection = instrumenting(recipe, None)
+    injection = replace(injection, has_threads=is_atomic, collects_for=described.as_line())
+    built = _require_instrumented(work.target.build(recipe.toolchain, injection, work.cache))
+    return _as_compiled(work, recipe, injection, built).artifact
+
+
+def _instrumented(work: Work, plain: Baseline, recipe: Recipe, first: Profile | None) -> Built:
     injection = instrumenting(recipe, first.folder if first else None)
     stand_ins = plain.stand_ins.links + plain.stand_ins.compilations
     injection = replace(injection, has_threads=plain.has_threads, stand_ins=stand_ins)
-    built = work.target.build(recipe.toolchain, injection, work.cache)
+    return _require_instrumented(work.target.build(recipe.toolchain, injection, work.cache))
+
+
+def _require_instrumented(built: Built) -> Built:
     if not built.compilations or not built.artifact.instrumented():
         raise ProfileError(
             f"the native code in {built.artifact.path.name} was not compiled through hotforge: "
@@ -149,6 +172,11 @@ def _trained(work: Work, plain: Baseline, recipe: Recipe, first: Profile | None)
             "remove old build products from the source, and let the build use $CC and $CXX, "
             "or for Rust its release profile; Fortran needs gcc and its gfortran",
         )
+    return built
+
+
+def _trained(work: Work, plain: Baseline, recipe: Recipe, first: Profile | None) -> Profile:
+    built = _instrumented(work, plain, recipe, first)
     profile = training.train(
         work.plan.workload, recipe.toolchain, built.artifact, built.folder, work.cache, first
     )
@@ -166,36 +194,70 @@ def _using(plain: Baseline, recipe: Recipe, profile: Profile) -> Injection:
 
 def _from_bundle(work: Work, plain: Baseline, recipe: Recipe, saved: Bundle) -> Build:
     """On other code than the bundle's, the build also tells how much of the profile still fits."""
-    profile = Profile(bundle.unpacked(saved, work.store), saved.functions)
-    injection, tools = _using(plain, recipe, profile), recipe.toolchain.profiles
-    if saved.source_digest == work.target.digest and not saved.is_outdated:
+    profile = Profile(bundle.unpacked(saved.profile, work.store), saved.functions)
+    injection, is_changed = (
+        _using(plain, recipe, profile),
+        saved.source_digest != work.target.digest,
+    )
+    if not is_changed and not saved.is_outdated:
         return _optimised(work, injection, recipe, profile, None)
+    injection, built, found = _surveyed(work, recipe, injection, profile.folder)
+    if is_changed:
+        cause = f"the profile was made from other source ({saved.package})"
+        _require_fresh_enough(work, found, cause, bundle.RETRAIN)
+    # Only a profile that lacked its priors changes here. Any other finds its build in the cache.
+    profile = replace(profile, folder=_with_priors(work, profile.folder, built))
+    return _optimised(work, replace(injection, profile=profile.folder), recipe, profile, found)
+
+
+def _from_counts(work: Work, plain: Baseline, recipe: Recipe, counts: Collected) -> Build:
+    """The instrumented build is made again, for the names and the priors of its functions."""
+    built, tools = _instrumented(work, plain, recipe, None), recipe.toolchain.profiles
+    counted = _with_priors(work, collected.profile(counts, None, tools, work.store), built)
+    profile, found = Profile(counted, 0, inputs=[built.inputs]), None
+    if work.plan.workload.train:
+        trained = _trained(work, plain, recipe, None)
+        mixed = collected.profile(counts, trained.folder, tools, work.store)
+        profile = replace(trained, folder=_with_priors(work, mixed, built))
+    injection = _using(plain, recipe, profile)
+    if counts.build.source_digest != work.target.digest:
+        injection, _, found = _surveyed(work, recipe, injection, counted)
+        cause = f"the counts are from other source, that of {counts.build}"
+        _require_fresh_enough(work, found, cause, "or build the source that was instrumented")
+    return _optimised(work, injection, recipe, profile, found)
+
+
+def _surveyed(
+    work: Work, recipe: Recipe, injection: Injection, profile: Path
+) -> tuple[Injection, Built, Staleness]:
+    """The optimised build's injection, a build that lists its functions, and what is stale."""
+    tools = recipe.toolchain.profiles
     with work.store.scratch() as folder:
         if tools.surveys_apart:
-            shutil.copytree(profile.folder, folder, dirs_exist_ok=True)
+            shutil.copytree(profile, folder, dirs_exist_ok=True)
             tools.write_empty(folder)  # LLVM then warns of every function, with its hash.
             survey = Injection(flags=recipe.flags, profile=folder, survey=True)
         else:
             injection = survey = replace(injection, survey=True)
         built = work.target.build(recipe.toolchain, survey, work.cache)
-    found = functions.staleness(
-        functions.read(saved.profile, tools.llvm_profdata),
-        tools.surveyed(built.folder, built.compilations),
-    )
-    if found.share > work.plan.max_stale and saved.source_digest != work.target.digest:
-        raise UsageError(
-            f"the profile was made from other source ({saved.package}): {found}",
-            f"allow that with --max-stale {math.ceil(found.share * 100) / 100:g}, {bundle.RETRAIN}",
-        )
+    members = {path.name: path.read_bytes() for path in profile.iterdir()}
+    counted = functions.read(members, tools.llvm_profdata)
+    usable = tools.surveyed(built.folder, built.compilations)
+    return injection, built, functions.staleness(counted, usable)
 
-    def with_priors(folder: Path) -> None:
-        shutil.copytree(profile.folder, folder, dirs_exist_ok=True)
+
+def _require_fresh_enough(work: Work, found: Staleness, cause: str, other_fix: str) -> None:
+    if found.share > work.plan.max_stale:
+        fix = f"allow that with --max-stale {math.ceil(found.share * 100) / 100:g}, {other_fix}"
+        raise UsageError(f"{cause}: {found}", fix)
+
+
+def _with_priors(work: Work, profile: Path, built: Built) -> Path:
+    def fill(folder: Path) -> None:
+        shutil.copytree(profile, folder, dirs_exist_ok=True)
         gcno.complete(folder, built.folder)
 
-    # Only a profile that lacked its priors changes here. Any other finds its build in the cache.
-    folder = work.store.entry("bundle", cache.key(profile.folder, built.folder), with_priors)
-    profile = replace(profile, folder=folder)
-    return _optimised(work, replace(injection, profile=folder), recipe, profile, found)
+    return work.store.entry("bundle", cache.key(profile, built.folder), fill)
 
 
 def _optimised(

@@ -24,7 +24,7 @@ _MIN_SECONDS = 0.05
 def find(plain: Plain, counts: Mapping[str, int], run_cache: RunCache) -> tuple[Untrained, ...]:
     """`counts` has each function of the profile, by its symbol."""
     reference = plain.reference
-    is_held_out = reference.workload.compared_on == "eval"
+    is_held_out = reference.workload.compared_on == "eval" and bool(plain.time_profile)
     if not is_held_out or reference.runs[0].evaluation_seconds < _MIN_SECONDS:
         return ()
     trained = {*plain.baseline.trained, *reference.runs[0].trained}

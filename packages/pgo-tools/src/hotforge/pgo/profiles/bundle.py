@@ -22,6 +22,8 @@ MAX_BYTES = 1 << 30
 
 RETRAIN = "or train again without --profile"
 
+_PERF_MAGIC = b"PERFILE2"
+
 
 @dataclass(frozen=True)
 class CompilerName:
@@ -100,7 +102,7 @@ def write(bundle: Bundle, path: Path) -> None:
         "binaries": bundle.binaries,
         "build_tools": bundle.build_tools,
         "functions": bundle.functions,
-        "files": _checksums(bundle),
+        "files": _checksums(bundle.profile),
     }
     members = {"manifest.json": json.dumps(manifest, indent=2, sort_keys=True).encode()}
     members |= {_member(name): data for name, data in sorted(bundle.profile.items())}
@@ -110,7 +112,19 @@ def write(bundle: Bundle, path: Path) -> None:
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
 
 
+def require_no_perf_data(path: Path) -> None:
+    if not path.is_file():
+        return
+    with path.open("rb") as stream:
+        if stream.read(len(_PERF_MAGIC)) == _PERF_MAGIC:
+            raise UsageError(
+                f"{path} was recorded by perf, whose samples are not supported as a profile",
+                "deploy the build of `hotforge pgo.instrument`, and give its counts with --counts",
+            )
+
+
 def read(path: Path) -> Bundle:
+    require_no_perf_data(path)
     fix = f"give the {SUFFIX} file that pgo.build wrote"
     if not path.is_file():
         raise UsageError(f"there is no profile bundle {path}", fix)
@@ -182,15 +196,20 @@ def _from_manifest(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Bundle
     )
 
 
-def unpacked(bundle: Bundle, store: cache.Cache) -> Path:
-    """A folder in the cache with the profile's files."""
+def unpacked(profile: Mapping[str, bytes], store: cache.Cache) -> Path:
+    """A folder in the cache with a profile's files."""
 
     def fill(folder: Path) -> None:
-        for name, data in bundle.profile.items():
+        for name, data in profile.items():
             (folder / name).write_bytes(data)
 
-    return store.entry("bundle", cache.key(_checksums(bundle)), fill)
+    return store.entry("bundle", cache.key(_checksums(profile)), fill)
 
 
-def _checksums(bundle: Bundle) -> dict[str, str]:
-    return {name: hashlib.sha256(data).hexdigest() for name, data in bundle.profile.items()}
+def folder_key(folder: Path) -> str:
+    """A digest of the profile in a folder."""
+    return cache.key({path.name: files.file_digest(path) for path in folder.iterdir()})
+
+
+def _checksums(profile: Mapping[str, bytes]) -> dict[str, str]:
+    return {name: hashlib.sha256(data).hexdigest() for name, data in profile.items()}

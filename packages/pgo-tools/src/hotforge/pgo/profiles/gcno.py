@@ -78,13 +78,15 @@ def complete(profile: Path, entry: Path) -> None:
 def for_gcc(profile: Mapping[str, bytes]) -> dict[str, bytes]:
     """A profile's counter files as the compiler is to get them: with the priors added."""
     priors = json.loads(profile.get(PRIORS, b"{}"))
+    files = {name: data for name, data in profile.items() if name.endswith(".gcda")}
+    divisor = gcda.divisor(files.values())
 
     def completed(name: str) -> bytes:
         return gcda.with_prior(
-            profile[name], lambda number, checksum: priors.get(f"{name}:{number}:{checksum}")
+            files[name], lambda number, checksum: priors.get(f"{name}:{number}:{checksum}"), divisor
         )
 
-    return {name: completed(name) for name in profile if name.endswith(".gcda")}
+    return {name: completed(name) for name in files}
 
 
 def copy_for_compiler(profile: Path, target: Path) -> Path:

@@ -14,7 +14,6 @@ from hotforge.pgo.builders.links import Edit
 from hotforge.pgo.remedies.base import Choice, Exported, Remedy, Site
 from hotforge.pgo.remedies.programs import Programs
 from hotforge.pgo.settings import RemedySettings
-from hotforge.pgo.toolchains import runtime
 from hotforge.probes.internal_api import Allocator
 
 _LIBRARIES = {"glibc": "", "jemalloc": "libjemalloc_pic.a", "mimalloc": "libmimalloc.so"}
@@ -60,7 +59,7 @@ class OtherAllocator(Remedy):
         flags = [*how.flags, f"-I{installed.include}"] if installed else [*how.flags]
         if not has_libgcc and not site.programs.first_call(site.name, _UNWINDER_CALLS):
             flags.append("-DNO_UNWINDER")
-        added = (str(runtime.small_object(site.store, how.source, *flags)), *how.link_flags)
+        added = (site.compiled(how.source, flags), *how.link_flags)
         if not installed:
             return Edit(added=added)
         if _shared_library(installed):

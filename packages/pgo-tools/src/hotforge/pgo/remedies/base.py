@@ -1,7 +1,7 @@
 """What a remedy is given, and what it must say about itself."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -9,6 +9,7 @@ from hotforge.core import cache
 from hotforge.pgo.builders.links import Edit, Link
 from hotforge.pgo.remedies.programs import Programs
 from hotforge.pgo.settings import RemedySettings
+from hotforge.pgo.toolchains import runtime
 from hotforge.pgo.workloads.time_profile import TimeProfile
 
 MIN_SHARE = 0.04
@@ -32,6 +33,11 @@ class Site:
     links: Mapping[str, Link]
     """The command that linked each of the build's binaries."""
     store: cache.Cache
+
+    def compiled(self, asset: str, flags: Sequence[str]) -> str:
+        """One of hotforge's C files as an object for the program's processor."""
+        cc = self.links[self.name].argv[0] if self.programs.artifact.cross else None
+        return str(runtime.small_object(self.store, asset, "-xc", *flags, cc=cc))
 
 
 @dataclass(frozen=True, kw_only=True)

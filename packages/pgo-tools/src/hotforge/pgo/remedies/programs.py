@@ -51,9 +51,14 @@ class Programs:
 
     def ask_loader(self, name: str, **variables: str) -> process.Finished:
         """Have the dynamic loader load a program and its libraries, without running either."""
-        env = with_search_paths(inputs.environment(), [self.artifact.path])
-        env |= {"LD_TRACE_LOADED_OBJECTS": "1", "LD_PRELOAD": "", **variables}
-        return process.run([self.artifact.path / name], env=env, timeout=60)
+        env, runner, cross = inputs.environment(), list[str](), self.artifact.cross
+        variables |= {"LD_TRACE_LOADED_OBJECTS": "1", "LD_PRELOAD": ""}
+        if cross:  # In qemu's own environment, they would be for the loader of qemu.
+            for_guest = ",".join(f"{key}={value}" for key, value in variables.items())
+            env, runner = cross.with_libraries(env), [*cross.runner]
+            variables = {"QEMU_SET_ENV": for_guest}
+        env = with_search_paths(env, [self.artifact.path]) | variables
+        return process.run([*runner, self.artifact.path / name], env=env, timeout=60)
 
     def loaded(self, name: str) -> dict[str, elf.Interface]:
         """A program and each library that it starts with, the system's too, but for glibc's."""

@@ -34,6 +34,7 @@ def apply(
     `remedies` has each program's options by remedy. `in_workspace` gives the build's objects.
     """
     store, artifact = cache.store, programs.artifact
+    strip = artifact.cross.tool("strip") if artifact.cross else "strip"
 
     @progress.stage(STAGE)
     def fill(folder: Path) -> Inputs:
@@ -47,7 +48,7 @@ def apply(
                 edit += REMEDIES[remedy].edit(site, option)
                 changed |= REMEDIES[remedy].files(option)
             changed[name] = links.again(
-                commands[name], artifact.content(name), edit, monitor, folder / SYMBOLS
+                commands[name], artifact.content(name), edit, monitor, folder / SYMBOLS, strip
             )
         (folder / "artifact").mkdir()
         linked = Programs(artifact.with_files(changed, folder / "artifact"), ())

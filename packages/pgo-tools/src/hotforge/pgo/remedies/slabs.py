@@ -6,7 +6,6 @@ from hotforge.pgo.builders.links import Edit
 from hotforge.pgo.remedies.base import MIN_SHARE, Choice, Exported, Remedy, Site
 from hotforge.pgo.remedies.programs import Programs
 from hotforge.pgo.settings import RemedySettings
-from hotforge.pgo.toolchains import runtime
 from hotforge.pgo.workloads.time_profile import TimeProfile
 from hotforge.probes.internal_api import numbers
 
@@ -49,8 +48,7 @@ class Slabs(Remedy):
 
     def edit(self, site: Site, option: str) -> Edit:
         how = self.exported(option)
-        code = runtime.small_object(site.store, how.source, *how.flags)
-        return Edit(added=(str(code), *how.link_flags))
+        return Edit(added=(site.compiled(how.source, how.flags), *how.link_flags))
 
     def confirm(self, programs: Programs, name: str, option: str) -> None:
         programs.require_malloc_in(name, name, f"give {self.off_flag}")

@@ -32,8 +32,11 @@ class _Refusal(Exception):
     pass
 
 
-def unpack(archive: Path, folder: Path) -> Path:
-    """Returns the project's root, which is `folder` or the one folder in it."""
+def unpack(archive: Path, folder: Path, fix: str | None = None) -> Path:
+    """Returns the project's root, which is `folder` or the one folder in it.
+
+    `fix` is the advice for an archive that holds something else than source.
+    """
     folder.mkdir(exist_ok=True)
     try:
         (_unpack_zip if archive.suffix == ".zip" else _unpack_tar)(archive, folder)
@@ -41,12 +44,12 @@ def unpack(archive: Path, folder: Path) -> Path:
     except (_Refusal, tarfile.FilterError) as why:
         raise HotforgeError(
             f"refusing {archive.name}: {why}",
-            "if you trust it, unpack it yourself and give the folder as --source",
+            fix or "if you trust it, unpack it yourself and give the folder as --source",
         ) from None
     except (*_BROKEN, *_CLASH, gzip.BadGzipFile, KeyError, NotImplementedError) as problem:
         raise HotforgeError(
             f"{archive.name} is not a whole archive: {str(problem).splitlines()[0]}",
-            "download or build it again",
+            fix or "download or build it again",
         ) from None
     entries = list(folder.iterdir())
     return entries[0] if len(entries) == 1 and entries[0].is_dir() else folder

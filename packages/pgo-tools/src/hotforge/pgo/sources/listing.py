@@ -17,7 +17,7 @@ MAX_FILES, MAX_BYTES = 1_000_000, 20 << 30
 _NEVER_SOURCE = re.compile(
     r"\.git|\.hg|\.nox|\.tox|__pycache__|\.mesonpy-\w+|\.\w+\.partial"
     # Left-over profiles would be taken as new.
-    r"|.*\.(gcda|gcno|profraw|hfprofile(\.xz)?|report\.(md|html))",
+    r"|.*\.(gcda|gcno|profraw|hfcounts|hfprofile(\.xz)?|report\.(md|html))",
     re.DOTALL,
 )
 _PRODUCT = re.compile(r"CMakeCache\.txt|CMakeFiles|.*\.(cpython-[\w-]+|abi3)\.so", re.DOTALL)

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from hotforge.core import MissingError
 from hotforge.pgo import c_compiler
-from hotforge.pgo.toolchains import processor
+from hotforge.pgo.cross import Cross
+from hotforge.pgo.toolchains import cross_compilers, processor
 from hotforge.pgo.toolchains.base import Toolchain
 from hotforge.pgo.toolchains.clang import Clang
 from hotforge.pgo.toolchains.gcc import Gcc
@@ -20,8 +21,16 @@ FAMILIES: dict[str, type[Toolchain]] = {"rustc": Rust, "gcc": Gcc, "clang": Clan
 _C_COMPILER = rf"(gcc|clang)(-\d+)?|{platform.machine()}-conda-linux-gnu-gcc"
 
 
-def find(name: str | None, project: Path = Path(), *, instrumenting: bool = True) -> Toolchain:
+def find(
+    name: str | None,
+    project: Path = Path(),
+    *,
+    instrumenting: bool = True,
+    cross: Cross | None = None,
+) -> Toolchain:
     """The compiler of that name or path. Without one: that of $CC, else gcc, else clang."""
+    if cross:
+        return cross_compilers.find(name, project, cross, instrumenting=instrumenting)
     name = name or c_compiler.from_environment() or c_compiler.of_system()
     for family in FAMILIES.values():
         if found := family.find(name, project, instrumenting=instrumenting):

@@ -1,5 +1,6 @@
 """What the pipeline needs from a compiler."""
 
+import platform
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import ClassVar, Self
 
 from hotforge.core import files
 from hotforge.core.identity import file_identity
+from hotforge.pgo.cross import Cross
 from hotforge.pgo.python.interpreter import Interpreter
 
 NOWHERE = "/dev/null/hotforge"
@@ -104,6 +106,8 @@ class Injection:
     """Sources that are compiled as in the plain build."""
     has_threads: bool = True
     """Whether the counters must be atomic, which slows the training."""
+    collects_for: str = ""
+    """For a build that counts in service, the line by which its counts describe it."""
     survey: bool = False
     """Make the compiler list its functions, as `ProfileTools.surveyed` reads them."""
     stand_ins: tuple[str, ...] = ()
@@ -151,6 +155,10 @@ class ProfileTools(ABC):
         """Add the counts in `raw` to the folder `profile`."""
 
     @abstractmethod
+    def combine(self, parts: Sequence[tuple[int, Path]], profile: Path) -> None:
+        """Write the sum of the counts in these folders, each times its weight, to `profile`."""
+
+    @abstractmethod
     def counts(self, profile: Path) -> dict[str, int]:
         """Each function in the profile, with the sum of its counters."""
 
@@ -181,6 +189,8 @@ class Toolchain(ABC):
     compiler: Compiler
     pads_jumps: bool = field(default=False, kw_only=True)
     """Whether this machine's processor needs jumps kept off 32-byte boundaries."""
+    cross: Cross | None = field(default=None, kw_only=True)
+    """What it compiles for, if that is not this machine."""
 
     language: ClassVar[str]
     """Toolchains of one language can stand in for each other."""
@@ -219,6 +229,24 @@ class Toolchain(ABC):
     def knobs(self) -> Knobs:
         padding = {"jump padding": {"on": codegen(self.jump_padding_flag), "off": Option()}}
         return {**self.own_knobs(), **padding} if self.pads_jumps else self.own_knobs()
+
+    @property
+    def knobs_of_counts(self) -> list[str]:
+        """The knobs that cannot be turned once counts have been collected."""
+        return [
+            name
+            for name, knob in self.knobs.items()
+            if any(each.flags or each.context_sensitive for each in knob.values())
+        ]
+
+    @property
+    def machine(self) -> str:
+        return self.cross.machine if self.cross else platform.machine()
+
+    @property
+    @abstractmethod
+    def runtime_compiler(self) -> list[str]:
+        """The command that compiles the C which is linked into instrumented code."""
 
     def identity(self) -> object:
         paths = filter(None, (self.compiler.cc, self.compiler.cxx, self.compiler.fc))

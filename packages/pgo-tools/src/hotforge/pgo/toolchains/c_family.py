@@ -88,6 +88,15 @@ class CToolchain(Toolchain):
     def default_flags(self) -> tuple[str, ...]:
         return self.added_defaults
 
+    @property
+    def knobs_of_counts(self) -> list[str]:
+        """The counters are placed before LTO begins."""
+        return [name for name in super().knobs_of_counts if name != "lto"]
+
+    @property
+    def runtime_compiler(self) -> list[str]:
+        return [self.compiler.cc]
+
     def with_default_flags(self, default_flags: Sequence[str]) -> Self:
         return replace(self, added_defaults=tuple(default_flags))
 
@@ -118,13 +127,13 @@ class CToolchain(Toolchain):
     def build_runtime(self, recipe_flags: Sequence[str], folder: Path) -> None:
         (folder / "main.c").write_text("int main(void) { return 0; }\n")
         instrument = self.profile_flags(Injection(instrument=True))
+        architecture = f":{self.cross.debian_name}" if self.cross else ""
         runtime.build(
-            self.compiler,
+            self,
             folder,
-            cc=[self.compiler.cc],
             check=[*recipe_flags, "-fsyntax-only", "main.c"],
             link=[*recipe_flags, *instrument, "main.c", runtime.OBJECT, "-pthread"],
-            fix=self.runtime_fix.format(major=self.compiler.version[0]),
+            fix=self.runtime_fix.format(major=self.compiler.version[0], architecture=architecture),
         )
 
     def write_wrappers(self, site: WrapperSite, env: Mapping[str, str]) -> dict[str, str]:
@@ -175,6 +184,7 @@ class CToolchain(Toolchain):
                 *([] if is_plain else self.leading_flags),
             ],
             "symbols": not site.injection.instrument and str(site.root / wrappers.SYMBOLS),
+            "strip": self.cross.tool("strip") if self.cross else "strip",
             "is_plain": is_plain,
             "memos": str(site.root / wrappers.MEMOS),
             # A script may read any variable, so its calls are not known to be the same.

@@ -80,8 +80,8 @@ class Clang(CToolchain):
     untrained_flags = _for_llvm(FOR_UNTRAINED_CODE)
     jump_padding_flag = "-mbranches-within-32B-boundaries"
     runtime_fix: ClassVar[str] = (
-        "install clang's profile runtime (Debian: apt install libclang-rt-{major}-dev), "
-        "and lld for --lto"
+        "install clang's profile runtime (Debian: "
+        "apt install libclang-rt-{major}-dev{architecture}), and lld for --lto"
     )
 
     @classmethod

@@ -24,6 +24,16 @@ class GccProfiles(ProfileTools):
         for path in raw.glob("*.gcda"):
             shutil.copy(path, profile)
 
+    def combine(self, parts: Sequence[tuple[int, Path]], profile: Path) -> None:
+        for name in {path.name for _, folder in parts for path in folder.glob("*.gcda")}:
+            paths = ((weight, folder / name) for weight, folder in parts)
+            found = ((weight, path.read_bytes()) for weight, path in paths if path.exists())
+            try:
+                (profile / name).write_bytes(gcda.combined(found))
+            except ValueError as problem:
+                fix = "see whether the disk was full where they were saved, and leave those out"
+                raise HotforgeError(f"cannot add up the counts of {name}: {problem}", fix) from None
+
     def counts(self, profile: Path) -> dict[str, int]:
         result: dict[str, int] = {}
         for path in profile.glob("*.gcda"):

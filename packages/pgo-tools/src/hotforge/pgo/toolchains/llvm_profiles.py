@@ -1,6 +1,8 @@
 """Handles LLVM's profiles, which clang and rustc write."""
 
+import os
 import re
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,6 +47,18 @@ class LlvmProfiles(ProfileTools):
                 "merging the profile", "train again, and let every process end by itself"
             )
             merged.write_bytes((raw / MERGED).read_bytes())
+
+    def combine(self, parts: Sequence[tuple[int, Path]], profile: Path) -> None:
+        lines = [
+            f"{weight},{path}\n"
+            for weight, folder in parts
+            for path in sorted([*folder.glob("*.profraw"), *folder.glob(MERGED)])
+        ]
+        with tempfile.NamedTemporaryFile(buffering=0) as inputs:
+            inputs.write(os.fsencode("".join(lines)))
+            command = [self.llvm_profdata, "merge", "-f", inputs.name, "-o", str(profile / MERGED)]
+            if lines:
+                process.run(command).check("adding up the counts", "collect them again")
 
     def counts(self, profile: Path) -> dict[str, int]:
         merged = profile / MERGED

@@ -1,5 +1,6 @@
 """The objects that hotforge links into a build, above all the runtime of instrumented code."""
 
+import json
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,9 +8,10 @@ from pathlib import Path
 from hotforge.core import MissingError, UsageError, cache, files, process
 from hotforge.core.identity import file_identity
 from hotforge.pgo import assets, c_compiler
-from hotforge.pgo.toolchains.base import Compiler, Toolchain
+from hotforge.pgo.toolchains.base import Toolchain
 
 OBJECT = "runtime.o"
+COLLECTOR_LINK_FLAGS = ("-Wl,--wrap=getenv,--wrap=__gcov_dump,--wrap=__gcov_reset",)
 
 _SOURCE = assets.FOLDER / "runtime.c"
 
@@ -22,15 +24,15 @@ def compiled(store: cache.Cache, toolchain: Toolchain, flags: Sequence[str]) -> 
 
 
 def build(
-    compiler: Compiler,
+    toolchain: Toolchain,
     folder: Path,
     *,
-    cc: Sequence[str],
     check: Sequence[str],
     link: Sequence[str],
     fix: str,
 ) -> None:
-    """Compile the runtime with `cc`, then run the compiler with the arguments of both trials."""
+    """Compile the runtime, then run the compiler with the arguments of both trials."""
+    compiler, cc = toolchain.compiler, toolchain.runtime_compiler
     process.run([*cc, "-O1", "-fPIC", "-c", _SOURCE, "-o", OBJECT], cwd=folder).check(
         "compiling hotforge's runtime", "install the C library's headers"
     )
@@ -43,9 +45,16 @@ def build(
     (folder / "trial").unlink()
 
 
-def small_object(store: cache.Cache, asset: str, *options: str) -> Path:
+def collector(store: cache.Cache, toolchain: Toolchain, build: str) -> Path:
+    """The runtime of a build that counts in service. `build` is the line that describes it."""
+    cc, *options = toolchain.runtime_compiler
+    options += [f"-DBUILD={json.dumps(build)}", f'-DBUILD_ID="{cache.key(build)[:10]}"']
+    return small_object(store, "collector.c", *options, cc=cc)
+
+
+def small_object(store: cache.Cache, asset: str, *options: str, cc: str | None = None) -> Path:
     """One of the C files among the assets, as an object that any of the compilers can link."""
-    source, cc = assets.FOLDER / asset, c_compiler.of_system()
+    source, cc = assets.FOLDER / asset, cc or c_compiler.of_system()
     flags = ["-O2", "-fPIC", *options]
 
     def fill(folder: Path) -> None:

@@ -103,6 +103,10 @@ class Rust(Toolchain):
     def profiles(self) -> RustProfiles:
         return RustProfiles(self.llvm_profdata, self.compiler)
 
+    @property
+    def runtime_compiler(self) -> list[str]:
+        return [c_compiler.of_system(), "-DFOR_RUST"]
+
     def own_knobs(self) -> Knobs:
         return _KNOBS
 
@@ -122,9 +126,8 @@ class Rust(Toolchain):
         own = [flag for flag in recipe_flags if not flag.startswith("-Clto")]
         instrument = self.profile_flags(Injection(instrument=True))
         runtime.build(
-            self.compiler,
+            self,
             folder,
-            cc=[c_compiler.of_system(), "-DFOR_RUST"],
             check=[*own, "--emit=metadata", "main.rs"],
             link=[*own, *instrument, "main.rs", f"-Clink-arg={runtime.OBJECT}"],
             fix="install a rustc that has the profiler runtime, such as rustup's",

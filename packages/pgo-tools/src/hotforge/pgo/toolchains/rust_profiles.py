@@ -29,6 +29,10 @@ class RustProfiles(LlvmProfiles):
         super().merge(raw, profile)
         _OF_C.merge(raw, profile)
 
+    def combine(self, parts: Sequence[tuple[int, Path]], profile: Path) -> None:
+        super().combine(parts, profile)
+        _OF_C.combine(parts, profile)
+
     def counts(self, profile: Path) -> dict[str, int]:
         return super().counts(profile) | _OF_C.counts(profile)
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from hotforge.core import UsageError
 from hotforge.pgo import assets
+from hotforge.pgo.toolchains import runtime
 from hotforge.pgo.toolchains.base import Compilation, Toolchain, WrapperSite
 
 STRIP_DEFERRED = "strip-deferred"
@@ -55,6 +56,7 @@ def install(toolchain: Toolchain, site: WrapperSite, env: Mapping[str, str]) -> 
         "PGO_OFF": "1",
         # A build may run what it has made, whose counts belong in no profile.
         **toolchain.profiles.counting_into(site.root / "discarded"),
+        "HOTFORGE_COUNTS": str(site.root / "discarded"),
     }
 
 
@@ -115,6 +117,9 @@ def common_config(toolchain: Toolchain, site: WrapperSite) -> dict[str, Any]:
         # -Xlinker: gcc would name a lone source's profile differently beside a second input.
         # nodelete: the runtime's signal handlers must outlive a dlclose.
         link_flags += ["-Xlinker", str(site.runtime), "-pthread", "-Wl,-z,nodelete"]
+    if injection.collects_for:
+        link_flags += runtime.COLLECTOR_LINK_FLAGS
+    elif site.runtime:
         # LLVM copies the build id into the profile, which would then change with every edit.
         link_flags.append("-Wl,--build-id=0x0000000000000000")
     if site.cpu_check:

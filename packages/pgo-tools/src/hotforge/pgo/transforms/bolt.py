@@ -14,6 +14,7 @@ from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.builders import target
 from hotforge.pgo.monitor.inputs import Inputs
 from hotforge.pgo.monitor.reuse import code_version
+from hotforge.pgo.profiles import bundle
 from hotforge.pgo.transforms.base import Context, Transform, Transformed
 from hotforge.pgo.workloads import training
 from hotforge.probes.internal_api import Bolt as Tool
@@ -40,7 +41,7 @@ class Bolt(Transform):
         store, tool = context.cache.store, _find()
         with store.heavy_work():
             profile = context.saved_profile or _train(tool, artifact, context)
-            key = artifact.path, file_identity(tool.path), target.profile_key(profile)
+            key = artifact.path, file_identity(tool.path), bundle.folder_key(profile)
             entry = store.entry(
                 "bolt",
                 cache.key(key, context.has_other_code, code_version()),
