@@ -75,18 +75,22 @@ def memcached(data: Path) -> list[str | Path]:
     ]
 
 
-def redis(_: Path) -> list[str | Path]:
+def redis_flags() -> dict[str, str]:
     """The clients are the system's, so that both builds serve the same ones."""
     (source,), port = sources.download(debian("redis")), _unused_port()
     load = f"redis-benchmark -h 127.0.0.1 -p {port} -q -c 4"
-    return [
-        *("pgo.build", "--source", source, "--no-tests"),
-        *("--build", 'make -j"$JOBS" -C src MALLOC=libc DEBUG= redis-server'),
-        *("--serve", f"redis-server --bind 127.0.0.1 --port {port} --save '' --logfile /dev/null"),
-        *("--ready", f"redis-cli -h 127.0.0.1 -p {port} ping"),
-        *("--train", f"{load} -P 32 -n 30000 -r 5000 -t {_REDIS['train']} >/dev/null"),
-        *("--eval", f"{load} -P 16 -n 60000 -r 50000 -d 40 -t {_REDIS['held-out']} >/dev/null"),
-    ]
+    return {
+        "--source": str(source),
+        "--build": 'make -j"$JOBS" -C src MALLOC=libc DEBUG= redis-server',
+        "--serve": f"redis-server --bind 127.0.0.1 --port {port} --save '' --logfile /dev/null",
+        "--ready": f"redis-cli -h 127.0.0.1 -p {port} ping",
+        "--train": f"{load} -P 32 -n 30000 -r 5000 -t {_REDIS['train']} >/dev/null",
+        "--eval": f"{load} -P 16 -n 60000 -r 50000 -d 40 -t {_REDIS['held-out']} >/dev/null",
+    }
+
+
+def redis(_: Path) -> list[str | Path]:
+    return ["pgo.build", "--no-tests", *(f"{k}={value}" for k, value in redis_flags().items())]
 
 
 CASES: dict[str, Callable[[Path], list[str | Path]]] = {

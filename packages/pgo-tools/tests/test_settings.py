@@ -5,13 +5,19 @@ import pytest
 
 from hotforge import pgo
 from hotforge.pgo.pipeline import project
-from hotforge.pgo.settings import BuildSettings, CompareSettings, DependencySettings
+from hotforge.pgo.settings import (
+    BuildSettings,
+    CompareSettings,
+    DependencySettings,
+    InstrumentSettings,
+)
 
 
 @pytest.mark.parametrize(
     ("call", "model", "others"),
     [
-        (pgo.build, BuildSettings, {"engine": None, "metric": "wall"}),
+        (pgo.build, BuildSettings, {"engine": None}),
+        (pgo.instrument, InstrumentSettings, {}),
         (
             pgo.compare,
             CompareSettings,

@@ -47,7 +47,7 @@ def test_the_faster_one_wins_and_its_bundle_keeps_the_baseline(
     assert (result.compiler.split()[0], result.speedup) == (winner, speedup)
     assert sorted(each.status for each in result.candidates) == ["beaten", "chosen"]
     assert ("-flto=thin" in result.flags) == (winner == "clang")
-    assert result.gains[-1].name.endswith(" and its LTO") == (winner == "clang")
+    assert result.gains[-1].name.endswith(" and its LTO, level: -O3") == (winner == "clang")
     again = build_program(source, profile=result.profile)
     assert (again.plain_compiler, again.speedup, again.notes) == (
         result.plain_compiler,
@@ -113,7 +113,7 @@ def test_no_lto_turns_clangs_off_and_the_report_credits_none(source, build_progr
     only_with_clang(source, "#define COST 0.5")
     result = build_program(source, lto=False)
     assert not any("lto" in flag for flag in result.flags)
-    assert [each.name for each in result.gains] == ["the profile", result.compiler]
+    assert [each.name for each in result.gains] == ["the profile", f"{result.compiler}, level: -O3"]
     with pytest.raises(UsageError, match="--lto"):
         build_program(source, profile=result.profile, lto=True)
 

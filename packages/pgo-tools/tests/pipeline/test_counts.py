@@ -49,7 +49,8 @@ def test_weighted_counts_from_folders_and_archives_add_to_a_training(compiler, m
     assert (result.verified, result.compiler) == (True, instrumented.compiler)
     assert output(result.artifact / "bin/counter", "cold") == "right"
     skipped = sorted(note for note in result.notes if note.startswith("skipped"))
-    assert skipped[0].startswith("skipped earlier.tar.gz/") and "also in one: é/" in skipped[0]
+    assert skipped[0].startswith("skipped earlier.tar.gz/")
+    assert "also in one: é/" in skipped[0]
     assert skipped[1:] == ["skipped two.zip/cut.hfcounts: it is cut off or damaged"]
     wanted = ExportSettings(profile=str(result.profile), source=".")
     assert exporting.export(wanted).applied_share > 0.999

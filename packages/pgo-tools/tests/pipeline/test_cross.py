@@ -18,6 +18,18 @@ pytestmark = [
     pytest.mark.skipif(platform.machine() != "x86_64", reason="AArch64 is this machine's own"),
 ]
 TARGET = "aarch64-linux-gnu"
+TESTS = {
+    "cmake": (
+        "CMakeLists.txt",
+        "install(TARGETS archived)\nenable_testing()\nadd_test(NAME own COMMAND selftest)\n",
+    ),
+    "meson": ("meson.build", "test('own', executable('own', 'selftest.c', link_with: steps))\n"),
+    "make": ("Makefile", "check: counter\n\t./counter left 1\n"),
+    "autotools": (
+        "Makefile.am",
+        "check_PROGRAMS = own\nown_SOURCES = selftest.c steps.c\nTESTS = own\n",
+    ),
+}
 
 
 @pytest.fixture(autouse=True)
@@ -34,16 +46,14 @@ def emulated(*argv, options=()):
 @pytest.mark.parametrize("system", ["cmake", "meson", "make", "autotools"])
 def test_each_system_is_trained_and_verified_and_the_profile_decides_the_code(system):
     source = helpers.program(system)
-    if system == "cmake":
-        with (source / "CMakeLists.txt").open("a") as text:
-            text.write("install(TARGETS archived)\nenable_testing()\n")
-            text.write("add_test(NAME own COMMAND selftest)\n")
+    name, tests = TESTS[system]
+    (source / name).write_text((source / name).read_text() + tests)
     result = pgo.build(source, target=TARGET, train="counter left 100000", keep_plain=True)
     trees = result.plain_artifact, result.artifact
     assert [emulated(tree / "bin/counter", "cold") for tree in trees] == ["left", "right"]
     assert (result.verified, result.comparison, result.candidates) == (True, None, ())
     assert {each.status for each in result.checks} == {"passed"}
-    assert ("tests" in [each.name for each in result.checks]) == (system == "cmake")
+    assert "tests" in [each.name for each in result.checks]
     assert "no speed verdict" in result.summary.read_text()
 
 

@@ -86,7 +86,7 @@ def test_both_builds_get_equal_flags_and_keep_the_projects_own(build):
     build(compiler=str(spy), lto=True, cflags="-fwrapv")
     calls = [line.split() for line in Path("calls").read_text().splitlines() if " core.c" in line]
     (plain,) = (call for call in calls if "-fprofile" not in " ".join(call))
-    of_debugging = ("-fdebug-", "-gno-")
+    of_debugging = ("-fdebug-", "-gno-", "-fno-var-tracking", "-fno-canonical-system-headers")
     of_stage = (
         "-fprofile-",
         "-flto",

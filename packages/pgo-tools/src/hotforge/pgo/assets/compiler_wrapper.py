@@ -44,6 +44,8 @@ CONFIGURE_TESTS = (
     "/CMakeFiles/CMakeTmp",
     "/CMakeFiles/CMakeScratch",
 )
+RUNNER_SCRIPT, BEHIND_SCRIPT = "HOTFORGE_RUNNER_SCRIPT", ".target"
+"""The variable that is set while make tests a cross build, and the suffix of its programs."""
 OF_A_BUILD_FOLDER = ("build.ninja", "CMakeFiles", "config.status")
 OF_A_SOURCE_FOLDER = ("CMakeLists.txt", "configure")
 TEMPORARY = r"^tmp/[^/]+|\.mesonpy-\w+|(?<=\.p/)[0-9a-f]{40}(?=_)"
@@ -218,6 +220,15 @@ def keep_symbols(output: str, folder: str, strip: str | None, env: dict[str, str
     return run([strip, "--strip-all", output], env)[0] if strip else 0
 
 
+def put_behind_script(program: str, script: str) -> None:
+    """Move a program for another processor aside, for a script that starts it through a runner."""
+    status = os.stat(program)
+    os.replace(program, program + BEHIND_SCRIPT)
+    with open(os.open(program, os.O_WRONLY | os.O_CREAT, 0o755), "wb") as stream:
+        stream.write(os.fsencode(script))
+    os.utime(program, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
 def run(command: list[str], env: dict[str, str]) -> tuple[int, bytes]:
     """The exit status and standard error. make's job server, which LTO uses, stays open."""
     ours, theirs = os.pipe()
@@ -345,6 +356,9 @@ def main(config: dict[str, Any], language: str, args: list[str]) -> int:
     if status == 0 and keeps_symbols:
         strip = config["strip"] if is_to_be_stripped else None
         status = keep_symbols(output, config["symbols"], strip, env)
+    is_test_program = links and RUNNER_SCRIPT in env and "-shared" not in call.args
+    if status == 0 and is_test_program and os.path.isfile(output):
+        put_behind_script(output, env[RUNNER_SCRIPT])
     if status == 0 and call.sources:
         products = [output]
         if not is_link and not call.output:

@@ -70,7 +70,9 @@ def choose(plain: Built, trained: Collection[str]) -> StandIns:
     """`trained` names the binaries that training runs, installed or not."""
     calls, artifact = list(_calls(plain.folder / _CALLS)), plain.artifact
     codes = {name: elf.code_digest(content) for name, content in artifact.binaries().items()}
-    links = [_links_of(name, codes, calls) for name in trained]
+    # Packaging may have added libraries that the build did not make.
+    built = (name for name in trained if name in codes or name.startswith(UNINSTALLED))
+    links = [_links_of(name, codes, calls) for name in built]
     needed = [call for each in links for call in each]
     untrained = {*codes.values()} - {codes[name] for name in codes if name in trained}
     unused_links = sorted(

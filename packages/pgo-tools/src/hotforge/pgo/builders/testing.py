@@ -1,6 +1,7 @@
 """Runs a project's own tests on the binaries that are to be delivered."""
 
 import json
+import shlex
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,10 +12,12 @@ from typing import NamedTuple
 from hotforge.core import cache, files, progress
 from hotforge.pgo.artifacts import elf, install_tree
 from hotforge.pgo.artifacts.base import Artifact
+from hotforge.pgo.assets.compiler_wrapper import BEHIND_SCRIPT, RUNNER_SCRIPT, put_behind_script
 from hotforge.pgo.builders import suites
 from hotforge.pgo.builders.suites import Results
 from hotforge.pgo.builders.system import Workspace
 from hotforge.pgo.builders.target import Built
+from hotforge.pgo.cross import Cross
 from hotforge.pgo.monitor import inputs
 from hotforge.pgo.monitor.inputs import Inputs
 from hotforge.pgo.monitor.launcher import Monitor, Usage
@@ -63,6 +66,7 @@ def run(
             progress.stage(STAGE),
             store.scratch() as scratch,
             _delivered(artifact, built) as variables,
+            _through_runner(artifact.cross, suite, folder) as for_runner,
         ):
             if before_tests:
                 Monitor(store).run(before_tests, cwd=folder, env=env, log=log, timeout=timeout)
@@ -70,7 +74,7 @@ def run(
                 wanted = (*packages.requirements, *suites.pytest_requirements(folder))
                 venv = artifact.venv(replace(packages, requirements=wanted), store)
                 env = artifact.install(scratch, venv).environment(inputs.environment())
-            env = {**env, **variables, "NO_COLOR": "1"}
+            env = {**env, **variables, **for_runner, "NO_COLOR": "1"}
             finished = monitor.run(
                 suite, cwd=folder, env=env, log=log, timeout=timeout, options=["offline"]
             )
@@ -92,6 +96,29 @@ def _executed(usage: Usage, artifact: Artifact) -> Iterable[str]:
         return usage.loaded
     read = (path for path, learnt in usage.read.items() if "content" in learnt)
     return (path for path in read if elf.is_linked(Path(path)))
+
+
+@contextmanager
+def _through_runner(
+    cross: Cross | None, suite: Sequence[str], folder: Path
+) -> Iterator[dict[str, str]]:
+    """CTest and Meson know of the runner. For make, a script stands in for each program.
+
+    Yields the variable that has the compiler wrapper do the same for what the tests link.
+    """
+    if not cross or not cross.runner or "make" not in suite:
+        yield {}
+        return
+    script = f'#!/bin/sh\nexec {shlex.join(cross.runner)} "$0{BEHIND_SCRIPT}" "$@"\n'
+    for path in install_tree.linked_under(folder):
+        if not elf.is_library(path.name) and cross.is_for_it(path.read_bytes()):
+            put_behind_script(str(path), script)
+    try:
+        yield {RUNNER_SCRIPT: script}
+    finally:
+        for path in install_tree.linked_under(folder):
+            if path.suffix == BEHIND_SCRIPT:
+                path.replace(path.with_suffix(""))
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from hotforge.pgo.profiles.bundle import Bundle
 from hotforge.pgo.toolchains.llvm_profiles import MERGED
 from hotforge.pgo.toolchains.recipe import Recipe
 
+_HOT_COUNT = 1000
 _OWNER_FOLDER = re.compile(r"(?m)^[^#\n]*/(?=[^/\n]+[:;][^/\n]+$)")
 
 
@@ -43,6 +44,12 @@ def contents(bundle: Bundle, recipe: Recipe) -> dict[str, bytes]:
         read = functions.read(counts, recipe.toolchain.profiles.llvm_profdata)
         defined = [(each.name, each.file) for each in read if each.count]
     return encoded | {"functions": _table(defined)}
+
+
+def is_main_hot(bundle: Bundle, recipe: Recipe) -> bool:
+    """Whether a build that misses the profile of `main` loses anything."""
+    found = functions.read(bundle.profile, recipe.toolchain.profiles.llvm_profdata)
+    return any(each.name == "main" and each.count >= _HOT_COUNT for each in found)
 
 
 def _table(defined: Iterable[tuple[str, str]]) -> bytes:

@@ -75,6 +75,7 @@ def _for_c_compilers(bundle: Bundle, recipe: Recipe, toolchain: CToolchain) -> M
         "reproducible_flags": toolchain.reproducible_flags,
         "for_weak_pragmas": toolchain.for_weak_pragmas,
         "headers": _headers(recipe),
+        "is_main_hot": profile_files.is_main_hot(bundle, recipe),
         "has_lto": recipe.has_c_lto,
         "without_lto": _in_project(recipe.without_lto),
         "untouched": _in_project(recipe.untouched),

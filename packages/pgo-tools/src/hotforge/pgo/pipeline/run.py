@@ -32,6 +32,7 @@ from hotforge.pgo.workloads.training import ProfileError
 T = TypeVar("T")
 
 _LOCAL_WAVE_SIZE, _CLUSTER_WAVE_SIZE = 5, 16
+_LAST_KNOBS = 6
 
 _log = logging.getLogger(__name__)
 
@@ -140,9 +141,7 @@ def _try_other_code_if_slower(work: Work, plain: Plain, standings: Standings) ->
     ]
     if slower != [standings.leader] or work.plan.search_seconds or plain.is_silent:
         return standings
-    if points := standings.untried(
-        work.plan.space.with_other_code(slower[0].point)[-_LOCAL_WAVE_SIZE:]
-    ):
+    if points := standings.untried(work.plan.space.with_other_code(slower[0].point)[-_LAST_KNOBS:]):
         _log.warning("%s is slower than plain, so other code is tried", slower[0].point)
     return contest(work, plain, standings, points)
 
