@@ -109,6 +109,12 @@ def test_a_bundle_still_builds(stored, name):
     assert result.profiled_functions == 3
 
 
+@pytest.mark.requires("gcc>=12.2", "gcc<12.3")
+def test_collected_counts_still_build(stored):
+    result = pgo.build(stored / "source-of-v1", counts=stored / "v1.hfcounts")
+    assert result.profiled_functions == 3
+
+
 @pytest.mark.parametrize("name", ["tree-v1", "tree-v2"])
 def test_an_install_trees_mark(stored, name):
     InstallTree.require_replaceable(stored / name)

@@ -21,6 +21,15 @@ def test_hotspots(hotforge):
     assert "lib/libmix.so.1" in hotforge(*args).stdout
 
 
+def test_an_instrumented_build_takes_the_settings_but_not_their_output_folder(hotforge):
+    helpers.write(".", hotforge_toml='[pgo]\nsource = "counter"\nout = "final"\n')
+    helpers.program("make")
+    tree = Path(json.loads(hotforge("pgo.instrument", "--json").stdout)["artifact"])
+    assert tree == Path("instrumented/counter-instrumented").resolve()
+    helpers.output(tree / "bin/counter", "left", "9", env={"HOTFORGE_COUNTS": "counts"})
+    assert "with the weight 2" in hotforge("pgo.build", "--counts", "counts:2", "--dry-run").stdout
+
+
 def test_min_speedup_guards_a_build_and_its_bundle_exports(hotforge):
     args = ["pgo.build", "--source", helpers.program("make"), "--train", "counter left 9"]
     args += ["--eval", "counter", "--metric", "stdout", "--cflags", "-DCOST=0.5", "--json"]

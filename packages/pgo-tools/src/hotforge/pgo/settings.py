@@ -347,6 +347,8 @@ class ExportSettings:
     )
     build: str | None = setting(None, text, "As for pgo.build, with --source.")
     option: tuple[str, ...] = setting((), texts, "As for pgo.build, with --source. Repeatable.")
+    also_build: tuple[str, ...] = setting((), texts, "As for pgo.build, with --source. Repeatable.")
+    prefix: str | None = setting(None, text, "As for pgo.build, with --source.")
     max_stale: float = setting(
         0.1, number, "The share of the counts that may go unused in that build. Default: 0.1."
     )

@@ -176,7 +176,7 @@ static int unpack(const char *source, struct series *series) {
                 next = strchr(name, '\n');
                 *next++ = 0;
                 int file = open(formatted(path, "%s/%s", staging, name),
-                                O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+                                O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
                 is_done = write(file, next, size) == (ssize_t)size;
                 close(file);
             }
@@ -245,7 +245,7 @@ static int lock_pool(char target[PATH_MAX], const char *host) {
         formatted(name, "%s-%s-%lu-%lx-%d", host, BUILD_ID, (unsigned long)geteuid(),
                   (unsigned long)((uintptr_t)folder - (uintptr_t)__ehdr_start), number);
         int flags = O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW;
-        int lock = open(formatted(path, "%s/.%s.lock", folder, name), flags, 0600);
+        int lock = open(formatted(path, "%s/.%s.lock", folder, name), flags, 0644);
         if (lock >= 0 && !flock(lock, LOCK_EX | LOCK_NB))
             return formatted(target, "%s/%s.hfcounts", folder, name), lock;
         int is_taken = lock >= 0 && errno == EWOULDBLOCK;
@@ -263,7 +263,7 @@ static int save(struct series own, int joins_pool) {
     struct series series = own;
     uint32_t unused = 0;
     uname(&host);
-    if (mkdir(formatted(place, "%s/.%016llx.partial", folder, own.name), 0700))
+    if (mkdir(formatted(place, "%s/.%016llx.partial", folder, own.name), 0755))
         return 0;
     staging = place;
     formatted(target, "%s/%s-%016llx.hfcounts", folder, host.nodename, own.name);

@@ -7,6 +7,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 
 from hotforge.core import progress
 from hotforge.pgo.benchmark import load, stats
@@ -75,9 +76,16 @@ def _why_no_verdict(comparison: Comparison) -> str:
     return "The runs vary too much to tell: make each one longer, or quiet the machine."
 
 
+def figure(value: float, digits: int = 4) -> str:
+    """With that many significant digits and no exponent, such as 43,850 or 0.00001234."""
+    return f"{Decimal(f'{value:.{digits}g}'):,f}"
+
+
 def medians(comparison: Comparison) -> str:
     sides = comparison.baseline_samples, comparison.candidate_samples
-    before, after = (f"{statistics.median(each):.6g} {comparison.unit}".strip() for each in sides)
+    before, after = (
+        f"{figure(statistics.median(each), 6)} {comparison.unit}".strip() for each in sides
+    )
     return f"Median {comparison.metric}: {before} for the baseline, and {after} for the candidate"
 
 

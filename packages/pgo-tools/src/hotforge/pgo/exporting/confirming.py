@@ -1,12 +1,14 @@
 """Builds a project with the exported files, and sees what the profile reached."""
 
 import os
+import platform
 import shutil
 from pathlib import Path
 
 from hotforge import probes
-from hotforge.core import HotforgeError, cache, process, progress
+from hotforge.core import HotforgeError, UsageError, cache, process, progress
 from hotforge.pgo import builders
+from hotforge.pgo.builders import distributions
 from hotforge.pgo.builders.system import Workspace
 from hotforge.pgo.exporting import profile_files
 from hotforge.pgo.monitor import inputs
@@ -26,6 +28,11 @@ def build_once(settings: ExportSettings, bundle: Bundle, recipe: Recipe, export:
     assert settings.source
     where, python = location.parse(settings.source), interpreter.find(None)
     system = builders.SYSTEMS["command" if settings.build else bundle.system]
+    if bundle.machine != platform.machine():
+        cause = (
+            f"the profile is from a build for {bundle.machine}, which --source cannot repeat here"
+        )
+        raise UsageError(cause, "leave out --source, or run this on such a machine")
     if system.name == "command" and not settings.build:
         raise HotforgeError("the profile is of a build by a command", "give that as --build")
     with (
@@ -58,6 +65,8 @@ def build_once(settings: ExportSettings, bundle: Bundle, recipe: Recipe, export:
                 jobs=probes.probe("cpus").value or 1,
                 options=options,
                 command=settings.build,
+                also_build=settings.also_build,
+                prefix=settings.prefix and distributions.checked(settings.prefix, settings.option),
                 monitor=Monitor(store),
                 log=store.new_log("export"),
                 name="the build with the exported files",

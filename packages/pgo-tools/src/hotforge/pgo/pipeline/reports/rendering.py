@@ -8,14 +8,13 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 
 import jinja2
 
 from hotforge import probes
-from hotforge.pgo.benchmark.comparison import Comparison, advice
+from hotforge.pgo.benchmark.comparison import Comparison, advice, figure
 from hotforge.pgo.pipeline.result import UNVERIFIED, BuildResult, Candidate
 from hotforge.pgo.profiles import functions
 from hotforge.pgo.profiles.inspection import Counts
@@ -189,11 +188,6 @@ def about_untrained(result: BuildResult) -> str:
 
 def _spread(samples: Sequence[float]) -> list[str]:
     return [figure(how(samples)) if samples else "" for how in (min, statistics.median, max)]
-
-
-def figure(value: float, digits: int = 4) -> str:
-    """With that many significant digits and no exponent, such as 43,850 or 0.00001234."""
-    return f"{Decimal(f'{value:.{digits}g}'):,f}"
 
 
 def _kilobytes(size: int | None) -> str:
