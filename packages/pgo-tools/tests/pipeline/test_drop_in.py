@@ -10,6 +10,7 @@ from helpers import output
 from hotforge import pgo, probes
 from hotforge.core import HotforgeError
 from hotforge.pgo.artifacts import disassembly
+from hotforge.pgo.profiles import bundle
 
 pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
 
@@ -191,6 +192,39 @@ def test_a_deep_input_still_fits_on_the_stack(compiler, call):
     assert output(result.artifact / "bin/tool", "50000") == output(
         result.plain_artifact / "bin/tool", "50000"
     )
+
+
+INLINED_BY_GCC = RECURSIVE | {
+    "leaf_c": RECURSIVE["leaf_c"].replace("900", "200").replace("511", "127")
+}
+
+
+def test_only_the_source_of_a_rare_recursion_is_given_up():
+    hot = "unsigned hot(unsigned n) { unsigned s = 1; while (n--) s = s % 7 ? s + n : s / 2; return s; }"
+    source = helpers.write("source", **INLINED_BY_GCC, hot_c=hot)
+    helpers.edit(source / "main.c", "sum = 0,", "hot(unsigned), sum = hot(30000000),")
+    command = "for f in *.c; do $CC -O2 -DNEXT=down -c $f; done; $CC *.o -o tool"
+    result = build(source, command, compiler="gcc")
+    assert result.candidates[-1].name.endswith(", main.c without the profile")
+    assert ("-flto=auto" in result.flags, "large-stack-frame" in result.recipe) == (True, False)
+    again = build(source, command, profile=result.profile)
+    assert (again.candidates, output(again.artifact / "bin/tool", "50000")) == (
+        (),
+        output(result.artifact / "bin/tool", "50000"),
+    )
+
+
+def test_a_limit_on_frames_that_moves_gccs_counters_gets_its_own_training():
+    early = """
+        void use(char *);
+        static inline int odd(int n) { char text[200]; return n & 1 ? (use(text), 1) : 0; }
+        int caller(int n) { return odd(n) + odd(n / 3); }"""
+    source = helpers.write(
+        "source", **INLINED_BY_GCC, early_c=early, use_c="void use(char *text) {}"
+    )
+    helpers.edit(source / "main.c", "sum = 0,", "caller(int), sum = caller(count),")
+    result = build(source, "$CC -O2 -DNEXT=down *.c -o tool", compiler="gcc")
+    assert "--param=large-stack-frame=96" in bundle.read(result.profile).flags
 
 
 @pytest.mark.requires("clang", "linkers.lld")

@@ -39,3 +39,18 @@ def test_a_time_too_short_to_have_varied_is_still_a_time():
 def test_output_that_is_all_noise_shows_nothing():
     match = variation.compare([["1", ""], ["2", ""]], ["3", ""])
     assert (match.difference, match.is_meaningful) == (None, False)
+
+
+def test_lines_whose_number_is_left_to_chance_pass_and_a_lost_kind_of_reply_does_not():
+    """As when a benchmark's clients count up random keys."""
+    dice = random.Random(1)
+
+    def replies():
+        counted = [f":{int(dice.expovariate(0.1)) % 30}" for _ in range(3000)]
+        return dice.sample([*counted, *[":999"] * 50], 3050)
+
+    plain = [replies() for _ in range(8)]
+    for _ in range(20):
+        assert not variation.compare(plain, own := replies()).difference
+    assert variation.compare(plain, [each.replace(":999", ":998") for each in own]).difference
+    assert variation.compare(plain, [each if each != ":0" else ":1" for each in own]).difference

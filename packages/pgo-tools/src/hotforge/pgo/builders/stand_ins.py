@@ -8,13 +8,14 @@ import json
 import marshal
 import os
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from hotforge.pgo.artifacts import ar, elf
 from hotforge.pgo.artifacts.install_tree import UNINSTALLED
+from hotforge.pgo.artifacts.symbols import Functions, stable_name
 from hotforge.pgo.assets import compiler_memo
 from hotforge.pgo.builders.target import Built
 from hotforge.pgo.toolchains.wrappers import MEMOS
@@ -92,6 +93,20 @@ def choose(plain: Built, trained: Collection[str]) -> StandIns:
         if call.objects and feeding.isdisjoint(call.objects) and not call.has_lto_code
     )
     return StandIns(tuple(unused_links), tuple(unused_compilations))
+
+
+def functions_by_source(plain: Built) -> dict[str, set[str]]:
+    """What each source defines, by its path in the workspace, as far as the kept calls show."""
+    sources = {path for each in plain.compilations for path in each.paths}
+    found = defaultdict[str, set[str]](set)
+    for folder in (plain.folder / _CALLS).glob("*"):
+        facts = marshal.loads((folder / compiler_memo.FACTS).read_bytes())
+        own = sources.intersection(os.path.normpath(path).lstrip("/") for path in facts["inputs"])
+        for number, (path, _) in enumerate(facts["outputs"]):
+            for source in own if path.endswith(_LINKABLE) else ():
+                defined = Functions((folder / str(number)).read_bytes()).defined()
+                found[source].update(map(stable_name, defined))
+    return dict(found)
 
 
 def _links_of(name: str, codes: Mapping[str, str | None], calls: Sequence[_Call]) -> list[_Call]:

@@ -41,7 +41,7 @@ def confirmed(work: Work, plain: Plain, leader: Runner) -> Runner:
             suite, partial(run_tests, leader.build), partial(run_tests, plain.build)
         )
         leader = replace(leader, findings={**leader.findings, "tests": tests})
-    if not leader.has_evidence and not plan.space.only and leader.point != plan.space.most_cautious:
+    if not leader.has_evidence and not plan.space.only and not plan.space.is_cautious(leader.point):
         raise RejectedError(
             "no output and no test shows that it behaves like the plain build",
             "let --train print or write its results, or give --check",

@@ -12,8 +12,8 @@ from hotforge.core import HotforgeError, cache, files, progress
 from hotforge.core.errors import DiskFullError
 from hotforge.pgo.benchmark import race
 from hotforge.pgo.benchmark.comparison import DEFAULT_BUDGET
-from hotforge.pgo.pipeline import building, checks
-from hotforge.pgo.pipeline.checks.base import CurableError, Subject
+from hotforge.pgo.pipeline import building, checks, curing
+from hotforge.pgo.pipeline.checks.base import Subject
 from hotforge.pgo.pipeline.checks.same_inputs import InputsChangedError
 from hotforge.pgo.pipeline.plain import Plain
 from hotforge.pgo.pipeline.plan import Work
@@ -43,9 +43,9 @@ def contest(work: Work, plain: Plain, standings: Standings, points: Sequence[Poi
             if attempt:
                 standings = standings.updated(_verified(work, plain, standings, point, attempt))
         cured = (
-            work.plan.space.cure(point, error.cures)
-            for point, error in standings.errors
-            if point in points and isinstance(error, CurableError)
+            curing.next_point(work.plan.space, plain.build, each)
+            for each in standings.trials
+            if each.point in points
         )
         points = standings.untried([*filter(None, cured)])
     standings = _raced(work, plain, before, standings, time.monotonic() - started)

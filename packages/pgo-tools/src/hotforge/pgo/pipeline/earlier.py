@@ -24,16 +24,16 @@ def winner(work: Work) -> Point | None:
     """The winner of the last run with the same commands and compilers, if it is to be kept."""
     if not (path := _winners_file(work)) or work.plan.races_again or not path.exists():
         return None
-    compiler, options, remedies = json.loads(path.read_text())
+    compiler, options, remedies, untouched = json.loads(path.read_text())
     (toolchain,) = (each for each in work.plan.space.toolchains if str(each.compiler) == compiler)
-    return Point(toolchain, options, remedies)
+    return Point(toolchain, options, remedies, tuple(untouched))
 
 
 def save_winner(work: Work, point: Point) -> None:
     if path := _winners_file(work):
         path.parent.mkdir(parents=True, exist_ok=True)
         with files.replacing(path) as partial:
-            facts = [str(point.toolchain.compiler), point.options, point.remedies]
+            facts = [str(point.toolchain.compiler), point.options, point.remedies, point.untouched]
             partial.write_text(json.dumps(facts))
 
 

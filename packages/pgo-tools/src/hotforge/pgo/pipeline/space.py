@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, zip_longest
+from pathlib import PurePosixPath
 
 from hotforge.pgo.toolchains.base import Toolchain
 from hotforge.pgo.toolchains.recipe import Recipe, compose
@@ -20,10 +21,13 @@ class Point:
     """The knobs that are not at their default."""
     remedies: Mapping[str, str] = field(default_factory=dict)
     """The remedies that no flag forces, each with its option."""
+    untouched: tuple[str, ...] = ()
+    """Sources that are compiled as in the plain build, so that a check passes."""
 
     def __str__(self) -> str:
         changes = [f"{knob}: {option}" for knob, option in self.options.items()]
         changes += self.remedies.values()
+        changes += [f"{PurePosixPath(path).name} without the profile" for path in self.untouched]
         return ", ".join([str(self.toolchain.compiler), *(changes or ["default"])])
 
 
@@ -57,7 +61,9 @@ class Space:
             added = recipe.codegen_flags if recipe.codegen_flags != default else ()
             recipe = replace(self.only, codegen_flags=(*self.only.codegen_flags, *added))
         return replace(
-            recipe, remedies={**recipe.remedies, **self.forced_remedies, **point.remedies}
+            recipe,
+            remedies={**recipe.remedies, **self.forced_remedies, **point.remedies},
+            untouched=(*recipe.untouched, *point.untouched),
         )
 
     def _compiling(self, point: Point) -> Recipe:
@@ -100,6 +106,11 @@ class Space:
     def most_cautious(self) -> Point:
         """The plain build's compiler with the profile, and with no more than flags force."""
         return self.with_options(Point(self.baseline), {} if self.only else {"lto": "off"})
+
+    def is_cautious(self, point: Point) -> bool:
+        """Whether it is the most cautious point, or that with less inlining."""
+        options = {knob: each for knob, each in point.options.items() if knob != "stack frames"}
+        return replace(point, options=options, untouched=()) == self.most_cautious
 
     def fallbacks(self) -> list[Point]:
         """Ever more cautious recipes for the plain build's compiler, for when all others fail."""

@@ -33,6 +33,10 @@ MAX_MISSED_SHARE = 0.1
 """The share of trained functions whose profile may be missed, since system headers differ."""
 
 
+class MismatchError(ProfileError):
+    """Some function has another control flow than it had in the instrumented build."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Build:
     """A plain or an optimised build, after its remedies and transforms."""
@@ -100,10 +104,7 @@ def make_candidate(work: Work, plain: Baseline, recipe: Recipe) -> Build:
     elif counts := work.plan.counts:
         build = _from_counts(work, plain, recipe, counts)
     else:
-        profile = _trained(work, plain, recipe, None)
-        if recipe.context_sensitive:
-            profile = _trained(work, plain, recipe, profile)
-        build = _optimised(work, _using(plain, recipe, profile), recipe, profile, None)
+        build = _from_training(work, plain, recipe)
     build = _with_remedies(work, build, plain.trained)
     build = _transformed(work, build)
     return _with_untrained_binaries_plain(work, build, plain)
@@ -117,7 +118,11 @@ def _with_exceptions(recipe: Recipe, plain: Sequence[Compilation]) -> Recipe:
         without_lto=tuple(
             sorted({p for c in plain if c.has_constructors and reorders for p in c.paths})
         ),
-        untouched=tuple(sorted({p for c in plain if c.has_simd_reduction for p in c.paths})),
+        untouched=tuple(
+            sorted(
+                {*recipe.untouched, *(p for c in plain if c.has_simd_reduction for p in c.paths)}
+            )
+        ),
     )
 
 
@@ -190,6 +195,18 @@ def _using(plain: Baseline, recipe: Recipe, profile: Profile) -> Injection:
         return injection
     compilations = () if plain.is_tested else plain.stand_ins.compilations
     return replace(injection, stand_ins=plain.stand_ins.links + compilations)
+
+
+def _from_training(work: Work, plain: Baseline, recipe: Recipe) -> Build:
+    profile = _trained(work, plain, recipe, None)
+    if recipe.context_sensitive:
+        profile = _trained(work, plain, recipe, profile)
+    try:
+        return _optimised(work, _using(plain, recipe, profile), recipe, profile, None)
+    except MismatchError:
+        if (retrained := recipe.with_early_flags_trained()) == recipe:
+            raise
+        return _from_training(work, plain, retrained)
 
 
 def _from_bundle(work: Work, plain: Baseline, recipe: Recipe, saved: Bundle) -> Build:
@@ -277,7 +294,7 @@ def _optimised(
     fix = "make the build give the compiler the same code and flags every time, and train again"
     if misses.mismatches and not staleness:
         shown = "".join(f"\n  | {line}" for line in misses.mismatches[:5])
-        raise ProfileError(f"the profile does not fit the code that was compiled:{shown}", fix)
+        raise MismatchError(f"the profile does not fit the code that was compiled:{shown}", fix)
     missed = len(misses.functions)
     named = inspection.named(misses.functions, counts, profile.folder)
     missed_many = missed > MAX_MISSED_SHARE * trained and not staleness

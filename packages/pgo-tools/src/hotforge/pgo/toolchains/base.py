@@ -203,6 +203,8 @@ class Toolchain(ABC):
     """Flags of every build but the plain one. They go before the project's, which may undo them."""
     untrained_flags: ClassVar[tuple[str, ...]]
     """Code generation flags with which code that training hardly ran keeps its speed."""
+    early_flags: ClassVar[tuple[str, ...]] = ()
+    """How those code generation flags start that now and then act before the profile is read."""
     gains_from_o3: ClassVar[bool] = False
     """Whether -O3 adds to what a profile does at -O2. gcc turns most of it on for any profile."""
     lto_reorders_constructors: ClassVar[bool] = False

@@ -69,6 +69,7 @@ class Gcc(CToolchain):
     jump_padding_flag = "-Wa,-mbranches-within-32B-boundaries"
     # With these, and with `profiles.prior`, gcc takes no code for cold.
     untrained_flags = ("-fprofile-partial-training", "--param=hot-bb-count-ws-permille=1000")
+    early_flags = ("--param=large-stack-frame", "-fno-inline-functions")
     lto_reorders_constructors = True
     post_link_flags = ("-fno-reorder-blocks-and-partition",)
     reproducible_flags = ("-gno-record-gcc-switches",)

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from hotforge.core.credentials import without_credentials
 from hotforge.pgo.toolchains.base import Toolchain
@@ -27,7 +27,7 @@ class Recipe:
     without_lto: tuple[str, ...] = ()
     """Sources with constructors, whose order gcc's LTO would reverse."""
     untouched: tuple[str, ...] = ()
-    """Sources whose results depend on how they are optimised, so they stay as they are."""
+    """Sources whose results or stack frames depend on how they are optimised, so they stay."""
 
     def __str__(self) -> str:
         shown = shlex.join(map(without_credentials, self.all_flags))
@@ -35,6 +35,12 @@ class Recipe:
         if self.context_sensitive:
             parts.append("context-sensitive")
         return ", ".join([*parts, *self.remedies.values(), *map(str.upper, self.transforms)])
+
+    def with_early_flags_trained(self) -> "Recipe":
+        """The instrumented build also gets those `codegen_flags` that may move the counters."""
+        early = [each for each in self.codegen_flags if each.startswith(self.toolchain.early_flags)]
+        late = tuple(each for each in self.codegen_flags if each not in early)
+        return replace(self, flags=(*self.flags, *early), codegen_flags=late)
 
     @property
     def has_c_lto(self) -> bool:

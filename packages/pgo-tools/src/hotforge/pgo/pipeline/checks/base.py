@@ -1,6 +1,6 @@
 """What a check is given, and what it must give back."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
@@ -35,6 +35,8 @@ class CurableError(HotforgeError):
 
     cures: ClassVar[Sequence[Mapping[str, str]]]
     """The changes to try in turn, each on top of those before."""
+    functions: Collection[str] = ()
+    """Those that failed the check, if it would pass with them as the plain build has them."""
 
 
 @dataclass(frozen=True)
@@ -83,10 +85,10 @@ class Reference:
             if not slowed:  # A slowed run may rightly fail, at a time limit of its own.
                 raise ProjectError(error.cause, error.fix) from None
 
-    def has_enough_runs(self) -> bool:
-        """Quick runs are repeated more often, since rare variation needs more to show."""
-        seconds = sum(each.seconds for each in self.runs)
-        return len(self.runs) >= (_MIN_RUNS if seconds > _SPARE_SECONDS else _MAX_RUNS)
+    def has_enough_runs(self, *, is_noisy: bool) -> bool:
+        """Rare variation needs more runs to show. Quick ones get them, and output that varies."""
+        is_slow = sum(each.seconds for each in self.runs) > _SPARE_SECONDS
+        return len(self.runs) >= (_MIN_RUNS if is_slow and not is_noisy else _MAX_RUNS)
 
     def observe(self, artifact: Artifact, name: str, *, slowed: bool = False) -> Observation:
         return observe(self.workload, artifact, name, self.store, self.method, slowed=slowed)

@@ -19,7 +19,9 @@ _FIX = (
 
 
 class _Differs(Exception):
-    pass
+    def __init__(self, difference: str, *, is_noisy: bool = False) -> None:
+        super().__init__(difference)
+        self.is_noisy = is_noisy
 
 
 @dataclass
@@ -47,7 +49,7 @@ def check(subject: Subject) -> Finding:
         try:
             return _finding(_compare(subject, run), run)
         except _Differs as difference:
-            if has_later_run and subject.plain.has_enough_runs():
+            if has_later_run and subject.plain.has_enough_runs(is_noisy=difference.is_noisy):
                 raise HotforgeError(str(difference), _FIX) from None
         subject.plain.run_again()
         has_later_run = True
@@ -101,7 +103,8 @@ def _compare(subject: Subject, run: Observation) -> _Tally:
                 mask = _mask(subject, command) if name in (STDOUT, STREAMS["socket"]) else None
                 if difference := _difference(subject, expected, output, mask, name, tally):
                     raise _Differs(
-                        f"{name} differs from the plain build's in: {command}\n{difference}"
+                        f"{name} differs from the plain build's in: {command}\n{difference}",
+                        is_noisy=len({each.digest for each in expected}) > 1,
                     )
     return tally
 

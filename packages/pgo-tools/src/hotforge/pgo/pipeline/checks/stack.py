@@ -47,20 +47,19 @@ def check(subject: Subject) -> Finding:
             allowed = 0
         if needed > (allowed and allowed * ratio + _ALWAYS_ALLOWED_BYTES):
             grown[name] = needed, allowed
-    grown = {
-        name: sizes
-        for name, sizes in zip(demangled([*grown]), grown.values(), strict=True)
-        if not _NEVER_NESTED.match(name)
-    }
+    shown = dict(zip(grown, demangled([*grown]), strict=True))
+    grown = {name: sizes for name, sizes in grown.items() if not _NEVER_NESTED.match(shown[name])}
     if grown:
         worst = max(grown, key=lambda name: grown[name][0] / (grown[name][1] or 1))
         needed, allowed = grown[worst]
         enough = math.ceil(needed / allowed) if allowed else None
-        raise DeeperStackError(
-            f"each level of recursion through {worst} takes {needed} bytes of "
+        error = DeeperStackError(
+            f"each level of recursion through {shown[worst]} takes {needed} bytes of "
             f"stack, and {allowed} in the plain build, so a deep input could overflow it",
             f"allow it with --max-stack-ratio {enough}" if enough else TRY_ANOTHER,
         )
+        error.functions = tuple(grown)
+        raise error
     if unread := [name for name, pair in pairs.items() if not all(pair)]:
         problem = f"cannot read the stack frames of {listed(unread)}, for lack of symbols"
         return Finding(problem, is_verified=False, warning=problem)

@@ -17,6 +17,8 @@ _DURATION = re.compile(rf"\d[\d.hm]*(?:e[-+]?\d+)? ?{_TIME_UNIT}\.?")
 _NUMBER = re.compile(r"\s*\d[\d.]*")
 _BINARY_MARGIN = 8
 """The bytes beside a varying one may be part of the same number."""
+_SPREADS = 3
+"""By how many times its spread among the plain runs the number of a line may fall short."""
 _MAX_SHOWN = 200
 
 Lines = Sequence[str]
@@ -116,7 +118,7 @@ def _compare_by_kind(plain: Sequence[Lines], candidate: Lines) -> Match:
             common &= Counter(each)
         sizes = {len(each) for each in groups}
         may_be_fewer = len(sizes) > 1 and len(lines) < min(sizes)  # As lines of progress may.
-        if not may_be_fewer and (lacking := common - Counter(lines)):
+        if not may_be_fewer and (lacking := _expected(groups, common) - Counter(lines)):
             return Match(
                 _show("a line", next(iter(lacking)), next(iter(Counter(lines) - common), None))
             )
@@ -129,6 +131,14 @@ def _compare_by_kind(plain: Sequence[Lines], candidate: Lines) -> Match:
             return Match(_show("a line", groups[0][0], lines[0]))
         loose += len(lines) - common.total() if len(lines) > 1 else 0
     return Match(varying_lines=varying, is_meaningful=max(loose, varying - 1) < len(plain[0]) / 2)
+
+
+def _expected(groups: Sequence[Lines], least: Counter[str]) -> Counter[str]:
+    """How often each line must be there. One whose number varies may well be rarer than ever."""
+    most: Counter[str] = Counter()
+    for each in groups:
+        most |= Counter(each)
+    return +Counter({line: n - _SPREADS * (most[line] - n) for line, n in least.items()})
 
 
 def _by_kind(lines: Lines) -> dict[str, list[str]]:
