@@ -189,3 +189,21 @@ def test_a_wheel_for_another_interpreter(sample, torch, monkeypatch):
         assert b"torch==1.8.1" in archive.read("torch_npu-0.1.0.dist-info/METADATA")
     with pytest.raises(UsageError, match="there is no Python"):
         npu_build.build(sample.root, python="nowhere/python")
+
+
+@pytest.mark.parametrize(
+    ("files", "packed"),
+    [
+        ({}, ["LICENSE", "NOTICE.txt"]),
+        ({"setup_py": "setup(license_files=['legal/*'])"}, ["legal/terms.txt"]),
+        (
+            {"setup_cfg": "[metadata]\nlicense_files = LICENSE, legal/*"},
+            ["LICENSE", "legal/terms.txt"],
+        ),
+        ({"pyproject_toml": "[project]\nlicense-files = ['LICENSE']"}, ["LICENSE"]),
+    ],
+)
+def test_a_wheel_has_the_licence_files_that_setuptools_would_pack(sample, files, packed):
+    helpers.write(sample.root, LICENSE="", NOTICE_txt="", legal__terms_txt="", **files)
+    names = metadata.describe(Project.at(sample.root)).files
+    assert [name.removeprefix("licenses/") for name in names if "/" in name] == packed

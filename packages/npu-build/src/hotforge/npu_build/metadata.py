@@ -109,6 +109,7 @@ def describe(project: Project) -> Distribution:
     files = {"METADATA": bytes(parsed.as_rfc822()), "WHEEL": wheel.encode()}
     if entry_points:
         files["entry_points.txt"] = entry_points.encode()
-    for path in parsed.license_files or ():
+    licences = parsed.license_files
+    for path in setup_metadata.licence_files(project.root) if licences is None else licences:
         files[f"licenses/{path}"] = (project.root / path).read_bytes()
     return Distribution(f"{parsed.canonical_name.replace('-', '_')}-{parsed.version}", tag, files)

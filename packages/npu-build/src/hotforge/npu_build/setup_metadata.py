@@ -2,16 +2,18 @@
 
 import ast
 import configparser
+import glob
 import os
 import re
 from pathlib import Path
 from typing import Any
 
-from hotforge.core import UsageError
+from hotforge.core import UsageError, settings
 
 COMPUTED = object()
 """The value of an argument that only running setup.py would give."""
 
+_USUAL_LICENCES = ("LICEN[CS]E*", "COPYING*", "NOTICE*", "AUTHORS*")
 _SAME_NAME = ("name", "version", "description", "classifiers")
 _RENAMED = {
     "install_requires": "dependencies",
@@ -48,6 +50,22 @@ def read(root: Path) -> dict[str, Any]:
     if isinstance(known.get("entry_points"), dict):
         table |= _entry_points(known["entry_points"])
     return table
+
+
+def licence_files(root: Path) -> list[Path]:
+    """Return the licence files that setuptools would put in a wheel, relative to `root`."""
+    given = _setup_cfg(root / "setup.cfg") | _setup_arguments(root / "setup.py")
+    of_tool = settings.pyproject(root).get("tool", {}).get("setuptools", {})
+    patterns = of_tool.get("license-files", given.get("license_files", COMPUTED))
+    if patterns is COMPUTED or patterns is None:
+        patterns = _USUAL_LICENCES
+    elif isinstance(patterns, str):
+        patterns = patterns.replace(",", " ").split()
+    found = {
+        Path(name) for each in patterns for name in glob.glob(each, root_dir=root, recursive=True)
+    }
+    inside = (path for path in found if not path.is_absolute() and ".." not in path.parts)
+    return sorted(path for path in inside if (root / path).is_file() and path.name[-1] != "~")
 
 
 def constants(path: Path) -> dict[str, Any]:
