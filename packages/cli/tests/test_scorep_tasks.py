@@ -78,3 +78,21 @@ def test_a_report_may_be_piped_into_a_reader_that_leaves(hotforge):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as report:
         report.stdout.close()
         assert (report.stderr.read(), report.wait()) == (b"", 0)
+
+
+def test_report_shows_the_imbalance_with_each_child_under_its_rank(hotforge, monkeypatch):
+    Path("app.py").write_text(
+        "import os, time\ndef work(): time.sleep(0.2)\n"
+        "if os.environ['RANK'] == '1': os.wait() if os.fork() else work()"
+    )
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    for rank in "01":
+        monkeypatch.setenv("RANK", rank)
+        hotforge("scorep.run", "--builtin", "--include", "*:work", "--out", "out", "--", "app.py")
+    document = json.loads(hotforge("scorep.report", "--input", "out", "--json").stdout)
+    (work,) = (each["inclusive"] for each in document["imbalance"])
+    assert (document["ranks"], work["least"], work["slowest_rank"]) == (2, 0, 1)
+    assert work["greatest"] == 2 * work["mean"] >= 0.2
+    *_, title, _, row = hotforge("scorep.report", "--input", "out").stdout.splitlines()
+    assert "each of 2 ranks" in title
+    assert row.endswith(" 1  __main__:work")

@@ -11,7 +11,7 @@ from invoke import Context, Exit
 from hotforge.cli import contract
 
 if TYPE_CHECKING:
-    from hotforge.scorep.internal_api import Change, Region
+    from hotforge.scorep.internal_api import Change, Imbalance, Region
 
 _SCOREP = {
     "mpp": "Score-P's --mpp, such as mpi.",
@@ -172,6 +172,8 @@ def report(
 ) -> None:
     """Show calls, inclusive time and exclusive time by region."""
     with contract.running(json) as output:
+        from dataclasses import asdict
+
         from hotforge.core.settings import convert, count
         from hotforge.scorep.internal_api import comparison
         from hotforge.scorep.internal_api import report as reports
@@ -188,6 +190,8 @@ def report(
             "dropped": found.dropped,
             "cut_short": found.cut_short,
             "regions": [*map(vars, found.regions)],
+            "ranks": found.ranks,
+            "imbalance": [*map(asdict, found.imbalances)],
             "against": None,
         }
         if earlier:
@@ -202,6 +206,9 @@ def report(
             heading, *lines = _table_of_regions(found.regions)
         if len(lines) > rows:
             lines[rows:] = [f"... and {len(lines) - rows} more regions"]
+        if found.imbalances and not earlier:
+            lines += ["", f"Seconds on each of {found.ranks} ranks, the most uneven region first:"]
+            lines += _table_of_imbalance(found.imbalances[:rows])
         for each in filter(None, (found, earlier)):
             where = f"{each.source.parent}: " if earlier else ""
             if names := ", ".join(each.dropped):
@@ -215,6 +222,18 @@ def _table_of_regions(regions: Sequence["Region"]) -> list[str]:
     lines = [f"{'calls':>12}{'inclusive, s':>14}{'exclusive, s':>14}  region"]
     for each in regions:
         lines.append(f"{each.calls:12}{each.inclusive:14.6f}{each.exclusive:14.6f}  {each.name}")
+    return lines
+
+
+def _table_of_imbalance(regions: Sequence["Imbalance"]) -> list[str]:
+    rest = f"{'mean':>11}{'greatest':>11}"
+    lines = [f"{'inclusive: least':>17}{rest}{'exclusive: least':>18}{rest}{'on rank':>9}  region"]
+    for each in regions:
+        inclusive, exclusive = (
+            f"{times.least:17.6f}{times.mean:11.6f}{times.greatest:11.6f}"
+            for times in (each.inclusive, each.exclusive)
+        )
+        lines.append(f"{inclusive} {exclusive}{each.exclusive.slowest_rank:9}  {each.name}")
     return lines
 
 

@@ -1,7 +1,7 @@
-"""A measurement as a tree of call paths, summed over threads and ranks."""
+"""A measurement as a tree of call paths, summed over threads and processes."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 
@@ -41,6 +41,17 @@ def walk(root: Node) -> Iterator[tuple[Node, int]]:
         pending += [
             (node.children[name], depth + 1) for name in sorted(node.children, reverse=True)
         ]
+
+
+def summed(trees: Iterable[Node]) -> Node:
+    total = Node("")
+    pending = [(total, tree) for tree in trees]
+    while pending:
+        target, node = pending.pop()
+        target.calls += node.calls
+        target.inclusive += node.inclusive
+        pending += [(target.child(name), child) for name, child in node.children.items()]
+    return total
 
 
 def regions(root: Node) -> list[Region]:

@@ -9,7 +9,7 @@ import os
 import sys
 
 from hotforge.core.errors import HotforgeError
-from hotforge.scorep import extension, messages, output_folder, spool
+from hotforge.scorep import extension, messages, output_folder, ranks, spool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def finish_scorep(run: Run, dropped: list[str]) -> None:
     """Add hotforge's facts to the folder. Score-P writes its result afterwards."""
     if os.path.isdir(run.out):
         _write_facts(run.out, run.rank, "scorep", dropped, ())
-    elif run.size > 1:
+    elif run.size != 1:
         fix = "let the program call MPI_Init, or give --builtin"
         raise HotforgeError("Score-P waits for MPI before it writes anything", fix)
 
@@ -45,6 +45,8 @@ def finish_rank(run: Run, error: int) -> None:
         raise HotforgeError(os.strerror(error), "make room, or record less: try --auto-filter")
     top, merging = f"{run.out}/{spool.FOLDER}", f"{run.out}/{spool.MERGING}"
     os.close(os.open(f"{top}/{run.rank}/{spool.DONE}", os.O_CREAT, 0o600))
+    if run.size == ranks.UNKNOWN:  # Another rank may be yet to start.
+        return
     if not all(os.path.exists(f"{top}/{rank}/{spool.DONE}") for rank in range(run.size)):
         return
     try:

@@ -6,3 +6,4 @@ from hotforge.scorep import report as report
 from hotforge.scorep import supervising as supervising
 from hotforge.scorep.calltree import Region as Region
 from hotforge.scorep.comparison import Change as Change
+from hotforge.scorep.imbalance import Imbalance as Imbalance

@@ -65,15 +65,17 @@ def _report_start(facts: dict[str, str | int]) -> bool:
 
 def _output_folder(options: Options, size: int) -> str:
     given = options.last("--out") or os.environ.get("SCOREP_EXPERIMENT_DIRECTORY")
-    if not given and size > 1:
+    if not given and size != 1:
         raise UsageError("the ranks need one folder for their result", "give --out DIR")
     return os.path.abspath(given or time.strftime(f"scorep-%Y%m%d-%H%M%S-{os.getpid()}"))
 
 
-def _wants_scorep(options: Options) -> bool:
-    if "--builtin" in options.switches:
-        return False
-    return "--require-scorep" in options.switches or bool(build_cache.which("scorep-config"))
+def _wants_scorep(options: Options, launch: ranks.Launch) -> bool:
+    if options.switches & {"--builtin", "--require-scorep"}:
+        return "--require-scorep" in options.switches
+    # Score-P makes one result of several ranks only through MPI.
+    is_suited = launch.size == 1 or launch.may_use_mpi or bool(options.scorep)
+    return is_suited and bool(build_cache.which("scorep-config"))
 
 
 def _settings(options: Options, with_scorep: bool) -> Settings:
@@ -116,15 +118,16 @@ def _read_filter_file(path: str) -> str:
 
 
 def _start(options: Options) -> Measurement:
-    rank, size = ranks.rank_and_size()
+    launch = ranks.launch()
+    rank, size = launch.rank, launch.size
     os.environ.pop(children.VARIABLE, None)  # This may be the child of another run.
     with_scorep = preloading.was_relaunched()
     if with_scorep:
         out = os.environ["SCOREP_EXPERIMENT_DIRECTORY"]
     else:
         out = _output_folder(options, size)
-        if _wants_scorep(options):
-            preloading.relaunch(options, out, size)
+        if _wants_scorep(options, launch):
+            preloading.relaunch(options, out, launch)
         _require_otf2()
     settings, rank_folder = _settings(options, with_scorep), None
     if not with_scorep:
@@ -138,7 +141,7 @@ def _start(options: Options) -> Measurement:
     children.Children(measurement)
     compat_finder.install()
     if rank == 0:
-        _announce(options, measurement, out)
+        _announce(options, measurement, out, size)
     _report_start({"out": out, "sink": "scorep" if with_scorep else "builtin"})
     return measurement
 
@@ -151,12 +154,18 @@ def _require_otf2() -> None:
         )
 
 
-def _announce(options: Options, measurement: Measurement, out: str) -> None:
+def _announce(options: Options, measurement: Measurement, out: str, size: int) -> None:
     if not measurement.rank_folder:
         messages.say(f"hotforge: measuring with Score-P into {out}")
     else:
-        why = "" if "--builtin" in options.switches else " (there is no Score-P)"
+        is_chosen = "--builtin" in options.switches or build_cache.which("scorep-config")
+        why = "" if is_chosen else " (there is no Score-P)"
         messages.say(f"hotforge: measuring with the built-in recorder{why} into {out}")
+        if size == ranks.UNKNOWN:
+            messages.say(
+                "warning: the launcher does not say how many ranks there are, so the events stay "
+                "in a form that only scorep.report reads; for an OTF2 trace, set WORLD_SIZE"
+            )
         unused = [o for o in options.scorep if not o.startswith(("--mpp", "--thread", "--no"))]
         if unused:
             messages.say(f"warning: only Score-P can follow {' '.join(unused)}")

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ from hotforge.scorep.calltree import Node
 from hotforge.scorep.otf2_library import library, low_level, otf2, plain_path
 
 _BATCH = 100_000
+_RANK = re.compile(r"(?:MPI )?Rank (\d+)|.*\(rank (\d+), pid \d+\)", re.DOTALL)
+"""The name of a rank's main process, or of a child."""
 _COMMON = (ctypes.c_uint64, ctypes.c_uint64, ctypes.c_uint64, ctypes.c_void_p, ctypes.c_void_p)
 """The location, the time, the event's position, the user's data and the attributes."""
 _ARGUMENTS = {
@@ -76,9 +79,16 @@ def replay(trace: Any, location: Any, handlers: Mapping[str, Callable[..., None]
         raise errors[0]
 
 
-def call_tree(anchor: Path) -> Node:
-    """Return the calls of all locations as one tree."""
-    root = Node("")
+def _rank(location: Any) -> int:
+    """A device's locations belong to the process that uses the device."""
+    group = getattr(location.group, "creating_location_group", None) or location.group
+    found = _RANK.fullmatch(group.name)
+    return int(found[1] or found[2]) if found else 0
+
+
+def call_trees(anchor: Path) -> dict[int, Node]:
+    """Return each rank's calls, with those of its threads and children."""
+    roots: dict[int, Node] = {}
     stack: list[tuple[Node, int]] = []
     with opened(anchor) as trace:
         names = {region._ref: region.name for region in trace.definitions.regions}
@@ -95,6 +105,6 @@ def call_tree(anchor: Path) -> Node:
                 node.inclusive += (time - since) * tick
 
         for location in trace.definitions.locations:
-            stack[:] = [(root, 0)]
+            stack[:] = [(roots.setdefault(_rank(location), Node("")), 0)]
             replay(trace, location, {"Enter": enter, "Leave": leave})
-    return root
+    return roots

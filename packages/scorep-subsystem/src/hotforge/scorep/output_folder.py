@@ -8,6 +8,9 @@ from hotforge.scorep import messages, spool
 TERMINATED = ".terminated"
 """Marks a result that SIGTERM ended. A job that is queued again may reuse its folder."""
 
+OF_RANK = "rank-"
+"""Starts the name of the folder of a rank that Score-P measures without MPI."""
+
 _SET_ASIDE = "interrupted-"
 
 

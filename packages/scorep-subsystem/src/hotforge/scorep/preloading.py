@@ -11,6 +11,7 @@ from hotforge.scorep import extension, messages, output_folder, subsystem
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from hotforge.scorep.options import Options
+    from hotforge.scorep.ranks import Launch
 
 _MARK = "HOTFORGE_SCOREP_RELAUNCHED"
 """The descriptors of preloaded libraries, a colon, and the user's own LD_PRELOAD after a =."""
@@ -20,19 +21,21 @@ _DEFAULTS = {"SCOREP_PROFILING_MAX_CALLPATH_DEPTH": "300", "SCOREP_TOTAL_MEMORY"
 _TRUE = ("true", "yes", "on", "1")
 
 
-def _scorep_options(options: Options, size: int) -> list[str]:
+def _scorep_options(options: Options, launch: Launch) -> list[str]:
     selected = list(options.scorep)
     given = {option.partition("=")[0] for option in selected}
-    if size > 1 and "--mpp" not in given:
+    if launch.size != 1 and launch.may_use_mpi and "--mpp" not in given:
         selected.append("--mpp=mpi")
     if os.environ.get("SCOREP_IO_POSIX", "").lower() in _TRUE and not given & {"--io", "--noio"}:
         selected.append("--io=posix")
     return selected
 
 
-def relaunch(options: Options, out: str, size: int) -> None:
+def relaunch(options: Options, out: str, launch: Launch) -> None:
     """Replace this process. The new one runs the same command, and `was_relaunched` there."""
-    selected = _scorep_options(options, size)
+    selected = _scorep_options(options, launch)
+    if launch.size != 1 and "--mpp=none" in subsystem.with_defaults(selected):
+        out = f"{out}/{output_folder.OF_RANK}{launch.rank}"  # Nothing would join their results.
     try:
         library = subsystem.library(selected)
     except HotforgeError as error:

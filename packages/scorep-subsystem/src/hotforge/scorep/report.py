@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hotforge.core import MissingError, UsageError, files
-from hotforge.scorep import calltree, finishing, spool
+from hotforge.scorep import calltree, finishing, imbalance, output_folder, spool
 
 _MIN_FRAME_SHARE = 1e-4
 """Frames with less of the whole time are left out of the flame graph, to keep the page light."""
@@ -32,6 +32,9 @@ class Report:
     dropped: list[str]
     cut_short: list[str]
     """The processes that were killed or are still running. Their last events are missing."""
+    ranks: int | None
+    """How many ranks the trace has. None for a profile."""
+    imbalances: list[imbalance.Imbalance]
     scratch: tempfile.TemporaryDirectory[str] | None = None
     """Holds the trace of a run that has not finished, for as long as the report lives."""
 
@@ -46,7 +49,10 @@ def read(given: Path) -> Report:
         why = ""
         if any(path.name in ("MANIFEST.md", "scorep.cfg", "traces") for path in paths):
             why = ": Score-P writes them at the end, and its program is running or was killed"
-        raise UsageError(f"{given} holds no trace or profile{why}", "give the --out of scorep.run")
+        fix = "give the --out of scorep.run"
+        if own := next((p for p in paths if p.name.startswith(output_folder.OF_RANK)), None):
+            why, fix = ": without MPI, Score-P writes one for each rank", f"give one, such as {own}"
+        raise UsageError(f"{given} holds no trace or profile{why}", fix)
     if profile:
         _require("pycubexr")
     if trace or not profile:
@@ -59,9 +65,20 @@ def read(given: Path) -> Report:
         facts = read_facts(source.parent)
     # Each reader imports a package that only its own format needs.
     reader = importlib.import_module(f"hotforge.scorep.{'cube' if profile else 'otf2'}_reading")
-    tree = reader.call_tree(profile or trace)
-    regions = calltree.regions(tree)
-    return Report(source, trace, tree, regions, facts.sink, facts.dropped, facts.cut_short, scratch)
+    by_rank = {} if profile else reader.call_trees(trace)
+    tree = reader.call_tree(profile) if profile else calltree.summed(by_rank.values())
+    return Report(
+        source=source,
+        trace=trace,
+        tree=tree,
+        regions=calltree.regions(tree),
+        sink=facts.sink,
+        dropped=facts.dropped,
+        cut_short=facts.cut_short,
+        ranks=len(by_rank) or None,
+        imbalances=imbalance.of(by_rank),
+        scratch=scratch,
+    )
 
 
 def _require(module: str) -> None:
