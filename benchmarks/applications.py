@@ -106,7 +106,7 @@ def main() -> None:
     tuning.prepare(WORK, [])
     print("| Case | Metric | Gain | 98% interval | Built with |\n| --- | --- | --- | --- | --- |")
     for name in names:
-        words = [*CASES[name](WORK / "data"), "--out", WORK / name, "--budget", "30s", "--json"]
+        words = [*CASES[name](WORK / "data"), "--out", WORK / name, "--json"]
         finished = process.run(
             [sys.executable, "-m", "hotforge.cli", *words], cwd=WORK / "data", log=WORK / "log"
         ).check(name)

@@ -1,6 +1,7 @@
 """Nothing of the user's is touched or given away, and the source is taken as it is."""
 
 import os
+import sys
 import zipfile
 from pathlib import Path
 
@@ -43,6 +44,7 @@ def test_an_install_rule_changes_nothing_outside_its_workspace(home):
         "echo theirs > rc.txt", "echo more >> other.txt", "chmod 600 rc.txt", "touch other.txt", "rm other.txt", "mv rc.txt moved",
         "ln -s rc.txt link", "ln rc.txt $(DESTDIR)/hard; echo x > $(DESTDIR)/hard; rm $(DESTDIR)/hard", "rm -r folder", "truncate -s 0 rc.txt",
         f"ln -s {home}/new $(CURDIR)/way; echo x > $(CURDIR)/way", "install -D $(CURDIR)/tool deep/er/tool",
+        f"{sys.executable} -c 'import multiprocessing; multiprocessing.Lock()' || true",
     ]  # fmt: skip
     rule = "".join(f"\tcd {home}; {line}\n" for line in lines)
     source = with_makefile(
@@ -53,6 +55,7 @@ def test_an_install_rule_changes_nothing_outside_its_workspace(home):
     assert state(home) == before
     assert output(result.artifact / "bin/tool") == "1"
     assert any(f"kept from changing {home}/" in note for note in result.notes)
+    assert not any("/dev/shm" in note for note in result.notes)
 
 
 @pytest.mark.parametrize("system", ["cmake", "meson"])

@@ -18,6 +18,8 @@ SLOWDOWN = 4
 
 _LEARNT = {"r": "content", "u": "content", "x": "content", "s": "status", "e": "attributes"}
 _LEARNT |= {"p": "presence"}
+_SEMAPHORES = "/dev/shm/sem."
+"""A command that makes a named semaphore, as Python's compileall does, installs nothing there."""
 _SERVICES = ("/run/nscd/", "/var/run/nscd/", "/run/systemd/", "/var/lib/sss/", "/dev/log")
 """The sockets through which the C library looks up users and writes to the system's log."""
 _PROGRAMS = {
@@ -89,6 +91,8 @@ class Usage:
         for letter, text in ((record[:1], record[1:]) for record in records):
             if letter in _LEARNT and text not in self.written:
                 self.read.setdefault(text, set()).add(_LEARNT[letter])
+            if letter == "d" and text.startswith(_SEMAPHORES):
+                continue
             if letter in sets:
                 sets[letter].add(text)
             elif letter == "w":

@@ -34,6 +34,7 @@ def contest(work: Work, plain: Plain, standings: Standings, points: Sequence[Poi
     if not (points := standings.untried(points)):
         return standings
     started, before = time.monotonic(), standings
+    told = before
     while points:
         recipes = [work.plan.space.recipe(point) for point in points]
         attempts = building.build_all(
@@ -42,6 +43,8 @@ def contest(work: Work, plain: Plain, standings: Standings, points: Sequence[Poi
         for point, attempt in zip(points, attempts, strict=True):
             if attempt:
                 standings = standings.updated(_verified(work, plain, standings, point, attempt))
+        _warn_of_new_errors(told, standings)  # Before the next builds, which may take long.
+        told = standings
         cured = (
             curing.next_point(work.plan.space, plain.build, each)
             for each in standings.trials
@@ -49,11 +52,15 @@ def contest(work: Work, plain: Plain, standings: Standings, points: Sequence[Poi
         )
         points = standings.untried([*filter(None, cured)])
     standings = _raced(work, plain, before, standings, time.monotonic() - started)
-    for point, error in standings.errors:
-        if (point, error) not in before.errors:
-            _log.warning("%s is out: %s", point, summary(error))
+    _warn_of_new_errors(told, standings)
     _discard_losers_workspaces(work, standings)
     return standings
+
+
+def _warn_of_new_errors(before: Standings, now: Standings) -> None:
+    for point, error in now.errors:
+        if (point, error) not in before.errors:
+            _log.warning("%s is out: %s", point, summary(error))
 
 
 def _deadlines(work: Work, standings: Standings, points: Sequence[Point]) -> list[float]:
