@@ -65,6 +65,9 @@ class Deployment(Artifact):
     def save(self, target: Path) -> NoReturn:
         raise TypeError("a deployment's wheels are saved one by one")
 
+    def save_as_instrumented(self, out: Path) -> NoReturn:
+        self.save(out)
+
 
 @dataclass(frozen=True)
 class _Installed:
