@@ -48,10 +48,15 @@ static void *work(void *number) {
     return NULL;
 }
 
+/* Under qemu, this file is the program's, where statm is the emulator's. */
 static long mapped_megabytes(void) {
-    long pages;
-    assert(fscanf(fopen("/proc/self/statm", "r"), "%ld", &pages) == 1);
-    return pages * getpagesize() >> 20;
+    unsigned long start, end, total = 0;
+    FILE *maps = fopen("/proc/self/maps", "r");
+    while (fscanf(maps, "%lx-%lx%*[^\n]", &start, &end) == 2)
+        total += end - start;
+    fclose(maps);
+    assert(total);
+    return total >> 20;
 }
 
 int main(void) {
