@@ -64,9 +64,17 @@ def read(given: Path) -> Report:
     else:
         facts = read_facts(source.parent)
     # Each reader imports a package that only its own format needs.
-    reader = importlib.import_module(f"hotforge.scorep.{'cube' if profile else 'otf2'}_reading")
-    by_rank = {} if profile else reader.call_trees(trace)
-    tree = reader.call_tree(profile) if profile else calltree.summed(by_rank.values())
+    by_rank: dict[int, calltree.Node] = {}
+    if profile:
+        from hotforge.scorep import cube_reading
+
+        tree = cube_reading.call_tree(profile)
+    else:
+        from hotforge.scorep import otf2_reading
+
+        assert trace
+        by_rank = otf2_reading.call_trees(trace)
+        tree = calltree.summed(by_rank.values())
     return Report(
         source=source,
         trace=trace,

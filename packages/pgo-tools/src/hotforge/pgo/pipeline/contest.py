@@ -34,27 +34,26 @@ def contest(work: Work, plain: Plain, standings: Standings, points: Sequence[Poi
     if not (points := standings.untried(points)):
         return standings
     started, before = time.monotonic(), standings
-    told = before
     while points:
         recipes = [work.plan.space.recipe(point) for point in points]
         attempts = building.build_all(
             work, plain.baseline, recipes, _deadlines(work, before, points)
         )
+        unchecked = standings
         for point, attempt in zip(points, attempts, strict=True):
             if attempt:
                 standings = standings.updated(_verified(work, plain, standings, point, attempt))
-        _warn_of_new_errors(told, standings)  # Before the next builds, which may take long.
-        told = standings
+        _warn_of_new_errors(unchecked, standings)  # Before the next builds, which may take long.
         cured = (
             curing.next_point(work.plan.space, plain.build, each)
             for each in standings.trials
             if each.point in points
         )
         points = standings.untried([*filter(None, cured)])
-    standings = _raced(work, plain, before, standings, time.monotonic() - started)
-    _warn_of_new_errors(told, standings)
-    _discard_losers_workspaces(work, standings)
-    return standings
+    raced = _raced(work, plain, before, standings, time.monotonic() - started)
+    _warn_of_new_errors(standings, raced)
+    _discard_losers_workspaces(work, raced)
+    return raced
 
 
 def _warn_of_new_errors(before: Standings, now: Standings) -> None:
