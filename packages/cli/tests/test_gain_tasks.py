@@ -15,7 +15,8 @@ pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
 
 
 def test_hotspots(hotforge):
-    args = ["pgo.hotspots", "--source", helpers.churn(), "--train", "churn churn; churn mix"]
+    train = "churn churn; churn mix 1000000"
+    args = ["pgo.hotspots", "--source", helpers.churn(), "--train", train]
     kinds = {each["kind"] for each in json.loads(hotforge(*args, "--json").stdout)["shares"]}
     assert {"own", "allocator"} <= kinds
     assert "lib/libmix.so.1" in hotforge(*args).stdout

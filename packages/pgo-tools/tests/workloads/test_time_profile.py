@@ -37,7 +37,8 @@ def test_time_is_found_in_children_and_in_stripped_binaries(perf):
     assert totals["allocator"] > 0.5
     assert totals["own", "churn"] > 0
     assert perf != "forbidden" or found.sampler == "timer"
-    assert shares(churn, *["churn mix"] * 10)[0]["own", "mix"] > 0.5
+    # The run must be far longer than a tick of the timer, and than the start of a process.
+    assert shares(churn, "churn mix 3000000")[0]["own", "mix"] > 0.5
 
 
 @pytest.mark.slow
@@ -46,7 +47,7 @@ def test_a_library_that_is_not_compiled_is_named_with_the_next_step(perf):
     helpers.output("cc", "-O0", "-shared", "-fPIC", churn / "mix.c", "-o", "libother.so")
     here = churn.parent
     build = f"$CC -O2 main.c -L{here} -Wl,-rpath,{here} -lother -pthread -o churn"
-    totals, found = shares(churn, "churn mix", build=build)
+    totals, found = shares(churn, "churn mix 200000", build=build)
     assert totals["library", "libother.so"] > 0.7
     assert "in libother, which this build does not compile" in " ".join(found.advice)
     assert found.max_speedup < 1.5
@@ -54,7 +55,7 @@ def test_a_library_that_is_not_compiled_is_named_with_the_next_step(perf):
 
 @pytest.mark.slow
 def test_the_interpreter_page_faults_and_waiting(tiny):
-    work = "import time; time.sleep(0.1); sum(range(10**7)); b'x' * 10**8"
+    work = "import time; time.sleep(0.1); sum(range(4 * 10**7)); b'x' * 10**7"
     totals, _ = shares(tiny, helpers.python(work))
     assert totals["interpreter"] > 0.2
     assert totals["kernel", "page faults"] > 0

@@ -70,7 +70,7 @@ int main(int count, char **words) {
     if (!strcmp(what, "churn"))
         churn((void *)4000000);
     else if (!strcmp(what, "mix"))
-        printf("%a\n", mix(30000));
+        printf("%a\n", mix(count > 2 ? atol(words[2]) : 30000));
     else if (!strcmp(what, "fork"))
         return forks_beside_threads();
     else if (!strcmp(what, "huge"))
