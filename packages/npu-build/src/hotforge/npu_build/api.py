@@ -10,8 +10,8 @@ from hotforge.npu_build.project import (
     DEFAULT_PACKAGE,
     Folder,
     Project,
+    is_built_by_setup_py,
     root_at,
-    uses_torchs_builder,
 )
 
 
@@ -30,7 +30,7 @@ def codegen(project: Folder = ".", *, python: Folder | None = None) -> list[Path
     from hotforge.npu_build import generation, submodules
 
     found = Project.at(project, python)
-    submodules.require_checked_out(found)
+    submodules.require_checked_out(found.root)
     with found.locked():
         return [*generation.write_listed_files(found), *generation.generate(found)]
 
@@ -40,7 +40,7 @@ def build(project: Folder = ".", *, python: Folder | None = None) -> state.Build
 
     `python` names the interpreter to build for. The default is the running one.
     """
-    if uses_torchs_builder(root := root_at(project)):
+    if is_built_by_setup_py(root := root_at(project)):
         from hotforge.npu_build import setup_projects
 
         return setup_projects.build(root, python)
@@ -61,7 +61,7 @@ def wheel(project: Folder = ".", *, out: Folder = "dist", python: Folder | None 
     from hotforge.npu_build import packing, setup_projects
 
     folder = Path(out).expanduser().resolve()
-    if uses_torchs_builder(root := root_at(project)):
+    if is_built_by_setup_py(root := root_at(project)):
         return setup_projects.wheel(root, python, folder)
     return packing.wheel(Project.at(root, python), folder)
 

@@ -22,7 +22,7 @@ def build(project: Project, *, portable: bool = False) -> state.BuildResult:
     """Build the module in place. With `portable`, also link the form that a wheel ships."""
     if not portable and (result := state.up_to_date(project)):
         return result
-    submodules.require_checked_out(project)
+    submodules.require_checked_out(project.root)
     cmake.require(project)
     target, tools = project.target, toolchain.find(project.target)
     record = _start(project)
@@ -37,7 +37,7 @@ def build(project: Project, *, portable: bool = False) -> state.BuildResult:
     if not (sources := project.module_sources()):
         raise UsageError(f"there is no .cpp file under {project.csrc}", "add the back end's code")
     sources += project.library_sources()
-    external_dirs = [str(target.torch.root), target.include]
+    external_dirs = target.header_dirs()
     scanner, without_cann = Scanner(external_dirs), Commands(project, tools, cann.Cann())
     scanned = [scanner.scan(without_cann.compilation(p)) for p in sources if os.path.isfile(p)]
     included = {name for source in scanned for name in source.external}

@@ -59,3 +59,9 @@ def run_stub_script(project: Project) -> None:
         finished = process.run(["bash", "-e", script], cwd=project.stubs)
         finished.check("building CANN's stubs", "make the script succeed")
         state.save(record, {"files": state.identities(files_under(project.stubs.parent))})
+
+
+def stub_folders(root: Path) -> list[str]:
+    """List the folders in which a project builds stubs, its own before those of its submodules."""
+    scripts = root.glob(f"third_party/**/{_STUB_SCRIPT}")
+    return [str(path.parent) for path in sorted(scripts, key=lambda path: (len(path.parts), path))]

@@ -8,6 +8,7 @@ from hotforge.npu_build import placeholders
 from hotforge.npu_build.compiling import compiler, runner, state
 from hotforge.npu_build.project import Project, inside
 from hotforge.npu_build.switches import switch
+from hotforge.npu_build.under_cmake import wrapper
 
 
 def require(project: Project) -> None:
@@ -15,8 +16,12 @@ def require(project: Project) -> None:
     if source := project.settings.get("cmake"):
         if not (project.root / inside(source, "cmake") / "CMakeLists.txt").is_file():
             raise UsageError(f"there is no CMakeLists.txt in {source!r}", "correct npu.cmake")
-        if not shutil.which("cmake"):
-            raise MissingError("there is no cmake", "install it (Debian: apt install cmake)")
+        require_program(project.target.environment()["PATH"])
+
+
+def require_program(path: str) -> None:
+    if not shutil.which("cmake", path=path):
+        raise MissingError("there is no cmake", "install it (Debian: apt install cmake)")
 
 
 def build(project: Project) -> None:
@@ -38,8 +43,13 @@ def build(project: Project) -> None:
     # CMake remembers options that are no longer given, and reads the variables only once.
     variables = [os.environ.get(name) for name in ("CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS")]
     stamp = folder / cache.key(configure, variables, state.identities(torch.identifying_files()))
-    with progress.stage("cmake"), cache.opened() as store, store.heavy_work():
-        log, env = store.new_log("npu-cmake"), project.target.environment()
+    with (
+        progress.stage("cmake"),
+        cache.opened() as store,
+        store.heavy_work(),
+        wrapper.installed(project.target.environment(), project.target, store) as env,
+    ):
+        log = store.new_log("npu-cmake")
         if not stamp.exists():
             files.remove_tree(folder)
             finished = process.run(configure, cwd=project.root, env=env, log=log)

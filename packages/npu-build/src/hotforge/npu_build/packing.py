@@ -25,7 +25,7 @@ _IMPORT_CHECK = (
 
 
 def wheel(project: Project, out: Path) -> Path:
-    submodules.require_checked_out(project)
+    submodules.require_checked_out(project.root)
     distribution = metadata.describe(project)
     with project.locked(), cache.opened() as store, store.scratch() as scratch:
         extension = building.build(project, portable=True).extension

@@ -175,15 +175,32 @@ def locked(root: Path) -> Iterator[None]:
             yield
 
 
-def uses_torchs_builder(root: Path) -> bool:
-    """Return whether the project is an ordinary extension, which its setup.py builds."""
-    setup = root / "setup.py"
-    if not setup.is_file() or saved_settings(root):
-        return False
-    backend = settings.pyproject(root).get("build-system", {}).get("build-backend", "")
-    if backend.startswith("hotforge.npu_build"):
-        return False
-    if not any(root.glob("*/csrc")):
+def is_built_by_setup_py(root: Path) -> bool:
+    """Return whether the project's own setup.py builds it, instead of hotforge's layout."""
+    if has_own_cmake_build(root):
         return True
-    is_back_end = generator_script(root) or any(root.glob("*/csrc/aten/*native_functions.y*ml"))
-    return not is_back_end and b"cpp_extension" in setup.read_bytes()
+    if not (text := _setup_py(root)) or saved_settings(root):
+        return False
+    return not any(root.glob("*/csrc")) or (not _is_back_end(root) and b"cpp_extension" in text)
+
+
+def has_own_cmake_build(root: Path) -> bool:
+    """Return whether this is a back end whose setup.py runs CMake, as torch_npu's does."""
+    text = _setup_py(root)
+    runs_cmake = b"cmake" in text.lower() and (root / "CMakeLists.txt").is_file()
+    if not runs_cmake or b"npu_build.setup_commands" in text:
+        return False
+    return _is_back_end(root) and saved_settings(root).keys() <= {"optional-submodules"}
+
+
+def _setup_py(root: Path) -> bytes:
+    """Return the text of setup.py, or nothing if the project does not build with one."""
+    if not (setup := root / "setup.py").is_file():
+        return b""
+    backend = settings.pyproject(root).get("build-system", {}).get("build-backend", "")
+    return b"" if backend.startswith("hotforge.npu_build") else setup.read_bytes()
+
+
+def _is_back_end(root: Path) -> bool:
+    has_operators = any(root.glob("*/csrc/aten/*native_functions.y*ml"))
+    return has_operators or bool(generator_script(root) and any(root.glob("*/csrc")))

@@ -9,11 +9,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from hotforge.core import CommandError, UsageError, cache, process, progress, settings
-from hotforge.npu_build import packing, project, submodules, target
-from hotforge.npu_build.compiling import runner
+from hotforge.npu_build import cann, cmake, packing, project, staging, submodules, target
+from hotforge.npu_build.compiling import compiler, runner
 from hotforge.npu_build.in_target import builder
 from hotforge.npu_build.state import BuildResult
 from hotforge.npu_build.target import Target
+from hotforge.npu_build.under_cmake import wrapper
 
 _DEFAULT_BACKEND = "setuptools.build_meta:__legacy__"
 _MANIFEST_WARNING = re.compile(r"warning: no (previously-included )?(files|directories) ")
@@ -27,12 +28,15 @@ def build(root: Path, python: project.Folder | None) -> BuildResult:
     with project.locked(root), cache.opened() as store, store.scratch() as scratch:
         report = scratch / "report"
         report.touch()
-        _run_setup(root, found, ["in-place"], {builder.REPORT: str(report)}, store)
+        # A back end may gather its Python files and its libraries in other steps of `build`.
+        first = ["build"] if project.has_own_cmake_build(root) else []
+        arguments = ["commands", *first, "build_ext", "--inplace"]
+        _run_setup(root, found, arguments, {builder.REPORT: str(report)}, store)
         lines = [json.loads(line) for line in report.read_text().splitlines()]
     extensions = [Path(path) for line in lines for path in line.get("extensions", ())]
     if not extensions:
         raise UsageError(
-            f"{root / 'setup.py'} built no extension with torch's BuildExtension",
+            f"{root / 'setup.py'} built no extension",
             "give it ext_modules and cmdclass={'build_ext': BuildExtension}",
         )
     compiled = tuple(Path(path) for line in lines for path in line.get("compiled", ()))
@@ -49,10 +53,13 @@ def wheel(root: Path, python: project.Folder | None, out: Path) -> Path:
         config = scratch / "setup.cfg"
         config.write_text(f"[build]\nbuild_lib = {scratch / 'lib'}\n")
         arguments = ["wheel", backend, str(scratch / "dist")]
+        if project.has_own_cmake_build(root):  # Its bdist_wheel may strip what `build` has made.
+            arguments = ["commands", "build", "bdist_wheel", "--dist-dir", str(scratch / "dist")]
         _run_setup(root, found, arguments, {"DIST_EXTRA_CONFIG": str(config)}, store)
         (packed,) = scratch.glob("dist/*.whl")
+        staging.record(root, packed)
         with progress.stage("import check"):
-            _check_libraries_load(found, packed, scratch / "site")
+            _check_libraries_load(found, packed, scratch / "site", cann.stub_folders(root))
         return packing.deliver(packed, out)
 
 
@@ -63,12 +70,17 @@ def _run_setup(
     variables: Mapping[str, str],
     store: cache.Cache,
 ) -> None:
-    if empty := submodules.not_checked_out(root):  # Its setup.py may fetch them, or not need them.
-        _log.warning("these submodules are not checked out: %s", ", ".join(empty))
     env = found.environment() | {builder.HOTFORGE_PYTHON: sys.executable, **variables}
     env["PATH"] += f":{Path(runner.find_ninja()).parent}"
+    if project.has_own_cmake_build(root):
+        submodules.require_checked_out(root)
+        cmake.require_program(env["PATH"])
+        env |= {builder.TORCH_RELEASE: found.torch.release, "MAX_JOBS": str(compiler.max_jobs())}
+    elif empty := submodules.not_checked_out(root):  # setup.py may fetch them, or not need them.
+        _log.warning("these submodules are not checked out: %s", ", ".join(empty))
+    staging.remove_outdated(root)
     argv = [found.executable, target.script("run_setup.py"), *arguments]
-    with progress.stage("build"):
+    with progress.stage("build"), wrapper.installed(env, found, store) as env:
         finished = process.run(argv, cwd=root, env=env, log=store.new_log("npu-setup"))
     finished.check("the project's setup.py", "correct the first error, and build again")
     for line in finished.stderr.splitlines() + finished.stdout.splitlines():
@@ -76,12 +88,15 @@ def _run_setup(
             _log.warning("%s", line.removeprefix("warning: "))
 
 
-def _check_libraries_load(found: Target, packed: Path, site: Path) -> None:
+def _check_libraries_load(found: Target, packed: Path, site: Path, stubs: list[str]) -> None:
     with zipfile.ZipFile(packed) as archive:
         archive.extractall(site)
     libraries = sorted(map(str, site.rglob("*.so")))
     argv = [found.executable, target.script("load_libraries.py"), *libraries]
-    finished = process.run(argv, cwd=site, env=found.environment(), timeout=600)
+    env = found.environment()
+    # A toolkit that is installed comes first.
+    env["LD_LIBRARY_PATH"] = ":".join(filter(None, [env.get("LD_LIBRARY_PATH"), *stubs]))
+    finished = process.run(argv, cwd=site, env=env, timeout=600)
     lines = finished.check("loading the wheel's libraries").stdout.splitlines()
     for error in (json.loads(line).replace(f"{site}/", "") for line in lines if line[:1] == '"'):
         if "cannot open shared object file" not in error:

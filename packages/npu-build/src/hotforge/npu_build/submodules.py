@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from hotforge.core import MissingError
-from hotforge.npu_build.project import Project
+from hotforge.npu_build.project import saved_settings
 
 
 def not_checked_out(root: Path) -> list[str]:
@@ -28,10 +28,10 @@ def _was_checked_out(root: Path, path: str) -> bool:
     return (root / ".git/modules" / path).is_dir()
 
 
-def require_checked_out(project: Project) -> None:
-    optional = {name.rstrip("/") for name in project.settings.get("optional-submodules", ())}
-    if empty := [name for name in not_checked_out(project.root) if name not in optional]:
-        command = shlex.join(["git", "-C", str(project.root), "submodule", "update", "--init"])
+def require_checked_out(root: Path) -> None:
+    optional = {name.rstrip("/") for name in saved_settings(root).get("optional-submodules", ())}
+    if empty := [name for name in not_checked_out(root) if name not in optional]:
+        command = shlex.join(["git", "-C", str(root), "submodule", "update", "--init"])
         raise MissingError(
             "these submodules are not checked out:\n  " + "\n  ".join(empty),
             f"run `{command} --recursive`, or list those that the build does not need under "

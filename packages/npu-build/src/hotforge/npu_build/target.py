@@ -44,6 +44,10 @@ class Target(NamedTuple):
     is_running: bool
     """Whether this is the Python that runs hotforge."""
 
+    def header_dirs(self) -> list[str]:
+        """List the folders of torch's and Python's headers."""
+        return [str(self.torch.root), self.include]
+
     def environment(self) -> dict[str, str]:
         """Return the variables for a script that must find this Python and its tools first."""
         path = f"{os.path.dirname(self.executable)}:{os.environ.get('PATH', os.defpath)}"

@@ -1,7 +1,8 @@
-"""Reads the makefile rules in which compilers list what they included."""
+"""Reads and writes the makefile rules in which compilers list what they included."""
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 
@@ -13,3 +14,10 @@ def read(depfile: Path) -> list[str]:
         re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") if "\\" in word or "$" in word else word
         for word in words
     ]
+
+
+def replace(depfile: Path, prerequisites: Iterable[str]) -> None:
+    """Give the rule other prerequisites."""
+    target = os.fsdecode(depfile.read_bytes()).partition(": ")[0]
+    words = (re.sub(r"([ #])", r"\\\1", name).replace("$", "$$") for name in prerequisites)
+    depfile.write_bytes(os.fsencode(" \\\n ".join([f"{target}:", *words]) + "\n"))

@@ -1,6 +1,6 @@
 """Makes a precompiled header in the cache, and links it into a build folder.
 
-ninja runs this module, so that other files compile while the header is being made.
+A build runs this module as a step, so that other files compile while the header is being made.
 """
 
 import json
@@ -14,6 +14,23 @@ from hotforge.npu_build.compiling import depfiles, state
 
 NAME = "torch.h"
 RECIPE = "recipe.json"
+CCACHE_VARIABLES = {
+    "CCACHE_SLOPPINESS": "pch_defines,time_macros",
+    "CCACHE_PCH_EXTSUM": "1",
+    "CCACHE_DEPEND": "1",
+}
+"""Without these, ccache would not keep an object that used a precompiled header."""
+
+
+def command(here: Path) -> list[str]:
+    """Return the command that carries out the recipe in the folder `here`."""
+    return [sys.executable, "-P", "-m", __name__, str(here)]
+
+
+def is_own_file(path: str) -> bool:
+    """Return whether a compiler lists this file only since it used a precompiled header."""
+    is_wrapper = path.endswith(f"/{NAME}") and ("/entries/header/" in path or "/pch-" in path)
+    return is_wrapper or path.endswith(".gch")
 
 
 def is_cached(key: str, store: cache.Cache) -> bool:
@@ -22,7 +39,7 @@ def is_cached(key: str, store: cache.Cache) -> bool:
 
 def provide(here: Path) -> None:
     """Carry out the recipe in the folder `here`."""
-    key, text, command = json.loads((here / RECIPE).read_text())
+    key, text, compiler = json.loads((here / RECIPE).read_text())
     with cache.opened() as store:
         # clang reads the header again where it was, so that must not move along with the result.
         source = (
@@ -31,7 +48,8 @@ def provide(here: Path) -> None:
         made = []
 
         def fill(folder: Path) -> None:
-            argv = [*command, source, "-MD", "-MF", folder / "deps", "-o", folder / "header.gch"]
+            outputs = ["-MD", "-MF", f"{folder}/deps", "-o", f"{folder}/header.gch"]
+            argv = [*compiler, "-c", str(source), *outputs]  # A -Wl flag would start the linker.
             # In this process's group, so that it ends with the build.
             if subprocess.run(argv, check=False).returncode:
                 sys.exit(1)

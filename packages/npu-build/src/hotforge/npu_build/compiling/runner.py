@@ -21,11 +21,6 @@ from hotforge.npu_build.compiling.members import Member, members_of
 from hotforge.npu_build.compiling.steps import Step
 
 _CLOCK_TICK_SECONDS = 0.015
-_CCACHE = {
-    "CCACHE_SLOPPINESS": "pch_defines,time_macros",
-    "CCACHE_PCH_EXTSUM": "1",
-    "CCACHE_DEPEND": "1",
-}
 _MAX_FAILURES = 8
 """ninja stops after this many, so that an error in a common header shows early."""
 _MAX_SHOWN_LINES = 40
@@ -88,7 +83,8 @@ def _run(build: Build, store: cache.Cache) -> list[str]:
         time.sleep(_CLOCK_TICK_SECONDS)
         started = state.save(state_file, record)
         argv = [ninja, "-j", str(jobs), "-k", str(_MAX_FAILURES)]
-        finished = process.run(argv, cwd=build.folder, env=_CCACHE | dict(os.environ), log=log)
+        env = precompiled.CCACHE_VARIABLES | dict(os.environ)
+        finished = process.run(argv, cwd=build.folder, env=env, log=log)
         staleness.record_new_dependencies(to_run, seen, started)
         record["outputs"] = state.identities(link.output for link in build.links)
         state.save(state_file, record)

@@ -113,7 +113,8 @@ class Scanner:
         self._read = functools.cache(_read)
         self._is_file = functools.cache(os.path.isfile)
 
-    def scan(self, compilation: Compilation) -> Source:
+    def scan(self, compilation: Compilation, *, until_code: bool = False) -> Source:
+        """With `until_code`, stop at the first code, which is enough to choose a header."""
         options = list(compilation.options())
         defined = dict.fromkeys(_NEVER_DEFINED, False)
         defined |= {
@@ -130,6 +131,8 @@ class Scanner:
             source.files[file] = outer
             branches: list[bool | str] = []
             for name, rest in file.items:
+                if until_code and has_code:
+                    return
                 if name.startswith(("if", "el", "endif")):
                     macros.update(_follow_condition(branches, name, rest, defined))
                     continue

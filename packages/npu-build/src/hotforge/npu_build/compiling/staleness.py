@@ -15,13 +15,8 @@ from hotforge.npu_build.compiling.steps import Step
 def dependencies(step: Step) -> list[str]:
     depfile = Path(f"{step.output}.d")
     listed = depfiles.read(depfile) if depfile.exists() else []
-    paths = [os.path.join(step.cwd, path) for path in listed if not path.endswith(".gch")]
-    return [*step.inputs, *(path for path in paths if not _is_header_wrapper(path))]
-
-
-def _is_header_wrapper(path: str) -> bool:
-    """Such a file lies in a folder that is named after its content, and so never changes."""
-    return path.endswith(f"/{precompiled.NAME}") and ("/entries/header/" in path or "/pch-" in path)
+    paths = (os.path.join(step.cwd, path) for path in listed)
+    return [*step.inputs, *(path for path in paths if not precompiled.is_own_file(path))]
 
 
 def remove_stale(

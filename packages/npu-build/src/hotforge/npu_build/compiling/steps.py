@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shlex
-import sys
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -44,7 +43,7 @@ def plan(build: Build, members: Mapping[str, Member], units: Sequence[list[str]]
     compiles = [_compile(build, unit, members) for unit in units]
     order = {name: position for position, name in enumerate(members)}
     compiles.sort(key=lambda step: min(order[name] for name in step.members))
-    steps = [*(_precompile(build, header) for header in headers.values()), *compiles]
+    steps = [*(precompile(build.folder, header) for header in headers.values()), *compiles]
     links: list[Step] = []
     for link in build.links:
         objects = [step for step in compiles if link.output in members[step.members[0]].links]
@@ -56,13 +55,14 @@ def header_name(header: Header) -> str:
     return f"pch-{header.key[:12]}"
 
 
-def _precompile(build: Build, header: Header) -> Step:
+def precompile(folder: Path, header: Header) -> Step:
+    """Write a header's recipe below `folder`, and return the step that carries it out."""
     name = header_name(header)
-    here = build.folder / name
+    here = folder / name
     writing.if_changed(here / precompiled.NAME, header.text)
     recipe = json.dumps([header.key, header.text, header.command])
     writing.if_changed(here / precompiled.RECIPE, recipe)
-    command = [sys.executable, "-P", "-m", precompiled.__name__, str(here)]
+    command = precompiled.command(here)
     return Step(name, here / f"{precompiled.NAME}.gch", command, header.cwd, header.key)
 
 

@@ -1,10 +1,11 @@
-"""Records the commands of torch's `BuildExtension`, and has hotforge run them.
+"""Records the commands of a setup.py's `build_ext`, and has hotforge run them.
 
 torch and setuptools still decide every flag, and torch compiles the sources for devices.
 """
 
 from __future__ import annotations
 
+import importlib.util
 import json
 import os
 import shlex
@@ -20,6 +21,8 @@ HOTFORGE_PYTHON = "HOTFORGE_BUILD_PYTHON"
 """The variable that names a Python with hotforge, where the running one has none."""
 REPORT = "HOTFORGE_BUILD_REPORT"
 """The variable that names a file to which each build adds a line of JSON."""
+TORCH_RELEASE = "HOTFORGE_BUILD_TORCH"
+"""The variable that gives torch's release, where a project that pins another is refused."""
 
 _HOST_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C")
 _KNOWN_BUILDERS = ("setuptools", "distutils", "Cython", "torch")
@@ -42,7 +45,7 @@ def intercepting_commands(compiler: object, handler: Callable[..., None]) -> Any
 
 
 class FastBuild:
-    """A mixin for torch's `BuildExtension`, or for a subclass of it."""
+    """A mixin for setuptools' `build_ext`, torch's `BuildExtension`, or a subclass of either."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -60,7 +63,7 @@ class FastBuild:
         self._run_recorded("hotforge")
 
     def build_extension(self: Any, ext: Any) -> None:
-        torch_builder = sys.modules["torch.utils.cpp_extension"]
+        torch_builder = sys.modules.get("torch.utils.cpp_extension")
         is_alone = ext.optional or self._has_custom_steps()
         if is_alone:
             self._run_recorded("hotforge")
@@ -75,7 +78,7 @@ class FastBuild:
             stack.enter_context(intercepting_commands(self.compiler, record))
             if hasattr(torch_builder, _NINJA_COMPILE):
                 stack.enter_context(_replaced(torch_builder, _NINJA_COMPILE, self._record_ninja))
-            elif self.use_ninja:
+            elif getattr(self, "use_ninja", False):
                 self.warn("hotforge does not know this torch's builder, which will compile instead")
             super().build_extension(ext)  # type: ignore[misc]
         if ext is self.extensions[-1]:  # A subclass may use the outputs in its build_extensions.
@@ -136,13 +139,14 @@ class FastBuild:
         if not self._links:
             return
         links, self._links = self._links, []
-        torch_folder = os.path.dirname(str(sys.modules["torch"].__file__))
+        torch = importlib.util.find_spec("torch")
+        torch_folders = list(torch.submodule_search_locations or ()) if torch else []
         is_one_of_several = len(links) < len(self.extensions)
         request = {
             "root": os.getcwd(),
             "folder": os.path.realpath(os.path.join(self.build_temp, folder_name)),
             "links": links,
-            "external_dirs": [torch_folder, sysconfig.get_path("include")],
+            "external_dirs": [*torch_folders, sysconfig.get_path("include")],
             "will_run_again": self._is_in_place or is_one_of_several,
             "report": os.environ.get(REPORT),
         }

@@ -1,7 +1,7 @@
-"""Builds the project in this folder, with `FastBuild` mixed into its `BuildExtension`.
+"""Builds the project in this folder, with `FastBuild` mixed into its `build_ext`.
 
 run_setup.py wheel BACKEND FOLDER
-run_setup.py in-place
+run_setup.py commands ARGUMENT...
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import importlib
 import os
+import re
 import runpy
 import sys
 from typing import Any
@@ -22,13 +23,8 @@ def install_mixin(mixin: type) -> None:
 
     @functools.lru_cache(maxsize=None)  # noqa: UP033
     def with_mixin(cls: type) -> type:
-        names = [base.__name__ for base in cls.__mro__]
-        is_torchs = any(base.__module__ == "torch.utils.cpp_extension" for base in cls.__mro__)
-        if is_torchs and mixin.__name__ not in names:
-            return type(cls.__name__, (mixin, cls), {})
-        if not is_torchs:
-            print("warning: setup.py does not use torch's BuildExtension, so it builds as usual")
-        return cls
+        has_it = mixin.__name__ in [base.__name__ for base in cls.__mro__]
+        return cls if has_it else type(cls.__name__, (mixin, cls), {})
 
     def patched(self: Any, command: str) -> Any:
         cls: Any = get_command_class(self, command)
@@ -37,16 +33,36 @@ def install_mixin(mixin: type) -> None:
     setuptools.Distribution.get_command_class = patched  # type: ignore[method-assign]
 
 
+def refuse_other_torch(release: str) -> None:
+    """Stop before anything is compiled if the project pins a torch other than `release`."""
+    run_commands = setuptools.Distribution.run_commands
+
+    def patched(self: Any) -> None:
+        pins = (re.fullmatch(r"torch *== *([\d.]+)(\+\w+)?", r) for r in self.install_requires)
+        for pin in filter(None, pins):
+            if f"{pin[1]}.0".split(".")[:3] != release.split(".")[:3]:
+                sys.exit(
+                    f"error: the project requires {pin[0]}, but torch {release} is installed. "
+                    "Install that torch, or name a Python that has it with --python."
+                )
+        run_commands(self)
+
+    setuptools.Distribution.run_commands = patched  # type: ignore[method-assign]
+
+
 def main(task: str, *args: str) -> None:
-    install_mixin(importlib.import_module("builder").FastBuild)
+    builder = importlib.import_module("builder")
+    install_mixin(builder.FastBuild)
     del sys.modules["builder"]  # The project may have a module of that name.
+    if builder.TORCH_RELEASE in os.environ:
+        refuse_other_torch(os.environ[builder.TORCH_RELEASE])
     sys.path[0] = os.getcwd()
     if task == "wheel":
         module, _, attribute = args[0].partition(":")
         backend = importlib.import_module(module)
         (getattr(backend, attribute) if attribute else backend).build_wheel(args[1])
     else:
-        sys.argv = ["setup.py", "build_ext", "--inplace"]
+        sys.argv = ["setup.py", *args]
         runpy.run_path(os.path.abspath("setup.py"), run_name="__main__")
 
 
