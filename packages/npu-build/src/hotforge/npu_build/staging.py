@@ -30,7 +30,7 @@ def record(root: Path, wheel: Path) -> None:
     staged, originals = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
     for path in filter(os.path.isfile, files_under(root)):
         (staged if path.startswith(build) else originals)[os.path.basename(path)].append(path)
-    copies = {}
+    copies: dict[str, str] = {}
     with zipfile.ZipFile(wheel) as archive:
         for member in archive.infolist():
             name = os.path.basename(member.filename)
