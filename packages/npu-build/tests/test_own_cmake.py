@@ -192,11 +192,40 @@ def test_the_build_folder_still_works_without_hotforge(back_end):
     assert Path("commands").read_text().endswith("op1.cpp\n")
 
 
-def test_an_undefined_symbol_is_found_against_the_stubs(back_end):
-    back_end.op(1, "return nowhere();", "int nowhere();")
-    with pytest.raises(CommandError, match=r"was not delivered.*nowhere"):
-        back_end.wheel()
+NOT_IN_THE_STUBS = """extern "C" int aclrtMemset();
+extern "C" int rtKernelLaunch();
+namespace ge { struct Tensor { int GetFormat() const; }; }
+int all() { return aclrtMemset() + rtKernelLaunch() + ge::Tensor().GetFormat(); }
+"""
+
+
+@pytest.mark.parametrize("declaration", ["int rtree();", 'extern "C" int rtree();'])
+def test_stubs_may_lack_canns_symbols_but_the_wheel_none_of_its_own(back_end, declaration, caplog):
+    hidden = back_end.root / "third_party/rpc/third_party/acl/libs"  # The project's come first.
+    npu_samples.write(
+        hidden, {"build_stub.sh": STUB, "hccl.cpp": 'extern "C" void aclrtMemset() {}'}
+    )
+    helpers.output("sh", "build_stub.sh", cwd=hidden)
+    back_end.op(1, "return all() + rtree();", NOT_IN_THE_STUBS + declaration)
+    with pytest.raises(CommandError, match=r"was not delivered.*rtree"):
+        npu_build.wheel(back_end.root)
     assert not Path("dist").exists()
+    caplog.clear()
+    back_end.op(1, "return all();", NOT_IN_THE_STUBS)
+    with zipfile.ZipFile(npu_build.wheel(back_end.root)) as archive:
+        assert not [name for name in archive.namelist() if "stub" in name]
+    assert "the stubs lack 3 of CANN's symbols" in caplog.text
+    assert "could not be loaded" not in caplog.text
+
+
+def test_an_installed_toolkit_must_have_every_symbol(back_end, monkeypatch):
+    Path("cann/lib64").mkdir(parents=True)
+    source = back_end.root / "third_party/acl/libs/hccl.cpp"
+    helpers.output("c++", "-shared", "-fPIC", "-o", "cann/lib64/libhccl.so", source)
+    monkeypatch.setenv("ASCEND_HOME_PATH", str(Path("cann").resolve()))
+    back_end.op(1, "return aclrtMemset();", 'extern "C" int aclrtMemset();')
+    with pytest.raises(CommandError, match=r"was not delivered.*aclrtMemset"):
+        npu_build.wheel(back_end.root)
 
 
 def test_another_torch_and_a_missing_submodule_stop_it_before_it_compiles(back_end):

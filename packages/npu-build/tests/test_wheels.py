@@ -80,6 +80,13 @@ def test_hccl_is_linked_and_no_stub_ships(sample, monkeypatch, kind):
     assert finished.stdout == "508\n" if kind == "toolkit" else "libhccl.so" in finished.stderr
 
 
+def test_a_stub_may_lack_one_of_canns_functions(sample, caplog):
+    sample.write({"../../third_party/acl/libs/hccl.cpp": "int HcclRank() { return 3; }"})
+    sample.op(0, "return HcclRank() + HcclSize();", "int HcclRank(), HcclSize();")
+    assert npu_build.wheel(sample.root).is_file()
+    assert "the stubs lack 1 of CANN's symbols" in caplog.text
+
+
 @pytest.mark.parametrize("editable", [False, True])
 def test_pip_installs_through_the_back_end(sample, editable):
     backend = '[build-system]\nrequires = []\nbuild-backend = "hotforge.npu_build.backend"\n'

@@ -10,7 +10,7 @@ from hotforge.npu_build.compiling import state
 from hotforge.npu_build.project import Project, files_under
 
 _LIBRARIES = ("hccl", "ascendcl", "acl_op_compiler", "ge_runner", "graph")
-_STUB_SCRIPT = "build_stub.sh"
+STUB_SCRIPT = "build_stub.sh"
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,12 @@ class Cann:
     """The source of each stub that must be compiled, by its library's name."""
 
 
+def toolkit_lib() -> Path | None:
+    """Return the folder of the installed toolkit's libraries, if there is one."""
+    toolkit = getattr(probes.probe("ascend").value, "path", None)
+    return Path(toolkit, "lib64") if toolkit and Path(toolkit, "lib64").is_dir() else None
+
+
 def find(project: Project, included: Iterable[str]) -> Cann:
     """`included` names the headers of the project's sources that the project does not have."""
     folders = {part for name in included for part in name.split("/")[:-1]}
@@ -30,10 +36,9 @@ def find(project: Project, included: Iterable[str]) -> Cann:
     if not named and not folders & {"acl", "hccl"} and not has_stubs:
         return Cann()
     wanted, required = named or _LIBRARIES, named or ["hccl"]
-    toolkit = getattr(probes.probe("ascend").value, "path", None)
-    if toolkit and (lib := Path(toolkit, "lib64")).joinpath(f"lib{required[0]}.so").exists():
+    if (lib := toolkit_lib()) and (lib / f"lib{required[0]}.so").exists():
         names = [name for name in wanted if name in required or (lib / f"lib{name}.so").exists()]
-        return Cann(names, [Path(toolkit, "include")], lib)
+        return Cann(names, [lib.parent / "include"], lib)
     names, sources = [], {}
     for name in wanted:
         source = project.stubs / f"{'acl' if name == 'ascendcl' else name}.cpp"
@@ -52,16 +57,10 @@ def find(project: Project, included: Iterable[str]) -> Cann:
 
 def run_stub_script(project: Project) -> None:
     """Run the project's script that builds its stubs, if there is one and its folder changed."""
-    if not (script := project.stubs / _STUB_SCRIPT).is_file():
+    if not (script := project.stubs / STUB_SCRIPT).is_file():
         return
     record = project.build_dir / "stubs.json"
     if state.load(record).get("files") != state.identities(files_under(project.stubs.parent)):
         finished = process.run(["bash", "-e", script], cwd=project.stubs)
         finished.check("building CANN's stubs", "make the script succeed")
         state.save(record, {"files": state.identities(files_under(project.stubs.parent))})
-
-
-def stub_folders(root: Path) -> list[str]:
-    """List the folders in which a project builds stubs, its own before those of its submodules."""
-    scripts = root.glob(f"third_party/**/{_STUB_SCRIPT}")
-    return [str(path.parent) for path in sorted(scripts, key=lambda path: (len(path.parts), path))]

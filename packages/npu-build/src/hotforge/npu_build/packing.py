@@ -11,7 +11,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from hotforge.core import cache, files, process, progress, wheelfile
-from hotforge.npu_build import building, guard, metadata, submodules
+from hotforge.npu_build import building, cann, guard, metadata, stubs, submodules
 from hotforge.npu_build.commands import PORTABLE
 from hotforge.npu_build.project import Project, files_under, inside
 
@@ -62,13 +62,13 @@ def _stubs(project: Project) -> list[Path]:
 
 
 def _package_files(project: Project) -> dict[str, bytes]:
-    stubs = {path.read_bytes() for path in _stubs(project)}
+    stub_contents = {path.read_bytes() for path in _stubs(project)}
     content = {}
     for path in map(Path, filter(os.path.isfile, files_under(project.package_dir))):
         name = path.relative_to(project.package_dir).as_posix()
         if any(fnmatch.fnmatch(name, pattern) for pattern in _NOT_SHIPPED):
             continue
-        if (data := path.read_bytes()) not in stubs:
+        if (data := path.read_bytes()) not in stub_contents:
             content[f"{project.package}/{name}"] = data
     init = f"{project.package}/__init__.py"
     return content | {init: guard.guarded(content.get(init, b""))}
@@ -93,12 +93,14 @@ def _check_import(project: Project, packed: Path, site: Path) -> None:
             shutil.copy(stub, lib)
     env = {k: v for k, v in os.environ.items() if not k.startswith(("LD_", "PYTHON"))}
     env["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"  # An installed copy must not get there first.
+    if not cann.toolkit_lib():
+        env |= stubs.complete(_stubs(project), site, project.target)
     paths = [str(project.target.torch.root.parent)]
     if project.target.is_running:
         paths = [path for path in sys.path if os.path.isabs(path) and Path(path) != project.root]
     names = [str(site), project.package, project.extras.module]
     argv = [project.target.executable, "-I", "-c", _IMPORT_CHECK, *names, *paths]
-    process.run(argv, cwd=site.parent, env=env, timeout=600).check(
+    process.run(argv, cwd=site, env=env, timeout=600).check(
         "importing the wheel in a clean process",
         f"define what is undefined, and put the libraries that it needs in {project.package}/lib",
     )

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from hotforge.core import CommandError, UsageError, cache, process, progress, settings
-from hotforge.npu_build import cann, cmake, packing, project, staging, submodules, target
+from hotforge.npu_build import cann, cmake, packing, project, staging, stubs, submodules, target
 from hotforge.npu_build.compiling import compiler, runner
 from hotforge.npu_build.in_target import builder
 from hotforge.npu_build.state import BuildResult
@@ -59,7 +59,7 @@ def wheel(root: Path, python: project.Folder | None, out: Path) -> Path:
         (packed,) = scratch.glob("dist/*.whl")
         staging.record(root, packed)
         with progress.stage("import check"):
-            _check_libraries_load(found, packed, scratch / "site", cann.stub_folders(root))
+            _check_libraries_load(found, packed, scratch / "site", root)
         return packing.deliver(packed, out)
 
 
@@ -88,19 +88,25 @@ def _run_setup(
             _log.warning("%s", line.removeprefix("warning: "))
 
 
-def _check_libraries_load(found: Target, packed: Path, site: Path, stubs: list[str]) -> None:
+def _check_libraries_load(found: Target, packed: Path, site: Path, root: Path) -> None:
     with zipfile.ZipFile(packed) as archive:
         archive.extractall(site)
     libraries = sorted(map(str, site.rglob("*.so")))
     argv = [found.executable, target.script("load_libraries.py"), *libraries]
-    env = found.environment()
-    # A toolkit that is installed comes first.
-    env["LD_LIBRARY_PATH"] = ":".join(filter(None, [env.get("LD_LIBRARY_PATH"), *stubs]))
+    env, folders = found.environment(), stubs.folders(root)
+    if folders and (toolkit := cann.toolkit_lib()):
+        folders = [toolkit]
+    else:
+        env |= stubs.complete([lib for each in folders for lib in each.glob("*.so")], site, found)
+    env["LD_LIBRARY_PATH"] = ":".join(
+        filter(None, [env.get("LD_LIBRARY_PATH"), *map(str, folders)])
+    )
     finished = process.run(argv, cwd=site, env=env, timeout=600)
     lines = finished.check("loading the wheel's libraries").stdout.splitlines()
-    for error in (json.loads(line).replace(f"{site}/", "") for line in lines if line[:1] == '"'):
+    errors = (json.loads(line).replace(f"{site}/", "") for line in lines if line[:1] == '"')
+    for error in dict.fromkeys(errors):
         if "cannot open shared object file" not in error:
             fix = "add the source file or the library that defines what is missing to setup.py"
             raise CommandError(f"the wheel does not load, and was not delivered: {error}", fix)
         # A machine that builds for a device need not have the device's driver.
-        _log.warning("the wheel could not be loaded on this machine: %s", error)
+        _log.warning("part of the wheel could not be loaded on this machine: %s", error)
