@@ -192,6 +192,24 @@ def test_the_build_folder_still_works_without_hotforge(back_end):
     assert Path("commands").read_text().endswith("op1.cpp\n")
 
 
+GENERATOR = """
+table = pathlib.Path("torch_npu/csrc/aten/Table.h")
+text = "".join(f"int {name}();" for name in {f"f{number}" for number in range(50)})
+if not table.exists() or table.read_text() != text:
+    table.write_text(text)
+"""
+
+
+def test_a_generator_that_walks_a_set_causes_no_rebuild(back_end, monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    helpers.edit(back_end.root / "setup.py", "\nclass Gather", f"{GENERATOR}\nclass Gather")
+    back_end.op(1, "return 0;", '#include "Table.h"')
+    back_end.wheel()
+    assert back_end.compiled == ALL
+    back_end.wheel()
+    assert back_end.compiled == set()
+
+
 NOT_IN_THE_STUBS = """extern "C" int aclrtMemset();
 extern "C" int rtKernelLaunch();
 namespace ge { struct Tensor { int GetFormat() const; }; }

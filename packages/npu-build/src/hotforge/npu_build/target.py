@@ -51,8 +51,10 @@ class Target(NamedTuple):
     def environment(self) -> dict[str, str]:
         """Return the variables for a script that must find this Python and its tools first."""
         path = f"{os.path.dirname(self.executable)}:{os.environ.get('PATH', os.defpath)}"
+        # A code generator that walks a set would otherwise write other files in every build.
+        env = {"PYTHONHASHSEED": "0", **os.environ}
         # An installed back end, which may be broken or out of date, must not load with torch.
-        return os.environ | {"PATH": path, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
+        return env | {"PATH": path, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
 
 
 def script(name: str) -> str:
