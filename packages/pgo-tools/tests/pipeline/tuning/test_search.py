@@ -104,7 +104,8 @@ def test_a_search_on_an_executor_tries_both_compilers_and_never_times_beside_a_b
 def test_a_killed_search_repeats_no_build_and_no_finished_race(build_program, rigged, caplog):
     source, calls = helpers.program("make"), Path("rigged/calls")
     arguments = rigged | {"budget": 1e-4, "metric": "stdout", "train": "counter left 100000"}
-    stall = "test -e go || ! grep -q comparison log || { echo $$ > pid; sleep 600; }"
+    # The first sleep lets hotforge register the command that it has just started.
+    stall = "test -e go || ! grep -q comparison log || { sleep 0.2; echo $$ > pid; sleep 600; }"
     arguments["eval"] = f"{stall}; counter"
     code = "import logging; logging.basicConfig(filename='log', level='INFO')\n"
     code += f"from hotforge import pgo; pgo.build({str(source)!r}, **{arguments!r})"
