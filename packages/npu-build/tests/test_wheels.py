@@ -82,6 +82,7 @@ def test_hccl_is_linked_and_no_stub_ships(sample, monkeypatch, kind):
 
 def test_a_stub_may_lack_one_of_canns_functions(sample, caplog):
     sample.write({"../../third_party/acl/libs/hccl.cpp": "int HcclRank() { return 3; }"})
+    sample.write({"../kernels/for-the-device.so": "not for this machine's loader"})
     sample.op(0, "return HcclRank() + HcclSize();", "int HcclRank(), HcclSize();")
     assert npu_build.wheel(sample.root).is_file()
     assert "the stubs lack 1 of CANN's symbols" in caplog.text

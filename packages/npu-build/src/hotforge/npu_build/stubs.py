@@ -54,5 +54,5 @@ def complete(stubs: Sequence[Path], site: Path, target: Target) -> dict[str, str
 
 def _symbols(option: str, libraries: Sequence[Path]) -> set[str]:
     argv = ["nm", "--dynamic", "--portability", option, *map(str, libraries)]
-    listing = process.run(argv).check("listing the wheel's symbols").stdout
+    listing = process.run(argv).stdout  # nm passes over a file that it cannot read, and fails.
     return set(re.findall(r"^(\w+) [A-Za-z]\b", listing, re.MULTILINE))
