@@ -1,6 +1,5 @@
 """Runs one of CMake's compile commands, with the header that was planned for it."""
 
-import hashlib
 import json
 import os
 import subprocess
@@ -8,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from hotforge.core import locks
+from hotforge.core import cache, locks
 from hotforge.npu_build.compiling import depfiles, precompiled, state
 from hotforge.npu_build.compiling.commands import Compilation
 
@@ -31,8 +30,8 @@ def parse(argv: Sequence[str], cwd: str) -> Compilation:
 
 def plan_file(compilation: Compilation) -> Path:
     without_launchers = compilation.command[len(compilation.programs) - 1 :]
-    facts = json.dumps([compilation.cwd, compilation.source, without_launchers])
-    return Path(os.environ[PLANS], hashlib.sha256(facts.encode()).hexdigest())
+    name = cache.key(compilation.cwd, compilation.source, without_launchers)
+    return Path(os.environ[PLANS], name)
 
 
 def main(argv: list[str]) -> int:
@@ -55,7 +54,7 @@ def main(argv: list[str]) -> int:
 
 def _provide(here: Path, cwd: str) -> bool:
     """Make or check the header once in each build, and return whether it can be used."""
-    outcome = Path(os.environ[PLANS], hashlib.sha256(os.fsencode(here)).hexdigest())
+    outcome = Path(os.environ[PLANS], cache.key(here))
     with locks.exclusive(outcome.with_suffix(".lock"), ""):
         if not outcome.exists():
             # If it fails, compiling the files without it will show what is wrong.
