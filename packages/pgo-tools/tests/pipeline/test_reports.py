@@ -7,8 +7,8 @@ import pytest
 import helpers
 from hotforge import pgo
 from hotforge.pgo.pipeline import untrained
-from hotforge.pgo.pipeline.reports import rendering
 from hotforge.pgo.profiles import bundle
+from hotforge.pgo.reports import rendering
 from hotforge.pgo.workloads.time_profile import Share
 
 

@@ -7,9 +7,9 @@ if TYPE_CHECKING:
     from hotforge.pgo.api import build, compare, instrument
     from hotforge.pgo.benchmark.comparison import Comparison
     from hotforge.pgo.pipeline.instrumenting import Instrumented
-    from hotforge.pgo.pipeline.result import BuildResult, Candidate, Check, SlowerError
     from hotforge.pgo.profiles.inspection import Inspection, inspect
     from hotforge.pgo.profiles.publishing import Publication, publish
+    from hotforge.pgo.reports.result import BuildResult, Candidate, Check, SlowerError
 
 __all__ = [
     "BuildResult",
@@ -31,7 +31,7 @@ _MODULES = {
     "api": ("build", "compare", "instrument"),
     "pipeline.instrumenting": ("Instrumented",),
     "benchmark.comparison": ("Comparison",),
-    "pipeline.result": ("BuildResult", "Candidate", "Check", "SlowerError"),
+    "reports.result": ("BuildResult", "Candidate", "Check", "SlowerError"),
     "profiles.inspection": ("Inspection", "inspect"),
     "profiles.publishing": ("Publication", "publish"),
 }

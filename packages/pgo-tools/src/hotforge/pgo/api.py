@@ -15,7 +15,7 @@ from hotforge.pgo.benchmark.meter import Meter
 from hotforge.pgo.pipeline import instrumenting, project
 from hotforge.pgo.pipeline.instrumenting import Instrumented
 from hotforge.pgo.pipeline.plan import method_of
-from hotforge.pgo.pipeline.result import BuildResult
+from hotforge.pgo.reports.result import BuildResult
 from hotforge.pgo.settings import (
     DEFAULT_TIMEOUT,
     BuildSettings,

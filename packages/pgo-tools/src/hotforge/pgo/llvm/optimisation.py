@@ -21,12 +21,12 @@ from hotforge.pgo.monitor.launcher import Monitor
 from hotforge.pgo.monitor.reuse import RunCache, code_version
 from hotforge.pgo.pipeline import compilers, delivery, run, stages
 from hotforge.pgo.pipeline.plan import Plan, Work, method_of, tolerances_of
-from hotforge.pgo.pipeline.result import Check, Remedy
 from hotforge.pgo.pipeline.run import Outcome
 from hotforge.pgo.pipeline.space import Space
 from hotforge.pgo.profiles import profdata, publishing
 from hotforge.pgo.python import interpreter
 from hotforge.pgo.python.venvs import Packages
+from hotforge.pgo.reports.result import Check, Remedy
 from hotforge.pgo.settings import LlvmSettings
 from hotforge.pgo.toolchains import exported_shell
 from hotforge.pgo.toolchains.base import Injection

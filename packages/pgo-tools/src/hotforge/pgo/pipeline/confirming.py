@@ -6,9 +6,9 @@ from functools import partial
 from hotforge.pgo.benchmark import comparison
 from hotforge.pgo.builders import testing
 from hotforge.pgo.builders.suites import Results
+from hotforge.pgo.checks import own_tests
+from hotforge.pgo.checks.base import RejectedError
 from hotforge.pgo.pipeline import earlier, stages
-from hotforge.pgo.pipeline.checks import own_tests
-from hotforge.pgo.pipeline.checks.base import RejectedError
 from hotforge.pgo.pipeline.plain import Plain
 from hotforge.pgo.pipeline.plan import Work
 from hotforge.pgo.pipeline.stages import Build

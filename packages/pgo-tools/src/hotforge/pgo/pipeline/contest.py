@@ -10,11 +10,12 @@ from pathlib import Path
 
 from hotforge.core import HotforgeError, cache, files, progress
 from hotforge.core.errors import DiskFullError
+from hotforge.pgo import checks
 from hotforge.pgo.benchmark import race
 from hotforge.pgo.benchmark.comparison import DEFAULT_BUDGET
-from hotforge.pgo.pipeline import building, checks, curing
-from hotforge.pgo.pipeline.checks.base import Subject
-from hotforge.pgo.pipeline.checks.same_inputs import InputsChangedError
+from hotforge.pgo.checks.base import Subject
+from hotforge.pgo.checks.same_inputs import InputsChangedError
+from hotforge.pgo.pipeline import building, curing
 from hotforge.pgo.pipeline.plain import Plain
 from hotforge.pgo.pipeline.plan import Work
 from hotforge.pgo.pipeline.space import Point

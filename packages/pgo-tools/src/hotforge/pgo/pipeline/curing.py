@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from hotforge.pgo.artifacts.symbols import stable_name
 from hotforge.pgo.builders import stand_ins
-from hotforge.pgo.pipeline.checks.base import CurableError
+from hotforge.pgo.checks.base import CurableError
 from hotforge.pgo.pipeline.space import Point, Space
 from hotforge.pgo.pipeline.stages import Build
 from hotforge.pgo.pipeline.standings import Out, Trial

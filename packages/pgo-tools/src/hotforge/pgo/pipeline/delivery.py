@@ -10,19 +10,19 @@ from hotforge.core import files
 from hotforge.core.credentials import without_credentials
 from hotforge.pgo.artifacts.symbols import Functions
 from hotforge.pgo.builders.project import Project
+from hotforge.pgo.checks.base import listed
 from hotforge.pgo.monitor.reuse import RunCache
-from hotforge.pgo.pipeline import hotspots, untrained
-from hotforge.pgo.pipeline.checks.base import listed
+from hotforge.pgo.pipeline import untrained
 from hotforge.pgo.pipeline.plain import Plain
 from hotforge.pgo.pipeline.plan import Plan
-from hotforge.pgo.pipeline.reports import provenance, rendering
-from hotforge.pgo.pipeline.result import BuildResult, Check, Gain, Remedy
 from hotforge.pgo.pipeline.run import Outcome
 from hotforge.pgo.pipeline.standings import Runner
 from hotforge.pgo.profiles import bundle, functions, inspection
 from hotforge.pgo.profiles.bundle import Bundle, CompilerName
 from hotforge.pgo.python import venvs
 from hotforge.pgo.remedies import REMEDIES
+from hotforge.pgo.reports import hotspots, provenance, rendering
+from hotforge.pgo.reports.result import BuildResult, Check, Gain, Remedy
 from hotforge.pgo.sources import snapshot
 from hotforge.pgo.sources.location import Location
 from hotforge.pgo.toolchains import processor

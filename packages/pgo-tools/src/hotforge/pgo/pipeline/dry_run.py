@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hotforge.core.credentials import without_credentials
+from hotforge.pgo import checks
 from hotforge.pgo.builders import testing
-from hotforge.pgo.pipeline import checks, stages
+from hotforge.pgo.pipeline import stages
 from hotforge.pgo.pipeline.plan import Plan
 from hotforge.pgo.pipeline.space import Point
 from hotforge.pgo.remedies import relinking

@@ -10,10 +10,10 @@ from pathlib import Path
 from hotforge.core import cache, files
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.benchmark.comparison import Comparison
+from hotforge.pgo.checks.base import Reference
 from hotforge.pgo.monitor import inputs
 from hotforge.pgo.monitor.inputs import Inputs
 from hotforge.pgo.monitor.reuse import code_version
-from hotforge.pgo.pipeline.checks.base import Reference
 from hotforge.pgo.pipeline.plan import Work
 from hotforge.pgo.pipeline.space import Point
 

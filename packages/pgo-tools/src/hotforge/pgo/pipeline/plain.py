@@ -9,14 +9,15 @@ from pathlib import Path
 from hotforge.core import HotforgeError, progress
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.builders import stand_ins
-from hotforge.pgo.pipeline import building, earlier, hotspots
-from hotforge.pgo.pipeline.checks.base import Reference, listed
+from hotforge.pgo.checks.base import Reference, listed
+from hotforge.pgo.pipeline import building, earlier
 from hotforge.pgo.pipeline.plan import Plan, Work
 from hotforge.pgo.pipeline.space import Point
 from hotforge.pgo.pipeline.stages import Baseline, Build
 from hotforge.pgo.remedies import REMEDIES
 from hotforge.pgo.remedies.base import MIN_SHARE
 from hotforge.pgo.remedies.programs import Programs
+from hotforge.pgo.reports import hotspots
 from hotforge.pgo.sources import listing
 from hotforge.pgo.toolchains.base import usual_level
 from hotforge.pgo.workloads import time_profile

@@ -11,8 +11,8 @@ from hotforge.core.cache import Cache
 from hotforge.jobtree.internal_api import Engine
 from hotforge.pgo.benchmark.meter import Method
 from hotforge.pgo.builders.target import Target
+from hotforge.pgo.checks.base import Tolerances
 from hotforge.pgo.monitor.reuse import RunCache
-from hotforge.pgo.pipeline.checks.base import Tolerances
 from hotforge.pgo.pipeline.collected import Collected
 from hotforge.pgo.pipeline.space import Space
 from hotforge.pgo.profiles.bundle import Bundle

@@ -22,13 +22,14 @@ from hotforge.pgo.builders.dependencies import Dependency
 from hotforge.pgo.builders.project import Project
 from hotforge.pgo.builders.system import System
 from hotforge.pgo.monitor.reuse import RunCache, code_version
-from hotforge.pgo.pipeline import collected, delivery, dry_run, hotspots, planning, run, stages
-from hotforge.pgo.pipeline.hotspots import Hotspots
+from hotforge.pgo.pipeline import collected, delivery, dry_run, planning, run, stages
 from hotforge.pgo.pipeline.plan import Plan, Work
 from hotforge.pgo.pipeline.planning import Planned
-from hotforge.pgo.pipeline.result import BuildResult, ShortfallError, SlowerError
 from hotforge.pgo.pipeline.space import Point
 from hotforge.pgo.profiles.bundle import Bundle
+from hotforge.pgo.reports import hotspots
+from hotforge.pgo.reports.hotspots import Hotspots
+from hotforge.pgo.reports.result import BuildResult, ShortfallError, SlowerError
 from hotforge.pgo.settings import BuildSettings, ProjectSettings
 from hotforge.pgo.sources import fetching, snapshot
 from hotforge.pgo.sources import location as locations

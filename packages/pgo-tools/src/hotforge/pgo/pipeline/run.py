@@ -14,17 +14,17 @@ from typing import TypeVar
 from hotforge import jobtree
 from hotforge.core import HotforgeError, UsageError, files
 from hotforge.jobtree.internal_api import Engine
+from hotforge.pgo.checks.base import ProjectError, RejectedError
+from hotforge.pgo.checks.same_inputs import InputsChangedError
 from hotforge.pgo.pipeline import confirming, earlier
 from hotforge.pgo.pipeline import plain as plain_build
-from hotforge.pgo.pipeline.checks.base import ProjectError, RejectedError
-from hotforge.pgo.pipeline.checks.same_inputs import InputsChangedError
 from hotforge.pgo.pipeline.contest import contest
 from hotforge.pgo.pipeline.plain import Plain
 from hotforge.pgo.pipeline.plan import Work
-from hotforge.pgo.pipeline.result import Candidate
 from hotforge.pgo.pipeline.space import Point
 from hotforge.pgo.pipeline.standings import Out, Runner, Standings, summary
 from hotforge.pgo.pipeline.tuning import search
+from hotforge.pgo.reports.result import Candidate
 from hotforge.pgo.toolchains.base import usual_level
 from hotforge.pgo.workloads.time_profile import TimeProfile
 from hotforge.pgo.workloads.training import ProfileError

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 from hotforge.core import HotforgeError
 from hotforge.pgo.benchmark.comparison import Comparison
-from hotforge.pgo.pipeline.checks.base import Finding
-from hotforge.pgo.pipeline.result import Candidate
+from hotforge.pgo.checks.base import Finding
 from hotforge.pgo.pipeline.space import Point
 from hotforge.pgo.pipeline.stages import Build
+from hotforge.pgo.reports.result import Candidate
 from hotforge.pgo.toolchains.base import usual_level
 from hotforge.pgo.toolchains.recipe import Recipe
 

@@ -12,8 +12,8 @@ from hotforge.pgo.monitor import inputs
 from hotforge.pgo.monitor.inputs import Inputs
 from hotforge.pgo.monitor.reuse import RunCache
 from hotforge.pgo.pipeline.plain import Plain
-from hotforge.pgo.pipeline.result import Untrained
 from hotforge.pgo.profiles import functions
+from hotforge.pgo.reports.result import Untrained
 from hotforge.pgo.workloads import time_profile
 from hotforge.pgo.workloads.time_profile import Share
 

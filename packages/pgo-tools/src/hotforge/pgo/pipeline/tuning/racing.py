@@ -11,7 +11,7 @@ from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.benchmark import comparison, race
 from hotforge.pgo.benchmark.comparison import Comparison
 from hotforge.pgo.benchmark.meter import Meter, Method
-from hotforge.pgo.pipeline.checks.base import Reference
+from hotforge.pgo.checks.base import Reference
 from hotforge.pgo.pipeline.standings import Out, Runner, Standings
 from hotforge.pgo.workloads.shell import Installed, Workload
 

@@ -2,7 +2,7 @@
 
 from hotforge.core import CommandError
 from hotforge.pgo.artifacts.base import Artifact
-from hotforge.pgo.pipeline.checks.base import Finding, ProjectError, Reference, Subject
+from hotforge.pgo.checks.base import Finding, ProjectError, Reference, Subject
 
 
 class _FailsOnBothError(ProjectError, CommandError):

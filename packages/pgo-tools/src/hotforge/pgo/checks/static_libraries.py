@@ -6,7 +6,7 @@ from pathlib import Path
 from hotforge.core import HotforgeError, process
 from hotforge.pgo import c_compiler
 from hotforge.pgo.artifacts import ar, elf
-from hotforge.pgo.pipeline.checks.base import TRY_ANOTHER, Finding, Subject, counted, listed
+from hotforge.pgo.checks.base import TRY_ANOTHER, Finding, Subject, counted, listed
 
 _OF_A_COMPILERS_RUNTIME = re.compile(r"(__kmpc|__llvm|__gcov|__atomic|__mulo|GOMP)_?\w+")
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from hotforge.pgo.pipeline.checks import variation
+from hotforge.pgo.checks import variation
 
 SHAPES = {
     "a time on its own line": lambda dice, result: [f"sum {result}", f"took {dice.uniform(0, 9):.3f} s"],

@@ -15,9 +15,9 @@ import jinja2
 
 from hotforge import probes
 from hotforge.pgo.benchmark.comparison import Comparison, advice, figure
-from hotforge.pgo.pipeline.result import UNVERIFIED, BuildResult, Candidate
 from hotforge.pgo.profiles import functions
 from hotforge.pgo.profiles.inspection import Counts
+from hotforge.pgo.reports.result import UNVERIFIED, BuildResult, Candidate
 from hotforge.pgo.workloads import time_profile
 from hotforge.pgo.workloads.time_profile import Share
 

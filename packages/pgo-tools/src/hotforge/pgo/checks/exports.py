@@ -2,7 +2,7 @@
 
 from hotforge.core import HotforgeError
 from hotforge.pgo.artifacts import elf
-from hotforge.pgo.pipeline.checks.base import TRY_ANOTHER, Finding, Subject, counted, listed
+from hotforge.pgo.checks.base import TRY_ANOTHER, Finding, Subject, counted, listed
 
 
 def check(subject: Subject) -> Finding:

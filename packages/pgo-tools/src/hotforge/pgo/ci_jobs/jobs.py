@@ -11,7 +11,7 @@ import jinja2
 
 from hotforge.core import UsageError
 from hotforge.pgo.builders.system import System
-from hotforge.pgo.pipeline.workflow import machine
+from hotforge.pgo.ci_jobs import machine
 
 PATHS = {"github": ".github/workflows/hotforge.yml", "gitlab": ".gitlab/hotforge.yml"}
 PROFILE = "hotforge.hfprofile"

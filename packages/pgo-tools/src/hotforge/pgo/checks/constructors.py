@@ -2,7 +2,7 @@
 
 from hotforge.core import HotforgeError
 from hotforge.pgo.artifacts import constructors
-from hotforge.pgo.pipeline.checks.base import TRY_ANOTHER, CurableError, Finding, Subject, listed
+from hotforge.pgo.checks.base import TRY_ANOTHER, CurableError, Finding, Subject, listed
 
 
 class OtherOrderError(CurableError):

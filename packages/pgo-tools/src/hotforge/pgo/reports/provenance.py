@@ -10,9 +10,9 @@ from pathlib import Path
 from hotforge.core import files, process
 from hotforge.core.credentials import without_credentials
 from hotforge.pgo.artifacts import install_tree
-from hotforge.pgo.pipeline import stages
 from hotforge.pgo.sources import listing
 from hotforge.pgo.sources.snapshot import Source
+from hotforge.pgo.toolchains.base import Injection
 from hotforge.pgo.toolchains.recipe import Recipe
 
 
@@ -56,7 +56,7 @@ def checksum(path: Path) -> str:
 def recipe_in_full(recipe: Recipe) -> Iterator[tuple[str, str]]:
     """All that is added to the project's own flags. PROFILE stands for the bundle's counts."""
     toolchain = recipe.toolchain
-    using = toolchain.profile_flags(stages.optimising(recipe, Path("PROFILE")))
+    using = toolchain.profile_flags(Injection(flags=recipe.flags, profile=Path("PROFILE")))
     parts = {
         "Flags before the project's": (*toolchain.default_flags, *toolchain.leading_flags),
         "Flags after the project's": (*recipe.flags, *using, *recipe.codegen_flags),

@@ -3,7 +3,7 @@
 import math
 
 from hotforge.core import HotforgeError
-from hotforge.pgo.pipeline.checks.base import Finding, Subject
+from hotforge.pgo.checks.base import Finding, Subject
 
 _ALWAYS_ALLOWED_BYTES = 16_000_000
 

@@ -8,10 +8,9 @@ import pytest
 
 import helpers
 from hotforge.core import HotforgeError, cache
-from hotforge.pgo import toolchains
+from hotforge.pgo import checks, toolchains
 from hotforge.pgo.artifacts.install_tree import InstallTree
-from hotforge.pgo.pipeline import checks
-from hotforge.pgo.pipeline.checks.base import Subject
+from hotforge.pgo.checks.base import Subject
 
 pytestmark = [pytest.mark.slow, pytest.mark.requires("gcc")]
 

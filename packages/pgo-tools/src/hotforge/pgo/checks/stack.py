@@ -6,7 +6,7 @@ import re
 
 from hotforge.pgo.artifacts import disassembly
 from hotforge.pgo.artifacts.call_graph import CallGraph
-from hotforge.pgo.pipeline.checks.base import TRY_ANOTHER, CurableError, Finding, Subject, listed
+from hotforge.pgo.checks.base import TRY_ANOTHER, CurableError, Finding, Subject, listed
 from hotforge.pgo.profiles.functions import demangled
 
 _ALWAYS_ALLOWED_BYTES = 64

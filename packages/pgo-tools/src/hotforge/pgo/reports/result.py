@@ -7,7 +7,7 @@ from typing import Literal
 from hotforge.core import HotforgeError
 from hotforge.pgo.benchmark.comparison import Comparison
 from hotforge.pgo.benchmark.stats import Verdict
-from hotforge.pgo.pipeline.hotspots import Hotspots
+from hotforge.pgo.reports.hotspots import Hotspots
 
 UNVERIFIED = "; behaviour unverified"
 """What the verdict's line ends with when no output and no test could show a wrong result."""

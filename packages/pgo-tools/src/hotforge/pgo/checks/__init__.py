@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from hotforge.pgo.pipeline.checks import (
+from hotforge.pgo.checks import (
     behaviour,
     command,
     constructors,
@@ -16,7 +16,7 @@ from hotforge.pgo.pipeline.checks import (
     stack,
     static_libraries,
 )
-from hotforge.pgo.pipeline.checks.base import Finding, Subject
+from hotforge.pgo.checks.base import Finding, Subject
 
 CHECKS: dict[str, Callable[[Subject], Finding | None]] = {
     "inputs": same_inputs.check,

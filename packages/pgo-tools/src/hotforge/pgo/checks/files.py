@@ -1,7 +1,7 @@
 """The candidate installs the same files, and a wheel has the same name, version and tags."""
 
 from hotforge.core import HotforgeError
-from hotforge.pgo.pipeline.checks.base import TRY_ANOTHER, Finding, Subject, counted, listed
+from hotforge.pgo.checks.base import TRY_ANOTHER, Finding, Subject, counted, listed
 
 
 def check(subject: Subject) -> Finding:

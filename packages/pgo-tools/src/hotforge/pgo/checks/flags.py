@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from hotforge.core import HotforgeError
-from hotforge.pgo.pipeline.checks.base import Finding, Subject, listed
+from hotforge.pgo.checks.base import Finding, Subject, listed
 from hotforge.pgo.toolchains.base import Compilation, usual_level
 
 _CAUTIOUS = {"-fwrapv", "-fno-strict-aliasing", "-fno-strict-overflow", "-fexceptions"}

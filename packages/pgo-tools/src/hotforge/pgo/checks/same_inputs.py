@@ -3,7 +3,7 @@
 import os
 
 from hotforge.core import HotforgeError
-from hotforge.pgo.pipeline.checks.base import Finding, Subject, counted, listed
+from hotforge.pgo.checks.base import Finding, Subject, counted, listed
 
 
 class InputsChangedError(HotforgeError):

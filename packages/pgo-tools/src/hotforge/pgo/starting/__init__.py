@@ -1,0 +1,1 @@
+"""`init`: looks at a project, and suggests its settings."""
