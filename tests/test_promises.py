@@ -135,7 +135,7 @@ def test_a_job_store_is_read_and_resumed(stored, hotforge):
 def test_settings(stored):
     assert settings.saved(SETTINGS, "pgo", stored / "settings-v1") == {
         "train": ("one", "two"),
-        "eval": "three",
+        "eval": ("three",),
         "lto": True,
         "budget": 30,
     }

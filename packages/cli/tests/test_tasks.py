@@ -28,10 +28,16 @@ def test_build_prints_one_json_document_and_progress_apart(hotforge):
     assert all(Path(result[name]).is_file() for name in ("artifact", "profile", "report"))
     assert re.search(r"optimised build \(.*\): done", finished.stderr)
     # The commands print nothing but the metric, which may differ.
-    assert [each["name"] for each in result["checks"] if each["status"] != "passed"] == [
-        "behaviour"
-    ]
+    unverified = [each["name"] for each in result["checks"] if each["status"] != "passed"]
+    assert unverified == ["behaviour", "tests"]
     assert result["verified"] is False
+
+
+@pytest.mark.slow
+def test_eval_is_repeatable_and_each_command_gets_a_figure(hotforge):
+    finished = hotforge(*COMPARED, "--eval", "echo 3", "--cflags=-DMARK=2", "--json")
+    first, second = json.loads(finished.stdout)["comparison"]["by_command"]
+    assert (first["speedup"], second["speedup"], second["command"]) == (2, 1, "echo 3")
 
 
 @pytest.mark.slow

@@ -1,7 +1,9 @@
 import itertools
 import math
 import random
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -83,8 +85,8 @@ def test_a_budget_too_small_for_proof_gives_no_verdict():
 def test_without_a_verdict_it_tells_how_many_pairs_would_give_one():
     dice = random.Random(4)
     ratios = [1.03 * dice.lognormvariate(0, 0.06) for _ in range(300)]
-    needed = stats.pairs_needed(ratios[:12], stats.final(ratios[:12]))
-    assert stats.final(ratios[:needed]).verdict == "faster"
+    needed = stats.pairs_needed(12, stats.estimate(ratios[:12]))
+    assert stats.estimate(ratios[:needed]).verdict == "faster"
     equal = pgo.compare("echo 2", "echo 2", metric="stdout")
     assert comparison.advice(equal).startswith("No budget would")
 
@@ -113,9 +115,9 @@ def test_failures_name_their_cause():
 
 def test_a_wide_interval_is_never_called_too_small_a_difference():
     ratios = [1.0, 1.4, 0.7, 1.3, 0.8, 1.01, 0.99, 1.5, 0.66]
-    found = stats.final(ratios)
+    found = stats.estimate(ratios)
     assert not stats.is_level(found.interval)
-    assert stats.pairs_needed(ratios, found) > len(ratios)
+    assert stats.pairs_needed(len(ratios), found) > len(ratios)
 
 
 @pytest.mark.parametrize(
@@ -129,3 +131,67 @@ def test_a_verdict_on_a_busy_machine_comes_with_a_warning(monkeypatch):
     monkeypatch.setattr(load, "was_busy", lambda before, after: True)
     assert "--metric cpu" in comparison.advice(pgo.compare("true", "true", budget=0.01))
     assert "busy" not in comparison.advice(pgo.compare("true", "true", budget=0.01, metric="cpu"))
+
+
+@pytest.fixture
+def delivery(monkeypatch, _seeded_order):
+    """Compares for delivery on a clock that only the runs move. Each side lists its commands' times."""
+    dice, clock = random.Random(7), SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(comparison, "time", clock)
+
+    def run(times, noise):
+        taken = [each * dice.lognormvariate(0, noise) for each in times]
+        clock.now += sum(taken)
+        return [sum(taken), *taken]
+
+    def compare(plain, own, noise, **method):
+        sides = (lambda: run(plain, noise)), (lambda: run(own, noise))
+        meter, names = Meter(replace(METHOD, **method)), ["first", "second"][: len(plain)]
+        return comparison.in_pairs(*sides, meter, names, for_delivery=True)
+
+    return compare
+
+
+def test_runs_that_use_up_the_budget_still_show_a_loss(delivery):
+    found = delivery([0.1], [2.6], 0.05, budget=4)
+    assert (found.verdict, found.is_deliverable) == ("slower", False)
+    assert len(found.baseline_samples) == stats.MIN_PAIRS
+
+
+def test_a_loss_that_hides_in_noise_is_never_delivered(delivery):
+    assert not any(delivery([1], [1.15], 0.15, budget=1).is_deliverable for _ in range(40))
+
+
+def test_equal_builds_with_short_and_noisy_runs_are_delivered_whatever_the_budget(delivery):
+    assert all(delivery([0.003], [0.003], 0.1, budget=0.01).is_deliverable for _ in range(40))
+
+
+def test_what_stays_open_is_refused_within_a_bound_and_not_called_slower(delivery):
+    found = delivery([1], [1], 0.5, budget=10)
+    assert (found.verdict, found.is_deliverable) == ("not-significant", False)
+    assert 100 < sum(found.baseline_samples + found.candidate_samples) < 400
+    assert "vary too much to rule out" in comparison.withheld(found)[0]
+
+
+@pytest.mark.parametrize(
+    ("own", "verdict"), [(0.95, "faster"), (1.05, "slower"), (1, "not-significant")]
+)
+def test_it_stops_at_the_first_look_that_shows_the_answer(delivery, own, verdict):
+    found = delivery([0.01], [0.01 * own], 0.005)
+    assert (found.verdict, len(found.baseline_samples)) == (verdict, stats.LOOKS[0])
+
+
+def test_it_goes_on_while_the_interval_holds_the_least_speedup(delivery):
+    found = delivery([0.012], [0.01], 0.03, min_speedup=1.18)
+    assert len(found.baseline_samples) > stats.LOOKS[0]
+    assert not comparison.shortfall(found, 1.18)
+
+
+def test_a_gain_in_the_sum_hides_no_slower_command(delivery):
+    for _ in range(20):
+        found = delivery([0.2, 0.01], [0.1, 0.013], 0.1)
+        assert (found.verdict, found.is_deliverable) == ("faster", False)
+        assert comparison.worsened(found)[0].endswith("in: second")
+    found = delivery([0.2, 0.01], [0.1, 0.0101], 0)
+    assert found.is_deliverable
+    assert [each.speedup for each in found.by_command] == pytest.approx([2, 1 / 1.01])

@@ -29,7 +29,7 @@ def test_a_race_finds_the_best_in_noise_and_drops_losers_early(monkeypatch):
 
 @pytest.mark.parametrize(
     ("costs", "rounds"),
-    [(([1], [1]), 9), (([1, 1.2, 1.6], [1.4, 1]), 24), (([1, 1.2], [1.2, 1]), 24)],
+    [(([1], [1]), 5), (([1, 1.2, 1.6], [1.4, 1]), 24), (([1, 1.2], [1.2, 1]), 24)],
     ids=["quiet", "noisy", "two values"],
 )
 def test_a_tie_is_raced_for_longer_on_a_noisy_machine(costs, rounds):

@@ -86,8 +86,9 @@ def test_they_can_be_replaced_or_skipped_and_are_not_run_twice():
         build(source, cflags="-DWRONG=1")
     assert "--no-tests" in caught.value.fix
     Path("runs").unlink()
-    assert finding(build(source, cflags="-DWRONG=1", tests=False)) is None
-    assert finding(build(source, cflags="-DWRONG=1", check="tool usual")) is None
+    for flag, given in (("--no-tests", {"tests": False}), ("--check", {"check": "tool usual"})):
+        found = finding(build(source, cflags="-DWRONG=1", **given))
+        assert found.detail.startswith(f"no tests ran: {flag} was given")
     assert not Path("runs").exists()
     assert [finding(build(source)).status for _ in range(2)] == ["passed"] * 2
     assert Path("runs").read_text() == "\n"

@@ -69,15 +69,15 @@ def test_a_repeated_run_builds_nothing_and_a_changed_source_is_built_again():
 
 def test_a_wrong_eval_is_found_before_the_instrumented_build():
     with pytest.raises(HotforgeError, match="did not run it"):
-        run(eval="true")
+        run(eval=("true",))
     assert not Path("dist/llvm-work/profiled").exists()
 
 
 def test_training_that_misses_the_tool_and_output_that_differs_are_loud():
     with pytest.raises(HotforgeError, match="never entered"):
-        run(train=["true"], eval="clang")
+        run(train=["true"], eval=("clang",))
     with pytest.raises(HotforgeError, match="standard output differs"):
-        run(eval='cksum < "$(command -v clang)"')
+        run(eval=('cksum < "$(command -v clang)"',))
     assert not Path("dist/bin").exists()
 
 
@@ -100,7 +100,7 @@ def test_a_program_that_names_bolts_counters_is_not_taken_for_instrumented():
 
 def test_configure_only_leaves_a_runs_builds_alone(compiler):
     with pytest.raises(HotforgeError, match="did not run it"):
-        run(eval="true", compiler=compiler)
+        run(eval=("true",), compiler=compiler)
     before = helpers.contents("dist")
     optimisation.configure_only(set_up(compiler=compiler, targets="X86"))
     assert any(path.name == "CMakeCache.txt" for path in before)

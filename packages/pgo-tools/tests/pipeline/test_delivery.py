@@ -1,13 +1,16 @@
 import os
 import shutil
 import subprocess
+from itertools import cycle
 from pathlib import Path
 
 import pytest
 
 import helpers
 from hotforge import pgo
-from hotforge.core import UsageError
+from hotforge.core import HotforgeError, UsageError
+from hotforge.pgo.benchmark import stats
+from hotforge.pgo.workloads.shell import Installed
 
 pytestmark = pytest.mark.slow
 
@@ -41,6 +44,33 @@ def test_a_slower_run_mentions_the_older_tree_beside_its_report(build_program):
         in caught.value.result.summary.read_text()
     )
     assert output(older / "bin/counter") == "1"
+
+
+def test_a_build_that_may_be_slower_is_withheld_and_the_reports_say_why(build_program, monkeypatch):
+    runs = {"plain": cycle([1]), "optimised": cycle([0.5, 2])}
+    monkeypatch.setattr(stats, "LOOKS", (12,))
+    monkeypatch.setattr(Installed, "measure", lambda self, meter, name, *_: [next(runs[name])])
+    with pytest.raises(pgo.SlowerError, match="vary too much to rule out") as caught:
+        build_program(helpers.program("make"), lto=False)
+    result = caught.value.result
+    assert (result.verdict, result.artifact, result.profile) == ("not-significant", None, None)
+    for report in (result.summary, result.report):
+        assert "not delivered: the runs vary too much" in report.read_text()
+
+
+def test_each_timed_command_has_a_figure_and_a_slower_one_puts_the_build_out(build_program):
+    source, flags = helpers.program("make"), {"compiler": "gcc", "lto": False}
+    result = build_program(source, eval=["counter", "echo 1"], cflags="-DCOST=0.5", **flags)
+    figures = [(each.command, each.speedup) for each in result.comparison.by_command]
+    assert figures == [("counter", 2), ("echo 1", 1)]
+    for text in (result.summary.read_text(), result.report.read_text()):
+        assert "Each command" in text
+        assert "no tests ran: none were found" in text
+    inverse = "counter | awk '{ print 0.01 / $1 }'"
+    with pytest.raises(
+        HotforgeError, match=r"a timed command is slower: 0\.500 .* in: counter . awk"
+    ):
+        build_program(source, eval=["counter", inverse], cflags="-DCOST=0.5", **flags)
 
 
 def test_an_output_folder_that_holds_sources_stays_in_the_build(build_program):

@@ -149,8 +149,8 @@ def compare(flags: Flags) -> None:
         settings = CompareSettings(**declared.values(CompareSettings, flags, SCHEMA))
         found = pgo.compare(**asdict(settings))
         output.result(asdict(found), "\n".join(_compared(found)))
-        if cause := worsened(found):
-            raise HotforgeError(cause, "leave out that --metric if it may get worse")
+        if problem := worsened(found):
+            raise HotforgeError(*problem)
         if cause := shortfall(found, settings.min_speedup):
             raise HotforgeError(cause, _RAISE_BUDGET)
 
@@ -166,7 +166,7 @@ def compare(flags: Flags) -> None:
 def llvm(flags: Flags) -> None:
     """Build a faster clang, or another of LLVM's tools, and keep its profile."""
     with contract.running(flags["json"]) as output:
-        from hotforge.pgo.internal_api import optimisation, shortfall
+        from hotforge.pgo.internal_api import optimisation, shortfall, withheld
 
         settings = LlvmSettings(**declared.values(LlvmSettings, flags))
         setup = optimisation.set_up(settings)
@@ -186,10 +186,8 @@ def llvm(flags: Flags) -> None:
             lines += [f"program: {result.artifact}", f"profile: {result.profile}"]
         output.result(document | asdict(result), "\n".join(lines))
         if not result.artifact:
-            raise HotforgeError(
-                f"the optimised build is slower, so nothing new was put in {setup.out}",
-                "train on work that is more like --eval, or try another --compiler",
-            )
+            why, fix = withheld(found)
+            raise HotforgeError(f"{why}, so nothing new was put in {setup.out}", fix)
         if cause := shortfall(found, settings.min_speedup):
             raise HotforgeError(cause, _RAISE_BUDGET)
 
@@ -205,6 +203,7 @@ def _compared(found: "Comparison") -> list[str]:
     lines += [
         f"The metric is read from lines like this one: {each}" for each in found.lines_read[:1]
     ]
+    lines += [f"  {each}" for each in found.by_command]
     lines += [f"Also {each}" for each in found.other_metrics]
     return [*lines, advice(found)] if advice(found) else lines
 

@@ -9,7 +9,7 @@ from hotforge.cli import contract
     {
         "project": "The project's root folder. Default: this one.",
         "train": "A shell command that does typical work. Repeatable. Default: one that it finds.",
-        "eval": "The shell command to compare on.",
+        "eval": "A shell command to compare on. Repeatable.",
         "build": "A shell command that builds the project, if it has no known build system.",
         "workflow": "Also write GitHub Actions jobs that check the profile and train again.",
         "gitlab": "Also write those jobs for GitLab.",
@@ -18,13 +18,13 @@ from hotforge.cli import contract
         "dry_run": "Print the settings and write nothing.",
         "json": contract.JSON_HELP,
     },
-    ("train", "option"),
+    ("train", "eval", "option"),
 )
 def init(
     _: Context,
     project: str = ".",
     train: list[str] | None = None,
-    eval: str | None = None,
+    eval: list[str] | None = None,
     build: str | None = None,
     dry_run: bool = False,
     json: bool = False,
@@ -45,7 +45,7 @@ def init(
         folder = Path(project).expanduser().resolve()
         given = BuildSettings(
             train=tuple(train or ()),
-            eval=eval,
+            eval=tuple(eval or ()),
             build=build,
             system=system,
             option=(*(option or ()),),

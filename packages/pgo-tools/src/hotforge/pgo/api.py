@@ -33,7 +33,7 @@ def build(
     source: PathArgument = ".",
     *,
     train: str | Sequence[str] = (),
-    eval: str | None = None,
+    eval: str | Sequence[str] | None = None,
     serve: str | None = None,
     ready: str | None = None,
     dependency: DependencyArgument = (),
@@ -80,14 +80,14 @@ def build(
     """Build a project with profile-guided optimisation, and check it against a plain build.
 
     Each argument is the `pgo.build` flag of the same name. Settings files and HOTFORGE_PGO_*
-    variables are not read. Raises `SlowerError` if the result is significantly slower or falls
+    variables are not read. Raises `SlowerError` if the result is slower, may be slower, or falls
     short of `min_speedup`, and another `hotforge.core.HotforgeError` if a stage fails or no
     candidate passes the checks.
     """
     settings = BuildSettings(
         source=os.fspath(source),
         train=_as_tuple(train),
-        eval=eval,
+        eval=_as_tuple(eval or None),
         serve=serve,
         ready=ready,
         dependency=_dependencies(dependency),

@@ -4,6 +4,7 @@ from hotforge.pgo.applications import application as application
 from hotforge.pgo.benchmark.comparison import advice as advice
 from hotforge.pgo.benchmark.comparison import medians as medians
 from hotforge.pgo.benchmark.comparison import shortfall as shortfall
+from hotforge.pgo.benchmark.comparison import withheld as withheld
 from hotforge.pgo.benchmark.comparison import worsened as worsened
 from hotforge.pgo.ci_jobs import jobs as jobs
 from hotforge.pgo.exporting import exporting as exporting

@@ -232,8 +232,8 @@ class InstrumentSettings(CodeSettings, SourceSettings):
 class BuildSettings(CodeSettings, ProjectSettings, VerifySettings, SuiteSettings, RemedySettings):
     """The settings of `pgo.build`."""
 
-    eval: str | None = setting(
-        None, text, "The shell command to compare on. Default: the training commands."
+    eval: tuple[str, ...] = setting(
+        (), texts, "A shell command to compare on. Repeatable. Default: the training commands."
     )
     out: str = setting(
         "dist", text, "The folder for the build, the profile bundle and the reports. Default: dist."
@@ -307,7 +307,7 @@ class LlvmSettings(VerifySettings, RemedySettings):
     train: tuple[str, ...] = setting(
         (), texts, "A shell command that runs the tool. Repeatable. Default for clang: C and C++."
     )
-    eval: str | None = setting(None, text, "The shell command to compare on.")
+    eval: tuple[str, ...] = setting((), texts, "A shell command to compare on. Repeatable.")
     revision: str | None = setting(
         None, text, "What to name the profile by. Default: the tree's revision, or its version."
     )
@@ -324,8 +324,8 @@ class AppSettings(TrainingSettings, VerifySettings, SuiteSettings):
     requirements: str = setting(
         ".", text, "A requirements file, a pylock.toml, or a project's folder (default: this one)."
     )
-    eval: str | None = setting(
-        None, text, "The shell command to compare on. Default: the training commands."
+    eval: tuple[str, ...] = setting(
+        (), texts, "A shell command to compare on. Repeatable. Default: the training commands."
     )
     python: tuple[str, ...] = setting(
         (), texts, "The Python that the application runs on. Default: the running one."

@@ -119,7 +119,7 @@ def _workload(settings: AppSettings) -> Workload:
         raise UsageError(cause, "give a share from 0 to 1, such as 0.03")
     return Workload(
         train=settings.train,
-        held_out=(settings.eval,) if settings.eval else (),
+        held_out=settings.eval,
         check=settings.check,
         server=server_of(settings.serve, settings.ready),
         cwd=Path.cwd(),
@@ -188,8 +188,8 @@ def _require_better(
 
 
 def _require_no_worse(found: Comparison) -> None:
-    if found.verdict == "slower":
-        cause = f"the application is slower than with the published wheels ({found})"
-        raise HotforgeError(cause, "train on work that is more like --eval")
-    if worse := comparison.worsened(found):
-        raise HotforgeError(worse, "leave out that --metric if it may get worse")
+    if problem := comparison.worsened(found):
+        raise HotforgeError(*problem)
+    if not found.is_deliverable:
+        cause, fix = comparison.withheld(found, "the application", "with the published wheels")
+        raise HotforgeError(f"{cause} ({found})", fix)

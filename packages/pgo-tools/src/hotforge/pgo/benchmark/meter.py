@@ -22,8 +22,6 @@ class Method:
     budget: float | None
     """Seconds for a comparison. None is the default, which always allows a verdict."""
     timeout: float
-    require_min_pairs: bool = False
-    """Run as many pairs as a verdict needs, even past the budget."""
     guards: tuple[str, ...] = ()
     """Further metrics, which must not get worse."""
     min_speedup: float | None = None
@@ -115,6 +113,7 @@ class Meter:
     ) -> list[float]:
         """Run the commands once, each in a fresh process, and add up what they measured.
 
+        After each metric's sum comes the first metric of each command, if there are several.
         With a `server_clock`, the processor time is the server's while they run, and not theirs.
         """
         readings = []
@@ -130,7 +129,8 @@ class Meter:
             if server_clock:
                 finished = replace(finished, cpu=server_clock() - before)
             readings.append(self.read(side, finished.check(side, fix_for(finished))))
-        return [sum(values) for values in zip(*readings, strict=True)]
+        sums = [sum(values) for values in zip(*readings, strict=True)]
+        return sums + [each[0] for each in readings if len(readings) > 1]
 
     def read(self, side: str, finished: process.Finished) -> list[float]:
         """What one finished command measured."""

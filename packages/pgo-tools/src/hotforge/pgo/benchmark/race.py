@@ -12,16 +12,13 @@ from hotforge.pgo.benchmark import stats
 MIN_ROUNDS = 5
 MAX_ROUNDS = 60
 
-_ROUNDS_TO_SETTLE, _SETTLED_ERROR = 9, 0.005
-"""More rounds add nothing once the gap between the first two is known this well."""
-
 Costs = Sequence[float]
 """A runner's measurement in each round, where lower is better."""
 
 
 def gain(slow: Costs, fast: Costs) -> float:
     """The speed-up over the rounds that both ran in, since the machine's speed drifts."""
-    return stats.final(_ratios(slow, fast)).speedup
+    return stats.estimate(_ratios(slow, fast)).speedup
 
 
 def lead(slow: Costs, fast: Costs) -> float:
@@ -83,9 +80,9 @@ def run(
         # Clear losers go at once, and the field narrows to two as the time runs out.
         room = max(2, math.ceil(len(runners) * min(1, 1.4 * (1 - spent))))
         alive = [key for key in alive[:room] if not _is_beaten(costs[key], costs[alive[0]])]
-        if len(alive) == 1 or spent >= 1 or rounds >= max_rounds:
-            break
-        error = stats.standard_error(_ratios(costs[alive[0]], costs[alive[1]]))
-        if rounds >= _ROUNDS_TO_SETTLE and error <= _SETTLED_ERROR:
+        # The choice no longer matters once no rival can be noticeably faster than the leader.
+        rivals = ([cost * stats.LEVEL for cost in costs[key]] for key in alive[1:])
+        is_settled = all(_is_beaten(each, costs[alive[0]]) for each in rivals)
+        if is_settled or spent >= 1 or rounds >= max_rounds:
             break
     return base, dict(costs), alive

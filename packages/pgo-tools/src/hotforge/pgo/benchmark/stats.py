@@ -17,17 +17,22 @@ from typing import Literal
 
 Verdict = Literal["faster", "slower", "not-significant"]
 
-EARLY_LOOKS = (12, 18, 27, 40, 60, 90, 135, 200)
+LOOKS = (12, 18, 27, 40, 60, 90, 135, 200, 300, 450, 675, 1000, 1500)
+"""The numbers of pairs at which the data is looked at. One more look comes when the budget ends."""
 MAX_PAIRS = 300
+"""The budget counts as spent after so many."""
 MIN_PAIRS = 8
-"""The fewest pairs that can give an interval at the last look."""
+"""The fewest pairs that can give an interval when the budget ends."""
 
-_EARLY_ERROR = 0.01 / len(EARLY_LOOKS)
-_LAST_ERROR = 0.01
-CONFIDENCE = 1 - _EARLY_ERROR * len(EARLY_LOOKS) - _LAST_ERROR
+LOOK_ERROR = 0.01 / len(LOOKS)
+BUDGET_ERROR = 0.01
+CONFIDENCE = 1 - LOOK_ERROR * len(LOOKS) - BUDGET_ERROR
 
 LEVEL = 1.02
+MIN_SPEED = 0.95
+"""A build is delivered only if it is shown to have this share of the plain build's speed."""
 _TIGHT = math.log(1.01)
+_ROUGH_ERROR = 0.2
 
 
 @dataclass(frozen=True)
@@ -44,24 +49,17 @@ class Estimate:
         return "not-significant"
 
 
-def early(ratios: Sequence[float], threshold: float | None = None) -> Estimate | None:
-    """The estimate, if this is an early look and more pairs would add little.
-
-    They would add much while the interval holds the `threshold` that the speed-up must reach.
-    """
-    if len(ratios) not in EARLY_LOOKS:
-        return None
-    result = _estimate(ratios, _EARLY_ERROR)
-    if result.interval is None or result.interval[0] < (threshold or 0) <= result.interval[1]:
-        return None
-    margin = math.log(result.interval[1] / result.interval[0]) / 2
-    clear = result.verdict != "not-significant" and margin <= abs(math.log(result.speedup)) / 3
-    return result if clear or margin <= _TIGHT or is_level(result.interval) else None
+def is_clear(found: Estimate, threshold: float | None) -> bool:
+    """Whether it shows a gain, a loss or no difference, and lies on one side of `threshold`."""
+    if not found.interval or found.interval[0] < (threshold or 0) <= found.interval[1]:
+        return False
+    return found.verdict != "not-significant" or is_level(found.interval)
 
 
-def final(ratios: Sequence[float]) -> Estimate:
-    """The estimate when no more pairs will follow."""
-    return _estimate(ratios, _LAST_ERROR)
+def seems_slower(ratios: Sequence[float]) -> bool:
+    """Whether more pairs may well show a loss that matters."""
+    rough = estimate(ratios, _ROUGH_ERROR)
+    return rough.verdict == "slower" and rough.speedup < MIN_SPEED
 
 
 def standard_error(ratios: Sequence[float]) -> float:
@@ -69,7 +67,7 @@ def standard_error(ratios: Sequence[float]) -> float:
 
     A few disturbed runs would inflate a standard deviation, though they hardly move the estimate.
     """
-    if (interval := _estimate(ratios, 0.2).interval) is None:
+    if (interval := estimate(ratios, _ROUGH_ERROR).interval) is None:
         return math.inf
     if math.isclose(*interval):  # A coarse metric has so many ties that ranks show no spread.
         return statistics.stdev(map(math.log, ratios)) / math.sqrt(len(ratios))
@@ -81,23 +79,19 @@ def is_level(interval: tuple[float, float] | None) -> bool:
     return bool(interval and interval[0] >= 1 / LEVEL and interval[1] <= LEVEL)
 
 
-def pairs_needed(ratios: Sequence[float], estimate: Estimate) -> int | None:
+def pairs_needed(pairs: int, found: Estimate) -> int | None:
     """How many pairs would likely tell more than these. None if no number would."""
-    if (
-        estimate.verdict != "not-significant"
-        or is_level(estimate.interval)
-        or len(ratios) >= MAX_PAIRS
-    ):
+    if is_clear(found, None) or pairs >= MAX_PAIRS:
         return None
-    if estimate.interval is None:
-        return EARLY_LOOKS[0]
-    margin = math.log(estimate.interval[1] / estimate.interval[0]) / 2
-    difference = max(abs(math.log(estimate.speedup)), _TIGHT)
+    if found.interval is None:
+        return LOOKS[0]
+    margin = math.log(found.interval[1] / found.interval[0]) / 2
+    difference = max(abs(math.log(found.speedup)), _TIGHT)
     # The margin shrinks with the square root of the pairs, and should end well inside the gap.
-    return min(math.ceil(len(ratios) * max(1.3 * margin / difference, 1.2) ** 2), MAX_PAIRS)
+    return min(math.ceil(pairs * max(1.3 * margin / difference, 1.2) ** 2), MAX_PAIRS)
 
 
-def _estimate(ratios: Sequence[float], error: float) -> Estimate:
+def estimate(ratios: Sequence[float], error: float = BUDGET_ERROR) -> Estimate:
     logs = [math.log(ratio) for ratio in ratios]
     means = sorted((a + b) / 2 for index, a in enumerate(logs) for b in logs[index:])
     centre = math.exp(statistics.median(means))

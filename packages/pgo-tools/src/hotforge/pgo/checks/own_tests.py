@@ -46,6 +46,13 @@ def check(
     return Finding(detail, is_verified=not own.timed_out, is_evidence=True)
 
 
+def not_run(check_command: str | None, *, were_sought: bool) -> Finding:
+    why = "--check was given in their place" if check_command else "--no-tests was given"
+    if were_sought:
+        why = "none were found; give their command as --check"
+    return Finding(f"no tests ran: {why}", is_verified=False)
+
+
 def _lost(plain: Results, own: Results, command: str) -> set[str]:
     """What passes on the plain build alone. A time-out counts if the plain build is far from it."""
     if own.timed_out and (plain.timed_out or plain.seconds > own.seconds / 2):

@@ -42,7 +42,7 @@ _log = logging.getLogger(__name__)
 @dataclass(frozen=True, kw_only=True)
 class Result:
     artifact: Path | None
-    """None, like the profile, if the optimised build is slower."""
+    """None, like the profile, if the optimised build is or may be slower."""
     profile: Path | None
     revision: str
     compiler: str
@@ -90,7 +90,7 @@ def set_up(settings: LlvmSettings) -> Setup:
     target, recipe = planning.make_target(settings, out), planning.make_recipe(settings)
     workload = Workload(
         train=settings.train,
-        held_out=(settings.eval,) if settings.eval else (),
+        held_out=settings.eval,
         check=settings.check,
         cwd=Path.cwd(),
         timeout=settings.timeout,
@@ -148,10 +148,10 @@ def optimise(setup: Setup) -> Result:
 def _deliver(setup: Setup, jobs: Path, outcome: Outcome) -> Result:
     winner, build = outcome.winner, outcome.winner.build
     assert winner.comparison
-    is_slower = winner.comparison.verdict == "slower"
+    is_withheld = not winner.comparison.is_deliverable
     return Result(
-        artifact=None if is_slower else _deliver_program(setup, build.artifact),
-        profile=None if is_slower else _deliver_profile(setup, build.profile_folders[0]),
+        artifact=None if is_withheld else _deliver_program(setup, build.artifact),
+        profile=None if is_withheld else _deliver_profile(setup, build.profile_folders[0]),
         revision=setup.revision,
         compiler=str(setup.recipe.toolchain.compiler),
         comparison=winner.comparison,

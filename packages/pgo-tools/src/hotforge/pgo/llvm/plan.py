@@ -66,7 +66,7 @@ def _require_usable_commands(settings: LlvmSettings) -> None:
         raise UsageError(f"there is no default training for {settings.tool}", "give --train CMD")
     commands: Sequence[tuple[str, str | None]] = [
         *(("--train", each) for each in settings.train),
-        ("--eval", settings.eval),
+        *(("--eval", each) for each in settings.eval),
         ("--check", settings.check),
     ]
     for flag, command in commands:

@@ -50,6 +50,6 @@ def confirmed(work: Work, plain: Plain, leader: Runner) -> Runner:
         artifacts = plain.build.artifact, leader.build.artifact
         measure = partial(racing.compare, plan.workload, *artifacts, plan.method, work.store)
         found, date = earlier.verdict(work, plain.reference, leader.build.artifact, measure)
-    if problem := found and comparison.worsened(found):
-        raise RejectedError(problem, "leave out that --metric if it may get worse")
+    if found and found.verdict != "slower" and (problem := comparison.worsened(found)):
+        raise RejectedError(*problem)
     return replace(leader, is_confirmed=True, comparison=found, measured_on=date)

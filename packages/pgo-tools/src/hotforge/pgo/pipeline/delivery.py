@@ -10,6 +10,7 @@ from hotforge.core import files
 from hotforge.core.credentials import without_credentials
 from hotforge.pgo.artifacts.symbols import Functions
 from hotforge.pgo.builders.project import Project
+from hotforge.pgo.checks import own_tests
 from hotforge.pgo.checks.base import listed
 from hotforge.pgo.monitor.reuse import RunCache
 from hotforge.pgo.pipeline import untrained
@@ -42,13 +43,16 @@ def deliver(
     run_cache: RunCache,
     outcome: Outcome,
 ) -> BuildResult:
-    """A slower build gets the reports alone."""
+    """A build that is or may be slower gets the reports alone."""
     winner, plain, build = outcome.winner, outcome.plain, outcome.winner.build
     recipe, artifact = build.recipe, build.artifact
-    is_slower = winner.comparison is not None and winner.comparison.verdict == "slower"
+    if "tests" not in winner.findings:
+        tests = own_tests.not_run(plan.workload.check, were_sought=bool(plan.test_timeout))
+        winner = replace(winner, findings={**winner.findings, "tests": tests})
+    is_withheld = winner.comparison is not None and not winner.comparison.is_deliverable
     artifact_path, bundle_path = out / artifact.path.name, out / f"{artifact.stem}{bundle.SUFFIX}"
     notes = [*notes, *outcome.notes, *_about_the_source(project, location, out, plain)]
-    if is_slower and (
+    if is_withheld and (
         older := [str(p) for p in (artifact_path, bundle_path) if os.path.lexists(p)]
     ):
         notes.append(
@@ -58,8 +62,8 @@ def deliver(
     profile = build.profile_files()
     counts = inspection.count(profile, recipe.toolchain.profiles.llvm_profdata)
     result = BuildResult(
-        artifact=None if is_slower else artifact_path,
-        profile=None if is_slower else bundle_path,
+        artifact=None if is_withheld else artifact_path,
+        profile=None if is_withheld else bundle_path,
         report=out / f"{artifact.stem}.report.html",
         summary=out / f"{artifact.stem}.report.md",
         system=project.system_name,
@@ -90,7 +94,7 @@ def deliver(
         untrained=untrained.find(plain, counts.by_name, run_cache),
     )
     out.mkdir(parents=True, exist_ok=True)
-    if not is_slower:  # Before the reports, which must never describe what is not there.
+    if not is_withheld:  # Before the reports, which must never describe what is not there.
         artifact.save(artifact_path)
         saved = _bundle(plan, project, outcome, profile)
         if plan.bundle:  # What tells of the training stays as it was.

@@ -121,7 +121,7 @@ def make(
                 system.makes.require_replaceable(out / PLAIN_FOLDER / location.name())
         workload = Workload(
             train=settings.train,
-            held_out=(settings.eval,) if settings.eval else (),
+            held_out=settings.eval,
             check=settings.check,
             server=server,
             cwd=Path.cwd(),
@@ -271,8 +271,7 @@ def _time_allowed(settings: BuildSettings) -> tuple[Method, float]:
             raise UsageError(f"--budget cannot be {budget}", "give a time above 0, as in 10m")
         budget = min(DEFAULT_BUDGET, total * _COMPARISON_SHARE)
         search_seconds = total - budget
-    method = method_of(replace(settings, budget=budget))
-    return replace(method, require_min_pairs=settings.tune), search_seconds
+    return method_of(replace(settings, budget=budget)), search_seconds
 
 
 def _requirements(text: str) -> list[str]:

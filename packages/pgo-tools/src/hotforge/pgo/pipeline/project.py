@@ -97,7 +97,7 @@ def _build_for_each_python(opened: _Run, engine: Engine | None, for_front_end: b
             delivery.deliver, plan, project, planned.out, opened.location, notes, plain_out
         )
         last = _carry_out(partial(_optimise, deliver), plan, project, opened.store, engine)
-        if last.verdict == "slower":
+        if not last.artifact:
             raise SlowerError(replace(last, others=tuple(results)))
         if cause := comparison.shortfall(last.comparison, settings.min_speedup):
             raise ShortfallError(replace(last, others=tuple(results)), cause)

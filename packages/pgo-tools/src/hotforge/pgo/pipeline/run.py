@@ -60,7 +60,7 @@ def optimise(work: Work, deliver: Callable[[Outcome], T]) -> T:
             standings = _search(work, plain, standings)
             standings = _confirm(work, plain, standings)
             standings = _try_other_code_if_slower(work, plain, standings)
-        if not winner.comparison or winner.comparison.verdict != "slower":
+        if not winner.comparison or winner.comparison.is_deliverable:
             earlier.save_winner(work, winner.point)
         return deliver(_outcome(work, plain, standings, winner))
 

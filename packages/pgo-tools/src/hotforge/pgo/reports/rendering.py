@@ -14,7 +14,7 @@ from pathlib import Path
 import jinja2
 
 from hotforge import probes
-from hotforge.pgo.benchmark.comparison import Comparison, advice, figure
+from hotforge.pgo.benchmark.comparison import Comparison, advice, figure, withheld
 from hotforge.pgo.profiles import functions
 from hotforge.pgo.profiles.inspection import Counts
 from hotforge.pgo.reports.result import UNVERIFIED, BuildResult, Candidate
@@ -60,6 +60,12 @@ class Report:
     @property
     def advice(self) -> str:
         return advice(self.result.comparison) if self.result.comparison else ""
+
+    @property
+    def refusal(self) -> str:
+        if not (found := self.result.comparison) or found.is_deliverable:
+            return ""
+        return f"The build was not delivered: {withheld(found, 'it')[0]}."
 
     @property
     def caveat(self) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from hotforge.core import HotforgeError
-from hotforge.pgo.benchmark.comparison import Comparison
+from hotforge.pgo.benchmark.comparison import Comparison, withheld
 from hotforge.pgo.benchmark.stats import Verdict
 from hotforge.pgo.reports.hotspots import Hotspots
 
@@ -129,13 +129,15 @@ class BuildResult:
 
 
 class SlowerError(HotforgeError):
-    """The optimised build is significantly slower than the plain one, and was not delivered."""
+    """The optimised build was not delivered: it is slower than the plain one, or may be."""
 
     def __init__(self, result: BuildResult) -> None:
+        assert result.comparison
+        cause, fix = withheld(result.comparison)
         super().__init__(
-            f"the optimised build is slower than the plain one ({result.speedup:.3f} times its "
-            f"speed), so it was not delivered\nReport: {result.report}",
-            "train on work that is more like --eval, or try another --compiler",
+            f"{cause} ({result.speedup:.3f} times its speed), so it was not delivered"
+            f"\nReport: {result.report}",
+            fix,
         )
         self.args = (result,)
         self.result = result

@@ -77,8 +77,9 @@ def settings_for(folder: Path, given: BuildSettings) -> Suggestion:
         values["option"], values["also-build"] = [*found.offer.option], [*found.offer.also_build]
         values["train"] = [*found.offer.commands]
         remarks += map(_as_comment, _remarks_on(found))
-    values["eval"] = given.eval or next(_scripts(folder, names, _HELD_OUT), None)
-    if not values["eval"]:
+    held_out = [*given.eval] or [*_scripts(folder, names, _HELD_OUT)][:1]
+    values["eval"] = held_out[0] if len(held_out) == 1 else held_out
+    if not held_out:
         remarks.append('For a fair figure, add other work than the training: eval = "..."')
     if system.makes.is_for_python and any(folder.glob("*/csrc/**/npu_native_functions.yaml")):
         values |= {"no-isolation": True, "requires": None}  # Each venv's torch takes gigabytes.

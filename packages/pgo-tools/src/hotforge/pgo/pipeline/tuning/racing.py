@@ -100,4 +100,6 @@ def compare(
             partial(before.measure, meter, "plain"),
             partial(after.measure, meter, "optimised"),
             meter,
+            workload.evaluate,
+            for_delivery=True,
         )
