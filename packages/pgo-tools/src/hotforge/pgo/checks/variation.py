@@ -7,7 +7,7 @@ word, so that a wrong result is found beside a time on the same line.
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile, zip_longest
 
@@ -15,6 +15,12 @@ _TIME_UNIT = r"(?:[num\N{MICRO SIGN}]?s|secs?|seconds?|min)"
 _WORD = re.compile(rf"[\w.+-]+(?: (?:{_TIME_UNIT}|[kKMG]?i?B)\b)?|\S", re.ASCII)
 _DURATION = re.compile(rf"\d[\d.hm]*(?:e[-+]?\d+)? ?{_TIME_UNIT}\.?")
 _NUMBER = re.compile(r"\s*\d[\d.]*")
+_FIELD = re.compile(
+    rf"\s*(?:(?P<time>\d[\d.hm]*(?:e[-+]?\d+)? ?{_TIME_UNIT}\b)"
+    r"|\b(?:0x[\da-f]+|(?=[a-f]*\d)[\da-f]{6,})(?![\w.])|\d[\d.]*(?:e[-+]?\d+)?)"
+)
+"""A number, a digest or an address, or a time in any unit."""
+_REWRITTEN = re.compile(r"(?<=\r)(?=.)")
 _BINARY_MARGIN = 8
 """The bytes beside a varying one may be part of the same number."""
 _SPREADS = 3
@@ -22,6 +28,8 @@ _SPREADS = 3
 _MAX_SHOWN = 200
 
 Lines = Sequence[str]
+Part = tuple[str, int, str]
+"""A kind of line, a place among its fields, and what is there."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,10 @@ def compare(plain: Sequence[Lines], candidate: Lines) -> Match:
         return Match()
     if any("\0" in line for line in plain[0]):
         return _compare_binary(["\n".join(each) for each in plain], "\n".join(candidate))
+    # A progress bar writes its line again after each carriage return.
+    candidate, *plain = (
+        [part for line in each for part in _REWRITTEN.split(line)] for each in (candidate, *plain)
+    )
     if len({len(each) for each in plain}) == 1 and not _order_varies(plain):
         return _compare_in_order(plain, candidate)
     return _compare_by_kind(plain, candidate)
@@ -54,11 +66,36 @@ def has_stable_result(outputs: Sequence[Lines]) -> bool:
 
 
 def _order_varies(plain: Sequence[Lines]) -> bool:
-    """Whether a line that every run has is not always in the same place."""
+    """Whether a line that every run has, or a part that one line has, changes its place."""
     common = set(plain[0]).intersection(*plain[1:])
     places = ([line if line in common else None for line in each] for each in plain)
     first = next(places)
-    return any(each != first for each in places)
+    if any(each != first for each in places):
+        return True
+    runs = (_single([line for line in each if line not in common]) for each in plain)
+    shared, moved = next(runs), set[Part]()
+    for each in runs:
+        shared = {part: place for part, place in shared.items() if part in each}
+        moved |= {part for part, place in shared.items() if each[part] != place}
+    return not moved.isdisjoint(shared)
+
+
+def _kind(line: str) -> str:
+    return _FIELD.sub(lambda field: "#s" if field["time"] else "#", line)
+
+
+def _fields(line: str) -> list[str]:
+    return [each[0].strip() for each in _FIELD.finditer(line)]
+
+
+def _single(lines: Lines) -> dict[Part, int]:
+    """Each kind and each field that just one of the lines has, with that line's place."""
+    places: dict[Part, int] = {}
+    for place, line in enumerate(lines):
+        kind = _kind(line)
+        for column, field in enumerate(["", *_fields(line)]):
+            places[kind, column, field] = -1 if (kind, column, field) in places else place
+    return {part: place for part, place in places.items() if place >= 0}
 
 
 def _compare_in_order(plain: Sequence[Lines], candidate: Lines) -> Match:
@@ -110,7 +147,7 @@ def _compare_by_kind(plain: Sequence[Lines], candidate: Lines) -> Match:
     kinds_vary = any(each.keys() != runs[0].keys() for each in runs)
     if not kinds_vary and (new := [kind for kind in own if kind not in runs[0]]):
         return Match(_show("a line", None, own[new[0]][0]))
-    varying = loose = 0
+    varying = noisy = loose = 0
     for kind in runs[0]:
         groups, lines = [each.get(kind, []) for each in runs], own.get(kind, [])
         common = Counter(groups[0])
@@ -122,15 +159,53 @@ def _compare_by_kind(plain: Sequence[Lines], candidate: Lines) -> Match:
             return Match(
                 _show("a line", next(iter(lacking)), next(iter(Counter(lines) - common), None))
             )
-        varying += len(groups[0]) - common.total()
-        if len(sizes) > 1:
-            continue
-        if len(lines) != len(groups[0]):
+        if len(sizes) == 1 and len(lines) != len(groups[0]):
             return Match(f"  it has {len(lines)} lines like {groups[0][0]!r}, not {len(groups[0])}")
-        if len(lines) == 1 and not _line_matches([each[0] for each in groups], lines[0], False):
-            return Match(_show("a line", groups[0][0], lines[0]))
-        loose += len(lines) - common.total() if len(lines) > 1 else 0
-    return Match(varying_lines=varying, is_meaningful=max(loose, varying - 1) < len(plain[0]) / 2)
+        changing = len(groups[0]) - common.total()
+        if not changing and len(sizes) == 1:
+            continue
+        columns = _stable_columns(groups) if len(sizes) == 1 else {}
+        if pair := _other_value(groups[0], lines, columns) or _other_line(groups, lines):
+            return Match(_show("a line", *pair))
+        varying += changing
+        noisy += 0 if columns else changing
+        loose += changing if len(sizes) == 1 and len(lines) > 1 and not columns else 0
+    return Match(varying_lines=varying, is_meaningful=max(loose, noisy - 1) < len(plain[0]) / 2)
+
+
+def _stable_columns(groups: Sequence[Lines]) -> dict[int, Counter[str]]:
+    """The fields that have the same values in every run, in whatever order. No time is one."""
+    runs = ([*map(Counter, zip(*map(_fields, each), strict=False))] for each in groups)
+    stable = dict(enumerate(next(runs)))
+    for each in runs:
+        stable = {n: values for n, values in stable.items() if [values] == each[n : n + 1]}
+    return {n: values for n, values in stable.items() if not any(map(_DURATION.fullmatch, values))}
+
+
+def _other_value(
+    plain: Lines, lines: Lines, columns: Mapping[int, Counter[str]]
+) -> tuple[str, str] | None:
+    """A plain line and one of the candidate's, if it has other values in one of those fields."""
+    own = [*zip(*map(_fields, lines), strict=False)] if columns else []
+    for n, values in columns.items():
+        if n < len(own) and (new := Counter(own[n]) - values):
+            gone = values - Counter(own[n])
+            before = next(line for line in plain if _fields(line)[n] in gone)
+            return before, next(line for line in lines if _fields(line)[n] in new)
+    return None
+
+
+def _other_line(groups: Sequence[Lines], lines: Lines) -> tuple[str, str] | None:
+    """Compare the lines that a field, such as a job's number, picks out in every run."""
+    own = _single(lines)
+    rows: dict[Part, list[str]] = {part: [] for part in own if not _DURATION.fullmatch(part[2])}
+    for group in groups:
+        places = _single(group) if rows else {}
+        rows = {part: [*row, group[places[part]]] for part, row in rows.items() if part in places}
+    for line, *row in dict.fromkeys((lines[own[part]], *row) for part, row in rows.items()):
+        if not _line_matches(row, line, times_vary=True):
+            return row[0], line
+    return None
 
 
 def _expected(groups: Sequence[Lines], least: Counter[str]) -> Counter[str]:
@@ -144,7 +219,7 @@ def _expected(groups: Sequence[Lines], least: Counter[str]) -> Counter[str]:
 def _by_kind(lines: Lines) -> dict[str, list[str]]:
     kinds = defaultdict(list)
     for line in lines:
-        kinds[_NUMBER.sub("#", line)].append(line)
+        kinds[_kind(line)].append(line)
     return dict(kinds)
 
 
