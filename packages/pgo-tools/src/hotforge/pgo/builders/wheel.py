@@ -97,14 +97,18 @@ def _build(workspace: Workspace) -> Path:
 
 
 def _suite(workspace: Workspace, artifact: Artifact) -> list[str]:
-    """The tests beside the package, or else those that the wheel installs inside it."""
-    options = ("-v", "--continue-on-collection-errors")
-    if beside := suites.pytest_command(listing.source_files(workspace.source), *options):
+    """The tests beside the package, or those that the wheel installs, or cibuildwheel's command."""
+    # These come last, and so override a -q or an -x in the project's settings.
+    options = ("--verbosity=1", "--maxfail=0", "--continue-on-collection-errors")
+    names = [*listing.source_files(workspace.source)]
+    if beside := suites.pytest_command(workspace.source, names, *options):
         return beside
     # pytest finds a module by its name even where its folder has no __init__.py.
     inside = sorted(filter(suites.is_python_test, artifact.files))
-    modules = [name.removesuffix(".py").replace("/", ".") for name in inside]
-    return [*suites.PYTEST, *options, "--pyargs", *modules] if modules else []
+    if modules := [name.removesuffix(".py").replace("/", ".") for name in inside]:
+        return [*suites.PYTEST, *options, "--pyargs", *modules]
+    command = suites.cibuildwheel_command(workspace.source)
+    return ["sh", "-c", command] if command else []
 
 
 def _detect(folder: Path) -> bool:

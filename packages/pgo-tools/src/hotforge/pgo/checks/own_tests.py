@@ -4,6 +4,7 @@ They take long, so unlike the checks in `CHECKS` they run on the winner alone.
 """
 
 import shlex
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from hotforge.core import CommandError
@@ -23,7 +24,7 @@ def check(
         raise
     except CommandError as error:
         return _unverified(f"{command} could not start: {error.cause.splitlines()[0].rstrip(':')}")
-    if not own.succeeded:
+    if own.failed or not own.succeeded:
         plain = on_plain()
         lost = _lost(plain, own, command)
         if lost := lost and lost & _lost(plain, on_winner(2), command):
@@ -34,16 +35,18 @@ def check(
             )
     parts = [f"{counted(len(own.passed), 'test')} passed" if own.passed else ""]
     if own.failed:
-        parts.append(f"failing on the plain build too, or flaky: {listed(own.failed)}")
+        parts.append(f"failing on the plain build too, or flaky: {listed({*own.failed})}")
     if own.timed_out:
         parts.append(f"stopped after {own.seconds:.0f} s, before the rest: raise --test-timeout")
     if not own.ran_the_build:
         return _unverified(f"{command} ran none of the build's code")
-    if not own.passed and not own.succeeded:
-        why = parts[-1] if own.timed_out else "it fails on the plain build too"
+    if not own.passed and (own.failed or not own.succeeded):
+        why = parts[-1] if own.timed_out else "it fails on the plain build too, or is flaky"
         return _unverified(f"{command}: {why}")
+    if is_cut := not own.succeeded and not own.failed and not own.timed_out:
+        parts.append("the command fails without naming a test, so others may not have run")
     detail = f"{command}: {'; '.join(filter(None, parts)) or 'passed'}"
-    return Finding(detail, is_verified=not own.timed_out, is_evidence=True)
+    return Finding(detail, is_verified=not own.timed_out and not is_cut, is_evidence=True)
 
 
 def not_run(check_command: str | None, *, were_sought: bool) -> Finding:
@@ -54,11 +57,17 @@ def not_run(check_command: str | None, *, were_sought: bool) -> Finding:
 
 
 def _lost(plain: Results, own: Results, command: str) -> set[str]:
-    """What passes on the plain build alone. A time-out counts if the plain build is far from it."""
-    if own.timed_out and (plain.timed_out or plain.seconds > own.seconds / 2):
-        return {*plain.passed} & {*own.failed}
-    lost = {*plain.passed} - {*own.passed}
-    return lost or ({command} if plain.succeeded and not own.succeeded else set())
+    """What goes wrong on the winner alone. A time-out counts if the plain build is far from it."""
+    failed = {*Counter(own.failed) - Counter(plain.failed)}
+    if plain.timed_out or (own.timed_out and plain.seconds > own.seconds / 2):
+        return failed & {*plain.passed}
+    # A name may hold a time, so one that is gone counts only if fewer tests pass.
+    gone = (
+        Counter(plain.passed) - Counter(own.passed) if len(own.passed) < len(plain.passed) else ()
+    )
+    if plain.succeeded and not own.succeeded:
+        return failed or {*gone} or {command}
+    return failed or {*gone} or {*own.failed_rules} - {*plain.failed_rules}
 
 
 def _unverified(problem: str) -> Finding:

@@ -135,7 +135,7 @@ def _with_pytest(folder: Path, names: Sequence[str], benchmarks: list[str]) -> d
     if benchmarks:  # Each then runs once. Otherwise it would run for a fixed time.
         command = [*suites.PYTEST, "-q", "--benchmark-disable", *benchmarks]
         requires = list(dict.fromkeys([*requires, "pytest-benchmark"]))
-    elif not (command := suites.pytest_command(names, "-q")):
+    elif not (command := suites.pytest_command(folder, names, "-q")):
         raise UsageError(
             f"{folder} has no benchmark, test or script like bench.py to train on",
             "give a command that does typical work: --train 'python bench.py'",
