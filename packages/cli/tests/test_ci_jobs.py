@@ -1,9 +1,11 @@
 """The CI jobs that `init` writes."""
 
+import contextlib
 import os
 import shutil
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -49,8 +51,16 @@ def test_both_files_are_valid_and_run_the_same_lines(repository, hotforge):
     assert "was left alone" in refused.stderr
 
 
+def test_the_gitlab_jobs_create_no_merge_request_pipeline(repository):
+    """One would take the place of the project's branch pipeline in the check before a merge."""
+    jobs = yaml.safe_load((repository / GITLAB).read_text())
+    rules = [rule["if"] for job in jobs.values() for rule in job.get("rules", ())]
+    assert len(rules) == 2
+    assert all("$CI_PIPELINE_SOURCE == " in each and "merge_request" not in each for each in rules)
+
+
 @pytest.mark.slow
-def test_training_hands_back_a_profile_that_passes_until_it_is_stale(repository):
+def test_training_hands_back_a_profile_that_passes_until_it_is_stale(repository, hotforge):
     """The two steps that install are left out, and this environment stands in for their venv."""
     Path("hotforge-venv").symlink_to(Path(sys.executable).parents[1])
     env = os.environ | {"HOME": os.getcwd(), "GITHUB_STEP_SUMMARY": f"{os.getcwd()}/summary"}
@@ -65,6 +75,12 @@ def test_training_hands_back_a_profile_that_passes_until_it_is_stale(repository)
     commit = helpers.output("git", "rev-parse", "HEAD", cwd=repository)
     assert f"Commit: `{commit}`" in Path("summary").read_text()
     shutil.copy(repository / "hotforge-out/hotforge.hfprofile", repository / "my tool")
+    shutil.rmtree(repository / "hotforge-out")
+    with contextlib.chdir(repository / "my tool"):
+        hotforge("pgo.export", "--profile", "hotforge.hfprofile")
+    assert (trained := run("train")).returncode == 0, trained.stderr
+    with tarfile.open(repository / "hotforge-out/pgo.tar.gz") as packed:
+        assert packed.getmember("pgo/bin/cc").mode & 0o100
     assert (checked := run("check")).returncode == 0, checked.stderr
     assert "instrumented" not in checked.stderr
     helpers.edit(repository / "my tool/steps.c", "__builtin_expect", "if (i % 3) __builtin_expect")

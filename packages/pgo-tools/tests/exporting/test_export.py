@@ -93,11 +93,17 @@ def test_unchanged_source_is_not_stale(trained):
 def test_the_printed_command_applies_the_profile_in_any_folder(trained, checkout, shell, system):
     command = dict(zip(["cmake", "meson", "make"], trained.exported.commands, strict=True))[system]
     then = {"cmake": " && cmake --build build -t counter", "meson": " && ninja -C build"}
+    shell("find pgo -type f -exec chmod 644 {} +", checkout)  # As from a CI artifact.
     said = shell(command + then.get(system, ""), checkout)
     assert not re.search(r"(?m)^\S* ?warning:", said)
     program = checkout / ("counter" if system == "make" else "build/counter")
     assert has_profile(program)
     assert compiler_of(program) == trained.compiler  # The Makefile asks for gcc.
+
+
+def test_scripts_that_cannot_be_made_executable_are_named(checkout, shell):
+    line = "chmod 644 pgo/bin/cc && chmod() { false; } && . pgo/env.sh"
+    assert "bin/cc cannot be run" in shell(line, checkout)
 
 
 def test_the_export_of_a_meson_build_is_confirmed(train_and_export, tmp_path):
