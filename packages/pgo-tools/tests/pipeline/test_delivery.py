@@ -47,11 +47,14 @@ def test_a_slower_run_mentions_the_older_tree_beside_its_report(build_program):
 
 
 def test_a_build_that_may_be_slower_is_withheld_and_the_reports_say_why(build_program, monkeypatch):
-    runs = {"plain": cycle([1]), "optimised": cycle([0.5, 2])}
+    runs = {
+        "plain": cycle([1]),
+        "optimised": cycle(2.0**n for each in range(1, 99) for n in (each, -each)),
+    }
     monkeypatch.setattr(stats, "LOOKS", (12,))
     monkeypatch.setattr(Installed, "measure", lambda self, meter, name, *_: [next(runs[name])])
     with pytest.raises(pgo.SlowerError, match="vary too much to rule out") as caught:
-        build_program(helpers.program("make"), lto=False)
+        build_program(helpers.program("make"), lto=False, fresh=True)
     result = caught.value.result
     assert (result.verdict, result.artifact, result.profile) == ("not-significant", None, None)
     for report in (result.summary, result.report):
