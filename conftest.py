@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import any_speed
 import helpers
 import json_fields
 
@@ -33,11 +34,19 @@ def own_cache(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def hotforge():
+def _any_speed(monkeypatch):
+    any_speed.allow(monkeypatch.setattr)
+
+
+@pytest.fixture
+def hotforge(request):
     """Runs a task. Each JSON result is held to the fields that were promised."""
+    program = (
+        [any_speed.__file__] if "_any_speed" in request.fixturenames else ["-m", "hotforge.cli"]
+    )
 
     def call(*args, status=0):
-        command = [sys.executable, "-m", "hotforge.cli", *map(str, args)]
+        command = [sys.executable, *program, *map(str, args)]
         finished = subprocess.run(command, capture_output=True, text=True)
         assert finished.returncode == status, finished.stderr
         assert "Traceback" not in finished.stderr or status == 1

@@ -51,7 +51,12 @@ def llvm(here, monkeypatch):
         helpers.lacking("cmake and ninja")
     shutil.copytree(helpers.PROJECTS / "llvm", "tree")
     train = f"{HOLD.format(here)}; clang -c tree/clang/driver.cpp"
-    options = ["--eval", "clang -c tree/llvm/CMakeLists.txt", "--budget=0.001", "--compiler=gcc"]
+    options = [
+        "--eval",
+        "clang -c tree/llvm/CMakeLists.txt; echo 1",
+        "--metric=stdout",
+        "--compiler=gcc",
+    ]
     return ["pgo.llvm", "--source", "tree", "--revision", "r7", "--train", train, *options]
 
 

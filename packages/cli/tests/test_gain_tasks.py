@@ -88,6 +88,7 @@ def test_an_application_gets_a_wheelhouse_that_pip_prefers(hotforge, index):
     assert not [*Path("dist").glob("*.whl")]
 
 
+@pytest.mark.usefixtures("_any_speed")
 def test_without_any_evidence_only_the_profile_is_used_and_the_verdict_says_so(
     hotforge, monkeypatch
 ):
@@ -102,6 +103,7 @@ def test_without_any_evidence_only_the_profile_is_used_and_the_verdict_says_so(
     assert not any(word in summary for word in ("-flto", "slab allocator", "candidates"))
 
 
+@pytest.mark.usefixtures("_any_speed")
 def test_no_secret_is_in_anything_that_people_share(hotforge):
     cflags = "--cflags=-DSERVER=https://me:hunter1@example.invalid -DAPI_TOKEN='hunter 2'"
     source = "--source", helpers.program("make")

@@ -66,6 +66,7 @@ def test_automakes_tests_are_built_with_the_project(hotforge):
     }
 
 
+@pytest.mark.usefixtures("_any_speed")
 def test_tests_that_run_a_program_where_it_was_linked_train_the_installed_one(
     hotforge, monkeypatch
 ):

@@ -52,6 +52,7 @@ def test_chromeos_prints_every_command_in_a_dry_run(hotforge):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("_any_speed")
 def test_pgo_llvm_and_then_inspect_and_publish(hotforge):
     if not shutil.which("ninja") or not shutil.which("cmake"):
         helpers.lacking("cmake and ninja")

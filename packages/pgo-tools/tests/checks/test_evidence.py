@@ -11,7 +11,7 @@ from helpers import output
 from hotforge import pgo
 from hotforge.core import HotforgeError
 
-pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
+pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow, pytest.mark.usefixtures("_any_speed")]
 
 PROGRAM = """
 #include <stdio.h>

@@ -140,6 +140,14 @@ def test_pytest_runs_on_a_wheel(tiny):
         build(tiny, cflags="-DMARK=2", **flags)
 
 
+def test_cibuildwheels_command_runs_where_it_is_not_pytest(tiny):
+    helpers.write(tiny, ci__smoke_py="import tiny\nassert tiny.mark() == 1\n")
+    with (tiny / "pyproject.toml").open("a") as file:
+        file.write("\n[tool.cibuildwheel]\ntest-command = 'python {project}/ci/smoke.py'\n")
+    with pytest.raises(HotforgeError, match=r"fail on this one: sh -c 'python \./ci/smoke"):
+        build(tiny, cflags="-DMARK=2", train=helpers.TRAIN, eval=helpers.EVAL)
+
+
 @pytest.mark.requires("rust.profdata")
 def test_cargo_test_runs():
     code = 'fn main() { println!("1"); }\n#[test] fn is_plain() { assert!(!cfg!(other)); }\n'

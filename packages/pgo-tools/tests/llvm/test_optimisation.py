@@ -11,7 +11,11 @@ from hotforge.core import HotforgeError, MissingError, UsageError
 from hotforge.pgo.llvm import optimisation, plan
 from hotforge.pgo.settings import LlvmSettings
 
-pytestmark = [pytest.mark.slow, pytest.mark.requires("gcc.cxx")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.requires("gcc.cxx"),
+    pytest.mark.usefixtures("_any_speed"),
+]
 
 
 @pytest.fixture(autouse=True)
@@ -57,7 +61,7 @@ def test_a_repeated_run_builds_nothing_and_a_changed_source_is_built_again():
             for stage in ("instrumented", "optimised")
         ]
 
-    options = {"train": ["clang -c input"], "eval": "clang -c input"}
+    options = {"train": ["clang -c input"], "eval": ["clang -c input"]}
     Path("input").write_text("a_")
     run(**options)
     before = logs()
@@ -132,7 +136,7 @@ def test_disk_and_memory_are_checked_first_and_limit_the_links(monkeypatch):
         ({"tool": "llc"}, "give --train"),
         ({"work": "llvm project"}, "left alone"),
         ({"define": ["X"]}, "NAME=VALUE"),
-        ({"eval": "clang '"}, "cannot read --eval"),
+        ({"eval": ["clang '"]}, "cannot read --eval"),
     ],
 )
 def test_mistakes_are_found_before_any_build(options, message):

@@ -12,7 +12,7 @@ from hotforge.core import HotforgeError
 from hotforge.pgo.artifacts import disassembly
 from hotforge.pgo.profiles import bundle
 
-pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
+pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow, pytest.mark.usefixtures("_any_speed")]
 
 HEADERS = "#include <stdio.h>\n#include <stdlib.h>\n"
 CHEAPER_WITH_CLANG = '#ifdef __clang__\n#define COST "1"\n#else\n#define COST "2"\n#endif\n'

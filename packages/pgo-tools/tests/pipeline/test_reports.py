@@ -32,6 +32,7 @@ def test_the_html_report_is_whole_by_itself_and_keeps_text_as_text(build, compil
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("_any_speed")
 def test_without_a_verdict_there_is_no_headline_and_the_method_is_whole(build_program):
     command = "counter left 1000 # https://me:secret@example.org/x"
     source = helpers.program("make")

@@ -54,6 +54,7 @@ def test_the_results_and_the_address_stay_and_a_strcmp_of_ones_own_too(compiler,
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("_any_speed")
 def test_it_is_inlined_where_the_time_profile_points_to_it_and_exported(compiler):
     source = helpers.write("source", main_c=SEARCH)
     flags = {"build": "$CC -O2 main.c -o tool", "train": "tool", "compiler": compiler}

@@ -59,6 +59,7 @@ def test_a_server_needs_ready(build):
         build(ready=None)
 
 
+@pytest.mark.usefixtures("_any_speed")
 def test_by_default_the_servers_own_processor_time_decides(build):
     busy = "server ask; i=0; while [ $i -lt 150000 ]; do i=$((i + 1)); done"
     result = build(eval=busy, metric=(), budget=0.01)
