@@ -4,6 +4,7 @@ import errno
 import hashlib
 import json
 import os
+import platform
 import re
 import tempfile
 import time
@@ -19,7 +20,7 @@ from hotforge.core.errors import MissingError
 # path has those letters, and the random part of its name is hexadecimal.
 _PLAIN_PATH = re.compile(r"(?!.*icc)[A-Za-z0-9_./+-]+")
 
-RUN_SCRATCH_NAME = re.compile(r"hotforge-[0-9a-f]{10}-[0-9a-f]{12}(/[0-9a-f]{32})?")
+RUN_SCRATCH_NAME = re.compile(r"hotforge-[0-9a-f]{10}-([0-9a-f]{12}|\d+)(/[0-9a-f]{32})?")
 """The part of a path that differs among the scratch folders made within `Cache.for_run`."""
 
 
@@ -113,6 +114,21 @@ class Cache:
     def _remove_scratch(self) -> None:
         for home in {self.root / "tmp", self._scratch_home(), Path("/tmp")}:
             for folder in home.glob(f"{self.scratch_prefix}*"):
+                files.remove_tree(folder)
+
+    @contextmanager
+    def workspace(self, name: str) -> Iterator[Path]:
+        """A scratch folder whose path is the same in every run, unless runs overlap.
+
+        Compilers write paths into their output, so a build is repeatable only at one path.
+        """
+        own = key(self.root, platform.node(), name)[:10]
+        with locks.first_free(self.root / "locks" / f"workspace-{own}") as number:
+            files.remove_tree(folder := self._scratch_home() / f"hotforge-{own}-{number}")
+            folder.mkdir(mode=0o700)
+            try:
+                yield folder.resolve()
+            finally:
                 files.remove_tree(folder)
 
     def run_folder(self, name: str) -> Path:

@@ -1,11 +1,15 @@
 """What the cache holds, and making it smaller."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from hotforge.core import cache, files, places
+from hotforge.core import cache, files, filesystems, places, record_locks
+
+_DAY = 24 * 60 * 60
+MAX_AGE, MAX_SIZE = 30 * _DAY, 5 * 10**9
+"""What `tidy` leaves in the cache."""
 
 
 @dataclass(frozen=True)
@@ -63,3 +67,16 @@ def prune(
                     item.path.unlink()
             files.remove_tree(store.root / "locks")
         return doomed
+
+
+def tidy(kinds: Collection[str]) -> None:
+    """Prune the items of these kinds, at most once a day, and only if the cache is not in use."""
+    root = Path(places.cache_root())
+    mark, lock = root / "tidied", root / "use.lock"
+    if not lock.exists() or (mark.exists() and time.time() - mark.stat().st_mtime < _DAY):
+        return
+    with record_locks.opened(lock) as descriptor:
+        is_free = record_locks.take(descriptor, lock, shared=False)
+    if is_free and not filesystems.holding(lock).needs_leases:
+        prune(max_age=MAX_AGE, max_size=MAX_SIZE, keep=lambda item: item.kind not in kinds)
+        mark.touch()

@@ -1,5 +1,6 @@
 """File locks that hold between threads, processes and machines, and end with their holder."""
 
+import itertools
 import logging
 import os
 import time
@@ -33,6 +34,17 @@ def exclusive(path: Path, waiting_for: str) -> Iterator[None]:
 
             _wait(take, waiting_for, _LEASE_POLL_SECONDS)
         yield
+
+
+@contextmanager
+def first_free(path: Path) -> Iterator[int]:
+    """Hold one of the numbered locks of this name, and yield its number. It waits for none."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for number in itertools.count():
+        with record_locks.opened(own := Path(f"{path}-{number}")) as descriptor:
+            if record_locks.take(descriptor, own, shared=False):
+                yield number
+                return
 
 
 @contextmanager

@@ -149,6 +149,15 @@ class _Stream:
         return b"".join(self.chunks)[-self.kept_bytes :].decode(errors="replace")
 
 
+def _with_pwd(env: Mapping[str, str] | None, cwd: Path | None) -> Mapping[str, str] | None:
+    """Makefiles use $(PWD), which a shell would have set."""
+    if not cwd:
+        return env
+    env = os.environ if env is None else env
+    is_right = os.path.realpath(env.get("PWD", "/dev/null")) == os.path.realpath(cwd)
+    return env if is_right else {**env, "PWD": os.path.abspath(cwd)}
+
+
 class _Child:
     """A running command. A thread waits for it, so that its end is timed exactly."""
 
@@ -168,7 +177,7 @@ class _Child:
                 self.popen = subprocess.Popen(
                     args,
                     cwd=cwd,
-                    env=env,
+                    env=_with_pwd(env, cwd),
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE,

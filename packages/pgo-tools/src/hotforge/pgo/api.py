@@ -1,13 +1,16 @@
 """The library calls behind `pgo.build`, `pgo.instrument` and `pgo.compare`."""
 
+import inspect
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import fields
 from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 from hotforge.core import UsageError
 from hotforge.core.errors import require_linux
-from hotforge.core.settings import convert, duration
+from hotforge.core.settings import convert, declarations, duration, texts
 from hotforge.jobtree.internal_api import Engine
 from hotforge.pgo.benchmark import comparison
 from hotforge.pgo.benchmark.comparison import Comparison
@@ -19,63 +22,36 @@ from hotforge.pgo.reports.result import BuildResult
 from hotforge.pgo.settings import (
     DEFAULT_TIMEOUT,
     BuildSettings,
-    DependencySettings,
     InstrumentSettings,
     MeasureSettings,
     dependencies,
 )
 
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., object])
 PathArgument = str | os.PathLike[str]
-DependencyArgument = PathArgument | Sequence[PathArgument | dict[str, object]]
 
 
+def _taking(model: Any) -> Callable[[F], F]:
+    """Show each of the model's settings in the signature of a function that takes `**settings`."""
+
+    def decorate(function: F) -> F:
+        signature = inspect.signature(function)
+        *own, _ = signature.parameters.values()
+        declared = (each for each in fields(model) if each.name not in signature.parameters)
+        more = (
+            inspect.Parameter(f.name, inspect.Parameter.KEYWORD_ONLY, default=f.default)
+            for f in declared
+        )
+        vars(function)["__signature__"] = signature.replace(parameters=[*own, *more])
+        return function
+
+    return decorate
+
+
+@_taking(BuildSettings)
 def build(
-    source: PathArgument = ".",
-    *,
-    train: str | Sequence[str] = (),
-    eval: str | Sequence[str] | None = None,
-    serve: str | None = None,
-    ready: str | None = None,
-    dependency: DependencyArgument = (),
-    check: str | None = None,
-    ignore_output: str | Sequence[str] = (),
-    max_memory_ratio: float = 1.25,
-    max_stack_ratio: float = 2.0,
-    tests: bool = True,
-    test_timeout: float | str = 120.0,
-    requires: str | Sequence[str] = (),
-    out: PathArgument = "dist",
-    profile: PathArgument | None = None,
-    counts: PathArgument | Sequence[PathArgument] = (),
-    max_stale: float = 0.0,
-    target: str | None = None,
-    runner: str | None = None,
-    keep_plain: bool = False,
-    system: str | None = None,
-    build: str | None = None,
-    option: str | Sequence[str] = (),
-    also_build: str | Sequence[str] = (),
-    prefix: PathArgument | None = None,
-    python: PathArgument | Sequence[PathArgument] = (),
-    compiler: str | None = None,
-    lto: bool | None = None,
-    cflags: str = "",
-    allocator: str = "auto",
-    huge_pages: bool | None = None,
-    cpu: str = "auto",
-    link_libraries: bool | None = None,
-    bolt: bool = False,
-    tune: bool = False,
-    repair: bool = False,
-    no_isolation: bool = False,
-    metric: str | Sequence[str] = (),
-    higher_is_better: bool = False,
-    budget: float | str | None = None,
-    timeout: float | str = DEFAULT_TIMEOUT,
-    min_speedup: float | None = None,
-    fresh: bool = False,
-    race: bool = False,
-    engine: Engine | None = None,
+    source: PathArgument = ".", *, engine: Engine | None = None, **settings: Any
 ) -> BuildResult:
     """Build a project with profile-guided optimisation, and check it against a plain build.
 
@@ -84,99 +60,16 @@ def build(
     short of `min_speedup`, and another `hotforge.core.HotforgeError` if a stage fails or no
     candidate passes the checks.
     """
-    settings = BuildSettings(
-        source=os.fspath(source),
-        train=_as_tuple(train),
-        eval=_as_tuple(eval or None),
-        serve=serve,
-        ready=ready,
-        dependency=_dependencies(dependency),
-        check=check,
-        ignore_output=_as_tuple(ignore_output),
-        max_memory_ratio=max_memory_ratio,
-        max_stack_ratio=max_stack_ratio,
-        tests=tests,
-        test_timeout=_time(test_timeout, "test-timeout"),
-        requires=_as_tuple(requires),
-        out=os.fspath(out),
-        profile=os.fspath(profile) if profile else None,
-        counts=_as_tuple(counts),
-        max_stale=max_stale,
-        target=target,
-        runner=runner,
-        keep_plain=keep_plain,
-        system=system,
-        build=build,
-        option=_as_tuple(option),
-        also_build=_as_tuple(also_build),
-        prefix=os.fspath(prefix) if prefix else None,
-        python=_as_tuple(python),
-        compiler=compiler,
-        lto=lto,
-        cflags=cflags,
-        allocator=allocator,
-        huge_pages=huge_pages,
-        cpu=cpu,
-        link_libraries=link_libraries,
-        bolt=bolt,
-        tune=tune,
-        repair=repair,
-        no_isolation=no_isolation,
-        metric=_as_tuple(metric),
-        min_speedup=min_speedup,
-        higher_is_better=higher_is_better,
-        budget=None if budget is None else _time(budget, "budget"),
-        timeout=_time(timeout, "timeout"),
-        fresh=fresh,
-        race=race,
-    )
-    return project.build(settings, engine)
+    return project.build(_settings(BuildSettings, source=source, **settings), engine)
 
 
-def instrument(
-    source: PathArgument = ".",
-    *,
-    out: PathArgument = "instrumented",
-    dependency: DependencyArgument = (),
-    system: str | None = None,
-    build: str | None = None,
-    option: str | Sequence[str] = (),
-    also_build: str | Sequence[str] = (),
-    prefix: PathArgument | None = None,
-    python: PathArgument | Sequence[PathArgument] = (),
-    compiler: str | None = None,
-    no_isolation: bool = False,
-    lto: bool | None = None,
-    cflags: str = "",
-    cpu: str = "auto",
-    repair: bool = False,
-    target: str | None = None,
-    atomic: bool = False,
-) -> Instrumented:
+@_taking(InstrumentSettings)
+def instrument(source: PathArgument = ".", **settings: Any) -> Instrumented:
     """Make a build that saves counts for `build(counts=...)` to the folder in $HOTFORGE_COUNTS.
 
     Each argument is the `pgo.instrument` flag of the same name.
     """
-    settings = InstrumentSettings(
-        source=os.fspath(source),
-        out=os.fspath(out),
-        dependency=_dependencies(dependency),
-        system=system,
-        build=build,
-        option=_as_tuple(option),
-        also_build=_as_tuple(also_build),
-        prefix=os.fspath(prefix) if prefix else None,
-        python=_as_tuple(python),
-        compiler=compiler,
-        no_isolation=no_isolation,
-        lto=lto,
-        cflags=cflags,
-        cpu=cpu,
-        repair=repair,
-        target=target,
-        atomic=atomic,
-    )
-    return instrumenting.instrument(settings)
+    return instrumenting.instrument(_settings(InstrumentSettings, source=source, **settings))
 
 
 def compare(
@@ -199,11 +92,12 @@ def compare(
     require_linux()
     if not baseline.strip() or not candidate.strip():
         raise UsageError("two commands are needed", "give --baseline CMD and --candidate CMD")
-    settings = MeasureSettings(
-        metric=_as_tuple(metric),
+    settings = _settings(
+        MeasureSettings,
+        metric=metric,
         higher_is_better=higher_is_better,
-        budget=None if budget is None else _time(budget, "budget"),
-        timeout=_time(timeout, "timeout"),
+        budget=budget,
+        timeout=timeout,
         min_speedup=min_speedup,
     )
     meter = Meter(method_of(settings))
@@ -215,17 +109,18 @@ def compare(
     )
 
 
-def _as_tuple(value: PathArgument | Sequence[PathArgument] | None) -> tuple[str, ...]:
-    if isinstance(value, str | os.PathLike):
-        return (os.fspath(value),)
-    return tuple(os.fspath(each) for each in value or ())
+def _settings(model: type[T], **given: Any) -> T:
+    """A path may stand for a text, one value for a list, and a text such as "10m" for a time."""
 
+    def plain(value: object) -> Any:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
 
-def _dependencies(value: DependencyArgument) -> tuple[DependencySettings, ...]:
-    listed = [value] if isinstance(value, str | os.PathLike) else value
-    libraries = [each if isinstance(each, dict) else os.fspath(each) for each in listed]
-    return tuple(convert(dependencies, libraries, "--dependency"))
-
-
-def _time(value: float | str, name: str) -> float:
-    return convert(duration, value, f"--{name}") if isinstance(value, str) else value
+    declared, values = declarations(model), {}
+    for name, value in given.items():
+        reader, value = declared[name].reader if name in declared else None, plain(value)
+        if reader in (texts, dependencies):
+            value = tuple(map(plain, [value] if isinstance(value, str) else value or ()))
+        if reader is dependencies or (reader is duration and isinstance(value, str)):
+            value = convert(reader, value, f"--{name.replace('_', '-')}")
+        values[name] = value
+    return model(**values)

@@ -78,8 +78,10 @@ class VerifySettings(MeasureSettings):
 class SuiteSettings:
     """Whether the project's own tests run on the winner."""
 
-    tests: bool = setting(
-        True, switch, "Run the project's own tests, unless --check is given. Default: on."
+    tests: bool | None = setting(
+        None,
+        switch,
+        "Run the project's own tests, unless --check is given. Default: where they can be confined.",
     )
     test_timeout: float = setting(
         120.0, duration, "The time that the project's tests may take on one build. Default: 2m."
@@ -147,7 +149,9 @@ class TrainingSettings(TimeoutSettings):
         None, text, "A shell command that runs a server. The other commands are then its clients."
     )
     ready: str | None = setting(None, text, "A shell command that passes once the server answers.")
-    fresh: bool = setting(False, switch, "Use nothing that earlier runs cached.", saved=False)
+    fresh: bool = setting(
+        False, switch, "Fetch and install anew, and do not go on from a killed run.", saved=False
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -259,7 +263,9 @@ class BuildSettings(CodeSettings, ProjectSettings, VerifySettings, SuiteSettings
     bolt: bool = setting(False, switch, "Rearrange the linked binaries with BOLT.")
     tune: bool = setting(False, switch, "Search for the fastest compiler and flags.")
     race: bool = setting(
-        False, switch, "Race all candidates, and time the winner, even if the last run has done so."
+        False,
+        switch,
+        "Also try the compilers and remedies from which the time profile expects no gain.",
     )
     budget: float | None = setting(
         None,

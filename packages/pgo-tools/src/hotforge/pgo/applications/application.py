@@ -17,7 +17,7 @@ from hotforge.pgo.benchmark import comparison
 from hotforge.pgo.benchmark.comparison import Comparison
 from hotforge.pgo.checks import behaviour, command, memory
 from hotforge.pgo.checks.base import Reference, Subject, Tolerances
-from hotforge.pgo.pipeline import planning, project
+from hotforge.pgo.pipeline import project
 from hotforge.pgo.pipeline.plan import method_of, server_of, tolerances_of
 from hotforge.pgo.pipeline.standings import summary
 from hotforge.pgo.pipeline.tuning import racing
@@ -62,14 +62,14 @@ class Result:
 def optimise(settings: AppSettings) -> Result:
     require_linux()
     workload, tolerances = _workload(settings), tolerances_of(settings)
-    python, (out,) = workload.packages.python, workload.outputs
+    python, out = workload.packages.python, planning.output_folder(settings.out)
     arguments = deployment.pip_arguments(Path(settings.requirements).expanduser().resolve(), python)
     with (
         cache.opened() as shared,
         shared.for_run(cache.key(repr(settings), os.getcwd())) as store,
     ):
         deployed = deployment.download(arguments, python, store.lasting_scratch(), store)
-        today = Reference(deployed, None, [], workload, method_of(settings), store)
+        today = Reference(deployed, workload, method_of(settings), store)
         today.runs.append(today.observe(deployed, "deployed"))
         shares = time_profile.take(workload, deployed, store).shares
         best, packages = deployed, []
@@ -125,7 +125,6 @@ def _workload(settings: AppSettings) -> Workload:
         cwd=Path.cwd(),
         timeout=settings.timeout,
         packages=Packages(interpreter.find(next(iter(settings.python), None))),
-        outputs=(planning.output_folder(settings.out),),
     )
 
 
@@ -176,7 +175,7 @@ def _require_better(
     new: Deployment, old: Deployment, today: Reference, tolerances: Tolerances
 ) -> float:
     """The speed-up over `old`. Raises unless there is one, and `new` behaves as today's does."""
-    subject = Subject(today, new, [], tolerances)
+    subject = Subject(today, new, tolerances)
     for check in (behaviour.check, memory.check, command.check):
         if (finding := check(subject)) and finding.warning:
             _log.warning("%s", finding.warning)

@@ -3,6 +3,7 @@
 import os
 import tomllib
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, NoReturn, Self
@@ -14,6 +15,7 @@ from packaging.utils import canonicalize_name
 from hotforge.core import UsageError, cache, progress, settings
 from hotforge.pgo.artifacts.base import Artifact, Installation
 from hotforge.pgo.artifacts.wheel import Wheel
+from hotforge.pgo.monitor.view import View
 from hotforge.pgo.python import venvs
 from hotforge.pgo.python.interpreter import Interpreter
 from hotforge.pgo.python.venvs import Packages
@@ -76,6 +78,9 @@ class _Installed:
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         return venvs.activated(self.venv, base)
+
+    def entered(self) -> AbstractContextManager[View]:
+        return nullcontext(View())
 
     def was_used(self) -> bool:
         """Each package's own training shows whether the commands import it."""

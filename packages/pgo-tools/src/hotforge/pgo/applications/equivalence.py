@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from hotforge.pgo.artifacts import elf
 from hotforge.pgo.artifacts.elf import Interface
 from hotforge.pgo.artifacts.wheel import ON_EVERY_SYSTEM, Wheel
-from hotforge.pgo.checks.base import listed
+from hotforge.pgo.wording import listed
 
 _COPIED = re.compile(r"(^|/)[^/]*\.libs/")
 """Where auditwheel puts the libraries that it copies."""

@@ -2,14 +2,17 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Protocol, Self
 
 from hotforge.core import cache
 from hotforge.pgo.artifacts import ar, elf
+from hotforge.pgo.artifacts.build_folder import BuildFolder
 from hotforge.pgo.cross import Cross
+from hotforge.pgo.monitor.view import View
 from hotforge.pgo.python.venvs import Packages
 
 
@@ -18,6 +21,9 @@ class Installation(Protocol):
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         """Add to `base` what makes commands find the build."""
+
+    def entered(self) -> AbstractContextManager[View]:
+        """Held while a command runs. It gives the view that the command needs."""
 
     def was_used(self) -> bool:
         """Whether a command ran this build since the last call."""
@@ -36,8 +42,10 @@ class Artifact(ABC):
     """Each installed file, with what it is: "file", "executable" or "link to TARGET"."""
     native: tuple[str, ...]
     """The programs and shared libraries."""
-    symbols: tuple[Path, ...] = field(default=(), kw_only=True)
-    """Folders with unstripped copies of stripped binaries, each named by the digest of its code."""
+    symbols: tuple[Callable[[bytes], bytes | None], ...] = field(
+        default=(), kw_only=True, repr=False
+    )
+    """Each gives the unstripped form of a stripped binary, if it knows that."""
     cross: Cross | None = field(default=None, kw_only=True)
     """The processor that it is for, if that is not this machine's."""
 
@@ -55,6 +63,11 @@ class Artifact(ABC):
     def at(self, path: Path) -> Self:
         """Read a changed copy of this artifact."""
         return replace(self.read(path), symbols=self.symbols)
+
+    @property
+    def runnable(self) -> tuple[str, ...]:
+        """The names of all binaries that commands can run, also of those that are not installed."""
+        return self.native
 
     @property
     @abstractmethod
@@ -92,6 +105,19 @@ class Artifact(ABC):
     def require_replaceable(cls, target: Path) -> None:
         """Raise if saving to `target` would destroy someone's work."""
 
+    @property
+    def uses_build_folder(self) -> bool:
+        return False
+
+    def with_build_folder(self, folder: BuildFolder | None) -> Self:
+        """For commands that use $HOTFORGE_BUILD."""
+        return self
+
+    @property
+    def has_programs(self) -> bool:
+        """Whether it installs a program that hotforge may link in another way."""
+        return not self.is_for_python and not all(map(elf.is_library, self.native))
+
     def metadata(self) -> dict[str, str]:
         """What a drop-in replacement must keep, beside its files."""
         return {}
@@ -111,8 +137,8 @@ class Artifact(ABC):
     def unstripped(self, name: str) -> bytes:
         """A binary with its symbols, if the build kept those, and otherwise as it is."""
         content = self.content(name)
-        copies = (folder / str(elf.code_digest(content)) for folder in self.symbols)
-        return next((path.read_bytes() for path in copies if path.exists()), content)
+        finders = () if ".symtab" in elf.section_names(content) else self.symbols
+        return next(filter(None, (find(content) for find in finders)), content)
 
     def binaries(self) -> dict[str, bytes]:
         return {name: self.content(name) for name in self.native}
@@ -123,24 +149,30 @@ class Artifact(ABC):
 
     def instrumented(self) -> list[str]:
         """The binaries that count what they run."""
-        return [name for name in self.native if elf.is_instrumented(self.content(name))]
+        return [name for name in self.runnable if elf.is_instrumented(self.content(name))]
 
     def native_digest(self) -> str:
-        """Equal for builds with the same binaries. It is empty for a build that installs none."""
-        digests = {name: hashlib.sha256(self.content(name)).hexdigest() for name in self.native}
-        return cache.key(digests) if digests else ""
-
-    def content_key(self) -> str:
-        """Covers every file and not the artifact's path, so a repeated build has the same."""
-        digests = {
-            name: [kind, "link" in kind or hashlib.sha256(self.content(name)).hexdigest()]
-            for name, kind in self.files.items()
-        }
-        return cache.key(self.stem, digests)
+        """Equal for builds with the same binaries."""
+        return cache.key({n: hashlib.sha256(self.content(n)).hexdigest() for n in self.runnable})
 
     def run_key(self) -> str:
-        """Covers all of a build that a command can use."""
-        return self.content_key()
+        """Covers all of a build that a command can use, and not the artifact's path."""
+        names = {*self.runnable, *(name for name, kind in self.files.items() if "link" not in kind)}
+        digests = {name: hashlib.sha256(self.content(name)).hexdigest() for name in names}
+        return cache.key(self.stem, self.files, digests)
 
     def native_size(self) -> int:
         return sum(len(self.content(name)) for name in self.native)
+
+
+@dataclass(frozen=True)
+class SymbolFolder:
+    """Has unstripped binaries, each named by the digest of the stripped one."""
+
+    path: Path
+
+    def __call__(self, stripped: bytes) -> bytes | None:
+        return self.file_of(stripped).read_bytes() if self.file_of(stripped).exists() else None
+
+    def file_of(self, stripped: bytes) -> Path:
+        return self.path / hashlib.sha256(stripped).hexdigest()

@@ -1,15 +1,17 @@
 """Reads from a binary's machine code how much stack each function takes, and what it calls."""
 
+import functools
 import io
 import re
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 import capstone
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
+from hotforge.pgo.artifacts import objects
 from hotforge.pgo.artifacts.symbols import Functions
 
 Instruction = tuple[int, int, str, str]
@@ -17,7 +19,12 @@ Instruction = tuple[int, int, str, str]
 
 _RELOCATION = struct.Struct("<QIIq")
 _NUMBER = re.compile(r"-?0x[0-9a-f]+|-?\b\d+\b")
-_PAGE = 4096
+_PAGE, _X86_64, _MAX_BYTES_TO_CLEAR = 4096, 62, 256
+_FILLS = {"memset", "bzero", "__memset_chk"}
+_STORE = re.compile(
+    r"(?!cmp|test|nop|call|jmp|push)[\w ]+ ptr (\w+:)?\[(?!rsp)[^]]*\],|st[rpu].*\[(?!sp)"
+)
+_WIDE_STORE = re.compile(r"mmword|stos|stp|str q")
 
 
 @dataclass
@@ -167,3 +174,41 @@ _MACHINES: dict[str, tuple[int, int, Callable[[Iterable[Instruction]], Code]]] =
     "EM_X86_64": (capstone.CS_ARCH_X86, capstone.CS_MODE_64, _scan_x86_64),
     "EM_AARCH64": (capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM, _scan_aarch64),
 }
+
+
+def functions_that_only_clear(content: bytes) -> Iterator[str]:
+    """The global functions of an object that do nothing but fill memory, as one that wipes a key."""
+    try:
+        sections = objects.sections(content)
+    except ValueError:
+        return
+    symbols, is_x86 = objects.symbols(content, sections), content[18] == _X86_64
+    decoder = capstone.Cs(*_MACHINES["EM_X86_64" if is_x86 else "EM_AARCH64"][:2])
+    relocations = functools.cache(lambda n: [*objects.relocations(content, sections, n)])
+    for each in symbols:
+        is_global = each.kind == objects.FUNCTION and each.binding == objects.GLOBAL
+        if not is_global or not each.section or each.size > _MAX_BYTES_TO_CLEAR:
+            continue
+        place = range(each.value, each.value + each.size)
+        used = {symbols[r.symbol].name for r in relocations(each.section) if r.offset in place}
+        code = objects.data_of(content, sections[each.section])[place.start : place.stop]
+        stores = [
+            f"{mnemonic} {operands}"
+            for _, _, mnemonic, operands in decoder.disasm_lite(code, 0)
+            if _STORE.match(f"{mnemonic} {operands}")
+        ]
+        is_wide = used or any(map(_WIDE_STORE.search, stores))
+        if is_wide and used <= _FILLS and all(map(_is_of_zeros(decoder, code), stores)):
+            yield each.name
+
+
+def _is_of_zeros(decoder: capstone.Cs, code: bytes) -> Callable[[str], bool]:
+    """Tells whether a store is of zero, or of a register that the function sets to zero."""
+    zeros = {"0", "xzr", "wzr"}
+    for _, _, mnemonic, operands in decoder.disasm_lite(code, 0):
+        first, *rest = operands.split(", ")
+        if "xor" in mnemonic and {*rest} == {first}:
+            zeros |= {first, f"r{first[1:]}", f"y{first[1:]}", f"z{first[1:]}"}
+        elif mnemonic == "movi" and rest[0] == "#0":
+            zeros.add(f"q{first[1:].partition('.')[0]}")
+    return lambda store: bool(zeros.intersection(re.split(r",? ", re.sub(r"\[.*\]", "", store))))

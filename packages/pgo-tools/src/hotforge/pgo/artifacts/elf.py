@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from elftools.common.exceptions import ELFError
@@ -16,6 +16,8 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.gnuversions import GNUVerDefSection, GNUVerNeedSection, GNUVerSymSection
 from elftools.elf.relocation import RelocationSection
 from elftools.elf.sections import Symbol, SymbolTableSection
+
+from hotforge.pgo.artifacts import objects
 
 MAGIC = b"\x7fELF"
 HEADER_BYTES = 18
@@ -91,31 +93,37 @@ def is_instrumented(content: bytes) -> bool:
 
 
 def section_names(content: bytes) -> list[str]:
-    return [section.name for section in ELFFile(io.BytesIO(content)).iter_sections()]
+    return [section.name for section in objects.sections(content)]
 
 
-def code_digest(content: bytes) -> str | None:
-    """Identifies a binary's code, whether or not it was stripped or given another run path."""
+def image_digest(content: bytes) -> str | None:
+    """Identifies the code and data that a binary loads, apart from its build id and run path."""
     try:
-        code = ELFFile(io.BytesIO(content)).get_section_by_name(".text")
-    except ELFError:
+        sections = [
+            each
+            for each in objects.sections(content)
+            if each.is_loaded and each.kind == objects.PROGRAM_BITS and each.name != ".interp"
+        ]
+    except ValueError:
         return None
-    data = content[code["sh_offset"] : code["sh_offset"] + code["sh_size"]] if code else None
-    return hashlib.sha256(data).hexdigest() if data else None
+    digest = hashlib.sha256()
+    for each in sections:
+        digest.update(content[each.offset : each.offset + each.size])
+    return digest.hexdigest() if sections else None
 
 
-def global_symbols(content: bytes) -> tuple[set[str], set[str]]:
-    """The symbols that an object file defines for others, and those that it needs."""
-    table = ELFFile(io.BytesIO(content)).get_section_by_name(".symtab")
-    symbols = list(table.iter_symbols()) if isinstance(table, SymbolTableSection) else []
-    return (
-        {each.name for each in symbols if _is_offered(each)},
-        {
-            each.name
-            for each in symbols
-            if each["st_shndx"] == "SHN_UNDEF" and each["st_info"]["bind"] == "STB_GLOBAL"
-        },
-    )
+def differ_in_run_path(one: bytes, other: bytes) -> bool:
+    """Whether two binaries are the same but for a run path that was rewritten in place."""
+    before, after = interface(one), interface(other)
+    if not before.run_path or replace(before, run_path=(), has_old_run_path=False) != replace(
+        after, run_path=(), has_old_run_path=False
+    ):
+        return False
+    blanked = [bytearray(one), bytearray(other)]
+    for section in objects.sections(one):
+        for content in blanked if section.name in (".dynamic", ".dynstr") else ():
+            content[section.offset : section.offset + section.size] = bytes(section.size)
+    return blanked[0] == blanked[1]
 
 
 def _is_offered(symbol: Symbol) -> bool:

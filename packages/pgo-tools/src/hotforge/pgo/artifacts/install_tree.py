@@ -6,6 +6,7 @@ import shlex
 import shutil
 import stat
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Self
@@ -13,7 +14,9 @@ from typing import ClassVar, Self
 from hotforge.core import UsageError, cache, files
 from hotforge.pgo.artifacts import elf
 from hotforge.pgo.artifacts.base import Artifact, Installation
+from hotforge.pgo.artifacts.build_folder import BuildFolder
 from hotforge.pgo.cross import Cross
+from hotforge.pgo.monitor.view import View
 from hotforge.pgo.python import venvs
 from hotforge.pgo.python.venvs import Packages
 
@@ -21,8 +24,8 @@ MANIFEST = ".hotforge-tree"
 """The file that shows a delivered tree to be hotforge's, and untouched."""
 MANIFEST_VERSION = 2
 
-UNINSTALLED = "uninstalled:"
-"""Starts the name of a binary that the build made and did not install."""
+UNINSTALLED, IN_BUILD_FOLDER = "uninstalled:", "build:"
+"""How the names of binaries start that are on PATH and not installed, or in $HOTFORGE_BUILD."""
 
 NO_BUILD_FOLDER = "no-build-folder"
 """An empty folder beside an installed tree, which is $HOTFORGE_BUILD until a command uses that."""
@@ -39,7 +42,7 @@ _SEARCH_PATHS = {
 class InstallTree(Artifact):
     uninstalled: Path | None = None
     """A tree of what the build linked and did not install. Commands find it after this one."""
-    build_folder: Path | None = None
+    build_folder: BuildFolder | None = None
     """Where it was built, if that is kept for the commands."""
 
     kind: ClassVar[str] = "tree"
@@ -48,10 +51,12 @@ class InstallTree(Artifact):
         "call the program by its bare name, which is first on PATH, or under $HOTFORGE_TREE"
     )
 
-    def run_key(self) -> str:
-        others = sorted(linked_under(self.uninstalled)) if self.uninstalled else []
-        digests = {path.name: files.file_digest(path) for path in others}
-        return cache.key(self.content_key(), digests, self.build_folder, repr(self.cross))
+    @property
+    def runnable(self) -> tuple[str, ...]:
+        top, folder = self.uninstalled, self.build_folder
+        others = [f"{UNINSTALLED}{p.relative_to(top)}" for p in linked_under(top)] if top else []
+        others += [f"{IN_BUILD_FOLDER}{name}" for name in folder.binaries] if folder else []
+        return (*self.native, *others)
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -73,34 +78,59 @@ class InstallTree(Artifact):
         return self.path.name
 
     def content(self, name: str) -> bytes:
+        if self.build_folder and name.startswith(IN_BUILD_FOLDER):
+            name = name.removeprefix(IN_BUILD_FOLDER)
+            if name not in self.build_folder.delivered:
+                return self.build_folder.content(name)
+            name = self.build_folder.delivered[name]
+        if self.uninstalled and name.startswith(UNINSTALLED):
+            return (self.uninstalled / name.removeprefix(UNINSTALLED)).read_bytes()
         return (self.path / name).read_bytes()
 
     def with_files(self, changed: Mapping[str, bytes], folder: Path) -> Self:
-        copy = shutil.copytree(self.path, folder / self.path.name, symlinks=True)
-        for name, content in changed.items():
-            (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            with files.replacing(copy / name) as partial:
-                partial.write_bytes(content)
-                if name in self.files:
-                    shutil.copymode(copy / name, partial)
-                else:
-                    partial.chmod(0o755 if content.startswith(elf.MAGIC) else 0o644)
-        return self.at(copy)
+        def changed_copy(top: Path, target: Path, prefix: str, names: Iterable[str]) -> Path:
+            shutil.copytree(top, target, symlinks=True, copy_function=files.link_or_copy)
+            for name in names:
+                (path := target / name.removeprefix(prefix)).parent.mkdir(
+                    parents=True, exist_ok=True
+                )
+                with files.replacing(path) as partial:
+                    partial.write_bytes(changed[name])
+                    is_binary = changed[name].startswith(elf.MAGIC)
+                    partial.chmod(
+                        path.stat().st_mode if path.exists() else 0o755 if is_binary else 0o644
+                    )
+            return target
 
-    def instrumented(self) -> list[str]:
-        others = linked_under(self.uninstalled) if self.uninstalled and not self.native else []
-        names = [path.name for path in others if elf.is_instrumented(path.read_bytes())]
-        return super().instrumented() + names
+        own = [name for name in changed if not name.startswith((UNINSTALLED, IN_BUILD_FOLDER))]
+        tree, beside = self.at(changed_copy(self.path, folder / self.stem, "", own)), folder.parent
+        if self.uninstalled and (names := [n for n in changed if n.startswith(UNINSTALLED)]):
+            copy = changed_copy(self.uninstalled, beside / "uninstalled", UNINSTALLED, names)
+            tree = replace(tree, uninstalled=copy)
+        if self.build_folder:
+            replaced = dict(self.build_folder.replaced)
+            for number, name in enumerate(n for n in changed if n.startswith(IN_BUILD_FOLDER)):
+                (path := beside / f"built-{number}").write_bytes(changed[name])
+                replaced[name.removeprefix(IN_BUILD_FOLDER)] = path
+            tree = replace(tree, build_folder=replace(self.build_folder, replaced=replaced))
+        return tree
+
+    @property
+    def uses_build_folder(self) -> bool:
+        return bool(self.build_folder)
+
+    def with_build_folder(self, folder: BuildFolder | None) -> Self:
+        return replace(self, build_folder=folder)
 
     def with_copies(self, used: Collection[str]) -> set[str]:
         """A project's tests run a program where it was linked, which trains the installed one."""
-        names = (name.removeprefix(UNINSTALLED) for name in used if name.startswith(UNINSTALLED))
-        paths = (self.build_folder / name for name in names if self.build_folder)
-        codes = {elf.code_digest(path.read_bytes()) for path in paths if path.is_file()} - {None}
-        copied = (
-            name for name in self.native if codes and elf.code_digest(self.content(name)) in codes
-        )
-        return {*used, *copied}
+        delivered = self.build_folder.delivered if self.build_folder else {}
+        return {
+            delivered.get(n.removeprefix(IN_BUILD_FOLDER), n)
+            if n.startswith(IN_BUILD_FOLDER)
+            else n
+            for n in used
+        }
 
     def venv(self, packages: Packages, store: cache.Cache) -> Path | None:
         return packages.venv(store) if packages.requirements or packages.inherited else None
@@ -139,16 +169,19 @@ class InstalledTree:
 
     def __init__(self, tree: InstallTree, top: Path, venv: Path | None) -> None:
         self.tops, self.venv = [top], venv
-        self.build_folder = tree.build_folder or top.with_name(NO_BUILD_FOLDER)
-        self.build_folder.mkdir(exist_ok=True)
-        self.paths = {name: top / name for name in tree.native}
+        self.build_folder, self.copy = tree.build_folder, top.with_name("build")
         if tree.uninstalled:
             copy = shutil.copytree(tree.uninstalled, top.with_name("uninstalled"), symlinks=True)
             self.tops.append(copy)
-        for folder in filter(None, [*self.tops[1:], tree.build_folder]):
-            self.paths |= {
-                f"{UNINSTALLED}{path.relative_to(folder)}": path for path in linked_under(folder)
-            }
+        if self.build_folder:
+            self.build_folder.copy_to(self.copy, tree.content)
+        else:
+            top.with_name(NO_BUILD_FOLDER).mkdir()
+        places = {UNINSTALLED: self.tops[-1], IN_BUILD_FOLDER: self.copy, "": top}
+        self.paths = {
+            name: next(p / name.removeprefix(s) for s, p in places.items() if name.startswith(s))
+            for name in tree.runnable
+        }
         self.cross = tree.cross
         if tree.cross:
             self.tops = [_through_runner(each, tree.cross) for each in self.tops]
@@ -164,10 +197,16 @@ class InstalledTree:
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         env = {"PATH": os.defpath, **base, "HOTFORGE_TREE": str(self.tops[0])}
-        env["HOTFORGE_BUILD"] = str(self.build_folder)
+        folder = (
+            self.build_folder.seen if self.build_folder else self.copy.with_name(NO_BUILD_FOLDER)
+        )
+        env["HOTFORGE_BUILD"] = str(folder)
         if self.venv:
             env = venvs.activated(self.venv, env)
         return with_search_paths(self.cross.with_libraries(env) if self.cross else env, self.tops)
+
+    def entered(self) -> AbstractContextManager[View]:
+        return self.build_folder.showing(self.copy) if self.build_folder else nullcontext(View())
 
     def was_used(self) -> bool:
         used = bool(self.used_binaries())

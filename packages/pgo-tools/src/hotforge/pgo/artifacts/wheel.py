@@ -6,6 +6,7 @@ import shutil
 import stat
 import zipfile
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import ClassVar, Self
@@ -18,6 +19,7 @@ from hotforge.core import cache, files, wheelfile
 from hotforge.pgo import assets
 from hotforge.pgo.artifacts import elf
 from hotforge.pgo.artifacts.base import Artifact, Installation
+from hotforge.pgo.monitor.view import View
 from hotforge.pgo.python import venvs
 from hotforge.pgo.python.interpreter import Interpreter
 from hotforge.pgo.python.venvs import Dependent, Packages
@@ -197,6 +199,9 @@ class _InstalledWheel:
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         return venvs.activated(self.venv, base)
+
+    def entered(self) -> AbstractContextManager[View]:
+        return nullcontext(View())
 
     def was_used(self) -> bool:
         try:

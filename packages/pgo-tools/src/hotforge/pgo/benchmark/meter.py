@@ -110,6 +110,7 @@ class Meter:
         env: Mapping[str, str] | None,
         timeout: float | None = None,
         server_clock: Callable[[], float] | None = None,
+        launcher: Sequence[str] = (),
     ) -> list[float]:
         """Run the commands once, each in a fresh process, and add up what they measured.
 
@@ -125,6 +126,7 @@ class Meter:
                 env=env,
                 timeout=timeout or self.method.timeout,
                 kept_bytes=_KEPT_BYTES,
+                launcher=launcher,
             )
             if server_clock:
                 finished = replace(finished, cpu=server_clock() - before)

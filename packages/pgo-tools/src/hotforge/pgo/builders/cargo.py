@@ -2,16 +2,17 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from hotforge.pgo.artifacts import elf, install_tree
-from hotforge.pgo.builders import links, offers
+from hotforge.pgo.builders import offers
 from hotforge.pgo.builders.offers import Kind, Offer
 from hotforge.pgo.builders.system import System, Workspace, has
 
-_PROGRAMS = "hotforge-programs"
+PROGRAMS = "hotforge-programs"
 """The folder of the build folder that gets the benchmarks and tests of --also-build."""
 
 
@@ -34,17 +35,18 @@ def _suite(workspace: Workspace, _: object) -> list[str]:
 
 def _build(workspace: Workspace) -> Path:
     build = _cargo(workspace, "build", "--message-format=json-render-diagnostics")
+    view = workspace.monitor.view
     made = _artifacts(workspace.run(build).stdout, "bin", "cdylib", "example")
-    products = (Path(name) for each in made for name in each["filenames"])
+    products = (Path(view.real(name)) for each in made for name in each["filenames"])
     workspace.destination.mkdir()
     tree = workspace.under_prefix(workspace.destination)
     install_tree.gather(filter(elf.is_linked, products), tree)
     for words in workspace.further_targets():
         for each in _artifacts(workspace.run([*build, *words]).stdout, "bench", "test"):
             # cargo's own name for it ends in a hash.
-            copy = workspace.source / _PROGRAMS / each["target"]["kind"][0] / each["target"]["name"]
+            copy = workspace.source / PROGRAMS / each["target"]["kind"][0] / each["target"]["name"]
             copy.parent.mkdir(parents=True, exist_ok=True)
-            links.add_copy(workspace.root, Path(each["executable"]), copy)
+            shutil.copy2(view.real(each["executable"]), copy)
     return workspace.destination
 
 
@@ -63,7 +65,7 @@ def _offer(folder: Path, names: Sequence[str], kind: Kind) -> Offer:
     if not has_files and not any(f"[[{word}]]" in text for text in manifests.values()):
         return Offer()
     flag = " --bench" if word == "bench" else " --quiet"
-    each = f'for each in "$HOTFORGE_BUILD"/{_PROGRAMS}/{word}/*'
+    each = f'for each in "$HOTFORGE_BUILD"/{PROGRAMS}/{word}/*'
     command = f'{each}; do (cd "$HOTFORGE_BUILD" && "$each"{flag}) || exit; done'
     return Offer((), (f"--{word}=*",), (command,))
 

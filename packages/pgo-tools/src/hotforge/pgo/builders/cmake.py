@@ -30,12 +30,11 @@ def _build(workspace: Workspace) -> Path:
         )
     defines = [f"-D{name}={value}" for name, value in defaults.items()]
     generator = {"CMAKE_GENERATOR": "Ninja"} if shutil.which("ninja") else {}
-    workspace.configure(
-        ["cmake", "-S", ".", "-B", workspace.build, *defines, *workspace.options], **generator
-    )
-    build = ["cmake", "--build", str(workspace.build), "--parallel", str(workspace.jobs)]
+    folder = workspace.build_name
+    workspace.run(["cmake", "-S", ".", "-B", folder, *defines, *workspace.options], **generator)
+    build = ["cmake", "--build", folder, "--parallel", str(workspace.jobs)]
     workspace.run(build)
-    workspace.install(["cmake", "--install", workspace.build])
+    workspace.install(["cmake", "--install", folder])
     tree = workspace.installed_tree(workspace.build)
     for words in workspace.further_targets():
         workspace.run([*build, "--target", *words])
@@ -76,5 +75,6 @@ SYSTEM = System(
     build=_build,
     suite=lambda workspace, _: suites.of_cmake(workspace),
     offer=_offer,
+    builds_apart=True,
     shared_options=("-DBUILD_SHARED_LIBS=ON",),
 )

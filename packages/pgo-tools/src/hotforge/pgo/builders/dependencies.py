@@ -3,16 +3,18 @@
 import os
 import re
 import shutil
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hotforge.core import HotforgeError, process
 from hotforge.pgo.artifacts import elf, install_tree, licences
+from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.artifacts.wheel import Wheel
 from hotforge.pgo.builders import SYSTEMS
-from hotforge.pgo.builders.system import Workspace
-from hotforge.pgo.monitor.launcher import Usage
+from hotforge.pgo.builders.system import Workspace, free_name
+from hotforge.pgo.recording import linking
+from hotforge.pgo.recording.record import Record
 from hotforge.pgo.sources.snapshot import Source
 
 _PATH_IN_PKG_CONFIG = rb"(?m)(^\w+ *= *|-[IL])%s(?=/|\s*$)"
@@ -26,10 +28,6 @@ class Dependency:
     options: tuple[str, ...]
     command: str | None
     may_be_static: bool = False
-
-    def key(self) -> object:
-        how = self.system_name, self.options, self.command, self.may_be_static
-        return self.source.key, self.source.name, *how
 
     def licences(self) -> dict[str, bytes]:
         """Its licence files, each under its own name. A folder of a repository may have none."""
@@ -65,6 +63,7 @@ def build_all(dependencies: Sequence[Dependency], workspace: Workspace) -> Works
             source=root / "src" / dependency.source.subdirectory,
             options=(*shared, *dependency.options),
             also_build=(),
+            build_name=free_name(root / "src" / dependency.source.subdirectory),
             command=dependency.command,
             name=f"{workspace.name} of {name}",
         )
@@ -83,33 +82,28 @@ def build_all(dependencies: Sequence[Dependency], workspace: Workspace) -> Works
     return workspace
 
 
-def require_used(dependencies: Sequence[Dependency], workspace: Workspace) -> None:
+def require_used(dependencies: Sequence[Dependency], record: Record, artifact: Artifact) -> None:
     """A project that took the system's copy, or its own, would gain nothing."""
-    usage = workspace.monitor.usage
-    read = {os.path.realpath(path) for path in usage.read}
+    beneath = f"{record.root}/dependency"
+    links = filter(None, (record.link_of(artifact.content(name)) for name in artifact.runnable))
+    traces = [(link, linking.trace(record, link)) for link in links if dependencies]
     for number, dependency in enumerate(dependencies):
-        names = {each.name for each in _libraries(workspace.root / f"dependency{number}")}
-        own = {os.path.realpath(p) for p in _libraries(_prefix(workspace)) if p.name in names}
-        if usage.is_traced and not own & read:
+        names = {each.name for each in _libraries(record.root / f"dependency{number}")}
+        own = {os.path.realpath(p) for p in _libraries(record.root / "prefix") if p.name in names}
+        others = [t for link, t in traces if not link.output.startswith(f"{beneath}{number}/")]
+        is_linked_in = any(each.library in own for traced in others for each in traced.inputs)
+        if not is_linked_in and not any(own.intersection(each.libraries) for each in others):
             raise HotforgeError(
-                f"{workspace.name} did not link the dependency {dependency.source.name}",
+                f"the plain build did not link the dependency {dependency.source.name}",
                 "give the --option that makes the project use an installed copy of it",
             )
-        if dependency.must_be_shared and _is_linked_in(own, usage):
+        if dependency.must_be_shared and is_linked_in:
             raise HotforgeError(
                 f"{dependency.source.name} names the LGPL, and would be linked statically, "
                 f"so that {_DUTY}",
                 "give it the option that builds only a shared library, "
                 "or accept that with `static = true` in its table",
             )
-
-
-def _is_linked_in(libraries: Collection[str], usage: Usage) -> bool:
-    archives = {path for path in libraries if path.endswith(".a")}
-    if not usage.is_traced:  # A linker prefers the shared library, where there is one.
-        return len(archives) == len(libraries)
-    opened = (path for path, learnt in usage.read.items() if "content" in learnt)
-    return not archives.isdisjoint(map(os.path.realpath, opened))
 
 
 def ship_in_tree(dependencies: Sequence[Dependency], workspace: Workspace, tree: Path) -> Path:

@@ -2,24 +2,22 @@
 
 import os
 import re
-import shlex
 from collections.abc import Sequence
 
 from hotforge.core import UsageError
-from hotforge.pgo.toolchains import wrappers
+from hotforge.pgo.recording.command_line import split_flags
 
 _PREFIX_OPTION = re.compile(r"(?:--|-D|-DCMAKE_INSTALL_|)prefix(?::\w+)?=(.*)", re.IGNORECASE)
 
 
 def levels() -> dict[str, str]:
-    """The -O flags of the caller's CFLAGS and CXXFLAGS. The compiler's wrapper adds the rest."""
-    found = {}
-    for variable in ("CFLAGS", "CXXFLAGS"):
-        words = wrappers.split_flags(os.environ.get(variable, ""), variable)
-        if own := [word for word in words if word.startswith("-O")]:
-            found[variable] = shlex.join(own)
+    """The caller's CFLAGS and CXXFLAGS, if they have an -O flag."""
+    given = {name: os.environ.get(name, "") for name in ("CFLAGS", "CXXFLAGS")}
+    words = {name: split_flags(text, name) for name, text in given.items()}
+    level = [word for each in words.values() for word in each if word.startswith("-O")][:1]
     # With one of them alone, the other language would not be optimised at all.
-    return dict.fromkeys(("CFLAGS", "CXXFLAGS"), *found.values()) if len(found) == 1 else found
+    lacking = [name for name in words if not any(word.startswith("-O") for word in words[name])]
+    return given | {name: f"{level[0]} {given[name]}".strip() for name in lacking} if level else {}
 
 
 def checked(prefix: str, options: Sequence[str]) -> str:

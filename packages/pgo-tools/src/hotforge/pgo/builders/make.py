@@ -59,14 +59,15 @@ def _autotools(workspace: Workspace) -> Path:
     options = [f"--prefix={workspace.prefix or PREFIX}"]
     if workspace.cross:
         options += [f"--build={platform.machine()}-linux-gnu", f"--host={workspace.cross.triple}"]
-    workspace.configure(first, ["./configure", *options, *workspace.options])
+    workspace.run(first)
+    workspace.run(["./configure", *options, *workspace.options])
     return _make(workspace, ())
 
 
 def _command(workspace: Workspace) -> Path:
     started = _now(workspace)
-    (prefix := workspace.under_prefix(workspace.destination)).mkdir(parents=True)
-    variables = {"PREFIX": str(prefix), "JOBS": str(workspace.jobs)}
+    (prefix := workspace.under_prefix(workspace.destination)).mkdir(parents=True, exist_ok=True)
+    variables = {"PREFIX": workspace.monitor.view.seen(prefix), "JOBS": str(workspace.jobs)}
     workspace.run(process.shell(workspace.command or ""), **variables)
     return workspace.installed_tree(workspace.source, started)
 

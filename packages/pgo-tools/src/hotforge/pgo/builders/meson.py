@@ -27,10 +27,10 @@ def _build(workspace: Workspace) -> Path:
     defaults = [f"-D{name}={value}" for name, value in wanted.items() if name not in given]
     if workspace.cross:
         defaults.append(f"--cross-file={_cross_file(workspace, workspace.cross)}")
-    workspace.configure(["meson", "setup", *defaults, *workspace.options, workspace.build])
-    build = ["ninja", "-C", str(workspace.build), f"-j{workspace.jobs}"]
+    workspace.run(["meson", "setup", *defaults, *workspace.options, workspace.build_name])
+    build = ["ninja", "-C", workspace.build_name, f"-j{workspace.jobs}"]
     workspace.run(build)
-    workspace.install(["meson", "install", "-C", workspace.build, "--no-rebuild"])
+    workspace.install(["meson", "install", "-C", workspace.build_name, "--no-rebuild"])
     tree = workspace.installed_tree(workspace.build)
     for words in workspace.further_targets():
         workspace.run([*build, *words])
@@ -70,4 +70,5 @@ SYSTEM = System(
     build=_build,
     suite=lambda workspace, _: suites.of_meson(workspace),
     offer=_offer,
+    builds_apart=True,
 )

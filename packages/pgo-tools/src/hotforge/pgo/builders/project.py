@@ -1,313 +1,281 @@
-"""The target for a project's own build system. Each build runs in a workspace of a fixed layout."""
+"""Runs a project's own build in a workspace, and records it."""
 
-import json
 import os
 import shutil
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from hotforge.core import CommandError, HotforgeError, files, progress
-from hotforge.core.cache import key as cache_key
+from hotforge.core import HotforgeError, cache, files, locks, process, progress
+from hotforge.pgo import parallel
 from hotforge.pgo.artifacts import elf, install_tree
 from hotforge.pgo.artifacts.base import Artifact
+from hotforge.pgo.artifacts.build_folder import BuildFolder
 from hotforge.pgo.artifacts.install_tree import InstallTree
-from hotforge.pgo.builders import SYSTEMS, dependencies, links, objects, stand_ins, target, testing
+from hotforge.pgo.builders import SYSTEMS, cargo, dependencies, environment, places
 from hotforge.pgo.builders.dependencies import Dependency
-from hotforge.pgo.builders.system import System, Workspace
-from hotforge.pgo.builders.target import Built
-from hotforge.pgo.monitor import inputs
-from hotforge.pgo.monitor.inputs import Inputs
-from hotforge.pgo.monitor.launcher import Monitor
-from hotforge.pgo.monitor.reuse import RunCache
-from hotforge.pgo.profiles import gcno
+from hotforge.pgo.builders.system import System, Workspace, free_name
+from hotforge.pgo.monitor.launcher import Monitor, can_trace
+from hotforge.pgo.monitor.view import displaced
 from hotforge.pgo.python import interpreter, venvs
 from hotforge.pgo.python.interpreter import Interpreter
 from hotforge.pgo.python.venvs import Packages
-from hotforge.pgo.sources import working_copies
-from hotforge.pgo.sources.snapshot import LeftOutError, Source
-from hotforge.pgo.toolchains import cross_compilers, processor, runtime, wrappers
-from hotforge.pgo.toolchains.base import Injection, Toolchain, WrapperSite
+from hotforge.pgo.recording import remaking, wrapping
+from hotforge.pgo.recording.record import JOURNAL, Record
+from hotforge.pgo.replacing import assembly
+from hotforge.pgo.replacing.assembly import Recorded
+from hotforge.pgo.sources.snapshot import Source
+from hotforge.pgo.toolchains.base import Toolchain
+
+_OF_THE_USERS_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+"""git sets these for its hooks. They would lead a build back to the user's repository."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Project:
     source: Source
     system_name: str
+    toolchain: Toolchain
+    """The plain build's compiler, unless the project names one itself."""
     options: tuple[str, ...]
     command: str | None
     source_date: int
     """Every build's SOURCE_DATE_EPOCH, so that a date in the binaries is the same in all."""
-    jobs: int
+    store: cache.Cache
+    workspace: Path
+    destination: Path | None = None
+    """Where the tree will be delivered, which a command of the user's gets as $PREFIX."""
     python: Interpreter | None = None
     tools: Path | None = None
     """For a build for Python, the venv with its build requirements."""
     dependencies: tuple[Dependency, ...] = ()
-    keeps_build_folder: bool = False
-    """Whether the commands use $HOTFORGE_BUILD."""
     prefix: str | None = None
     also_build: tuple[str, ...] = ()
+    is_confined: bool = False
 
     @property
     def system(self) -> System:
         return SYSTEMS[self.system_name]
 
     @property
-    def source_folders(self) -> list[Path]:
-        return [self.source.tree, *(each.source.tree for each in self.dependencies)]
-
-    @property
     def digest(self) -> str:
         beneath = [each.source.digest for each in self.dependencies]
-        return cache_key(self.source.digest, beneath) if beneath else self.source.digest
+        return cache.key(self.source.digest, beneath) if beneath else self.source.digest
 
-    def key(self) -> str:
-        source, tools = self.source, self.tools and self.tools.name
-        return cache_key(
-            source.key, source.name, self.system_name, self.options, self.command, tools,
-            self.source_date, [each.key() for each in self.dependencies], self.prefix,
-            self.also_build,
-        )  # fmt: skip
-
-    def with_tools(
-        self, packages: Packages, pinned: Sequence[str], toolchain: Toolchain, cache: RunCache
-    ) -> "Project":
+    def with_tools(self, packages: Packages, pinned: Sequence[str]) -> "Project":
         """Install the build requirements: those `pinned`, or else all that the project asks for."""
 
         def with_requirements(requirements: Sequence[str]) -> Project:
-            tools = replace(packages, requirements=tuple(requirements)).venv(cache.store)
+            tools = replace(packages, requirements=tuple(requirements)).venv(self.store)
             return replace(self, python=packages.python, tools=tools)
 
         if packages.inherited or pinned:
             return with_requirements(pinned)
         own = ["patchelf"] if self.dependencies else []
         listed = sorted({*self.system.requirements(self.source.folder), *own})
-        project = with_requirements(listed)
+        workspace = with_requirements(listed).prepared(root := self.workspace / "requirements")
+        workspace = dependencies.build_all(self.dependencies, replace(workspace, watching=()))
+        asked = self.system.more_requirements(replace(workspace, name="asking the back end"))
+        files.remove_tree(root)
+        return with_requirements(sorted({*asked, *listed}))
 
-        def fill(folder: Path) -> Inputs:
-            with project._workspace(toolchain, Injection(), cache) as workspace:
-                workspace = dependencies.build_all(self.dependencies, workspace)
-                asked = self.system.more_requirements(
-                    replace(workspace, name="asking the back end")
-                )
-                (folder / "requires.json").write_text(json.dumps(sorted({*asked, *listed})))
-                return _inputs_of(workspace, cache)
-
-        entry = cache.entry("requirements", project.key(), fill)
-        return with_requirements(json.loads((entry.folder / "requires.json").read_text()))
-
-    def build(
-        self,
-        toolchain: Toolchain,
-        injection: Injection,
-        cache: RunCache,
-        *,
-        in_workspace: bool = False,
-    ) -> Built:
-        @progress.stage(f"{injection.stage} build ({toolchain.compiler})")
-        def fill(folder: Path) -> Inputs:
-            with self._workspace(toolchain, injection, cache) as workspace:
-                started = time.monotonic()
-                kind = objects.kind(self.source.name, toolchain, injection, self.python)
-                usage = workspace.monitor.usage
-                stand_ins.lend(injection.stand_ins, workspace.root)
-                try:
-                    with objects.reused(workspace.root, kind, usage, self.source_date, cache):
-                        made = self._make(workspace)
-                        if injection.stage == "plain":
-                            stand_ins.keep(workspace.root, folder)
-                except CommandError:
-                    self._require_nothing_left_out(workspace)
-                    raise
-                self._require_nothing_left_out(workspace)
-                self._keep(workspace, made, time.monotonic() - started, folder, injection)
-                return _inputs_of(workspace, cache)
-
-        def is_usable(folder: Path) -> bool:
-            return (
-                not (in_workspace or self.keeps_build_folder)
-                or target.workspace_of(folder).exists()
-            )
-
-        with cache.store.heavy_work():
-            entry = cache.entry(
-                "build", target.build_key(self, toolchain, injection), fill, is_usable
-            )
-        artifact = self.system.makes.read(target.artifact_path(entry.folder))
-        built = target.load(entry, replace(artifact, symbols=(entry.folder / wrappers.SYMBOLS,)))
-        if not isinstance(built.artifact, InstallTree):
-            return built
-        tree = replace(
-            built.artifact,
-            cross=toolchain.cross,
-            uninstalled=entry.folder / "uninstalled",
-            build_folder=testing.surroundings(built).folder if self.keeps_build_folder else None,
+    def prepared(self, root: Path, further_options: Sequence[str] = ()) -> Workspace:
+        """A new copy of the source in `root`, with the environment for its build."""
+        files.remove_tree(root)
+        for name in ("tmp", JOURNAL):
+            (root / name).mkdir(parents=True)
+        process.run(["cp", "-a", "--reflink=auto", self.source.tree, root / "src"]).check(
+            "copying the source"
         )
-        return replace(built, artifact=tree)
+        monitor = Monitor(
+            self.store,
+            places.view_of(self.source, root, self.store, self.destination),
+            traces=False,
+        )
+        env = self._environment(root, Path(monitor.view.seen(root / "src")))
+        watching = ["journal", str(root / JOURNAL), "keep", str(root), *further_options]
+        if not can_trace(self.store):
+            env, watching = (
+                wrapping.environment(root / "wrappers", monitor.program, watching, env),
+                [],
+            )
+        if self.toolchain.language == "C":
+            lacks_own = self.python and not shutil.which(
+                [*self.python.variables["CC"].split(), ""][0]
+            )
+            flags = ["-fPIC"] if self.python and self.dependencies else []
+            sets_all = bool(self.command or lacks_own or any(d.command for d in self.dependencies))
+            env = environment.with_compiler(
+                env, self.toolchain, root / "bin", flags, sets_all=sets_all
+            )
+        left_out = ", ".join(self.source.original.left_out[:5])
+        return Workspace(
+            root=root,
+            source=(folder := root / "src" / self.source.subdirectory),
+            build_name=free_name(folder),
+            env=env,
+            cross=self.toolchain.cross,
+            jobs=parallel.jobs(),
+            options=self.options,
+            command=self.command,
+            prefix=self.prefix,
+            also_build=self.also_build,
+            monitor=monitor,
+            watching=watching,
+            is_confined=self.is_confined,
+            log=self.store.new_log("plain"),
+            name="the plain build",
+            fix="read the log, and check that the project builds without hotforge"
+            + (
+                f"; if it needs {left_out}, which hotforge's copy lacks, add that to git"
+                * bool(left_out)
+            ),
+        )
 
-    def _require_nothing_left_out(self, workspace: Workspace) -> None:
-        """Raise if a build looked for something that the snapshot lacks, and made none itself."""
-        original = self.source.original
-        top = f"{workspace.root / 'src' / original.copy.relative_to(self.source.tree)}/"
-        read = map(os.path.normpath, workspace.monitor.usage.read if original.left_out else ())
-        paths = (Path(path.removeprefix(top)) for path in read if path.startswith(top))
-        sought = {
-            str(each)
-            for path in paths
-            if os.path.exists(original.folder / path)
-            for each in (path, *path.parents)
+    def _environment(self, root: Path, seen: Path) -> dict[str, str]:
+        env = {
+            name: os.environ[name] for name in os.environ if name not in _OF_THE_USERS_REPOSITORY
         }
-        needed = [
-            name for name in original.left_out if name in sought and not os.path.exists(top + name)
-        ]
-        if needed:
-            raise LeftOutError(*needed)
-
-    def _make(self, workspace: Workspace) -> Path:
-        """Build the dependencies and then the project. Returns the artifact's path."""
-        if not self.dependencies:
-            return self.system.build(workspace)
-        workspace = dependencies.build_all(self.dependencies, workspace)
-        made = self.system.build(workspace)
-        dependencies.require_used(self.dependencies, workspace)
-        ship = dependencies.ship_in_wheel if self.python else dependencies.ship_in_tree
-        return ship(self.dependencies, workspace, made)
-
-    def _keep(
-        self, workspace: Workspace, made: Path, seconds: float, folder: Path, injection: Injection
-    ) -> None:
-        """Copy what a build made from its workspace into a cache entry."""
-        (folder / "artifact").mkdir()
-        kept = folder / "artifact" / (self.source.name if made.is_dir() else made.name)
-        shutil.move(made, kept)
-        artifact = self.system.makes.read(kept)
-        others = [] if self.python else _keep_uninstalled(workspace, artifact, folder)
-        if not artifact.native and not others:
-            if artifact.static_libraries():
-                cause = f"{workspace.name} gave static libraries, and no program to train them with"
-                raise HotforgeError(
-                    cause, "turn on the project's tests or benchmarks with --option"
-                )
-            raise HotforgeError(
-                f"{workspace.name} gave {kept.name}, which has no native code",
-                f"see in {workspace.log} why it linked no program, library or extension",
-            )
-        for name, content in artifact.binaries().items():
-            if workspace.cross and not workspace.cross.is_for_it(content):
-                raise HotforgeError(
-                    f"{workspace.name} gave {name}, which is not for {workspace.cross.triple}",
-                    "let the build use $CC and $CXX, or set its own variables with --option",
-                )
-        notes = (workspace.root / "notes").iterdir()
-        _keep_symbols(workspace, artifact, folder)
-        gcno.keep({f"{path.stem}.gcda": path for path in notes}, folder)
-        refusals = [
-            f"the install step ignores DESTDIR, and was kept from changing {path}"
-            for path in sorted(workspace.monitor.usage.refused)[:5]
-        ]
-        strip_deferred = (workspace.root / wrappers.STRIP_DEFERRED).exists()
-        compilations = wrappers.compilations(workspace.root)
-        suite = self.system.suite(workspace, artifact) if injection.stage == "plain" else ()
-        target.save_facts(
-            folder, compilations, seconds, workspace.root, strip_deferred, suite, refusals
-        )
-        testing.save_surroundings(workspace, self.system.before_tests)
-
-    @contextmanager
-    def _workspace(
-        self, toolchain: Toolchain, injection: Injection, cache: RunCache
-    ) -> Iterator[Workspace]:
-        store = cache.store
-        jobs = min(self.jobs, len(os.sched_getaffinity(0)))  # A cluster's job may get fewer.
-        # A program may be tested there or linked again. The run's end removes its workspace.
-        stays = self.keeps_build_folder or not injection.instrument
-        with (
-            nullcontext(store.lasting_scratch()) if stays else store.scratch() as root,
-            working_copies.working_copy(
-                self.source, root / "src", store.run_folder("copies"), give_back=not stays
-            ) as folder,
-        ):
-            (root / "tmp").mkdir()
-            linked_in = None
-            if injection.collects_for:
-                linked_in = runtime.collector(store, toolchain, injection.collects_for)
-            elif injection.instrument:
-                linked_in = runtime.compiled(store, toolchain, injection.flags)
-            if injection.profile:
-                profile = gcno.copy_for_compiler(injection.profile, root / "use")
-                injection = replace(injection, profile=profile)
-            cpu = injection.cpu
-            site = WrapperSite(
-                root=root,
-                injection=injection,
-                python=self.python,
-                runtime=linked_in,
-                cpu_check=processor.compiled_check(store, cpu) if cpu else None,
-                position_independent=bool(self.python and self.dependencies),
-                is_movable=not self.python and not self.prefix,
-            )
-            leading = () if injection.stage == "plain" else toolchain.leading_flags
-            for_configure = cache.run, self.key(), toolchain.identity(), injection.flags, leading
-            env = wrappers.install(toolchain, site, self._environment(root, jobs))
-            if toolchain.cross:
-                env = cross_compilers.environment(toolchain.cross, root / "wrappers", env)
-            yield Workspace(
-                root=root,
-                source=folder,
-                env=env,
-                cross=toolchain.cross,
-                jobs=jobs,
-                options=self.options,
-                command=self.command,
-                prefix=self.prefix,
-                also_build=self.also_build,
-                monitor=Monitor(store),
-                configured=store.run_folder(f"configured-{cache_key(for_configure)}"),
-                log=store.new_log(injection.stage),
-                name=f"the {injection.stage} build",
-                fix=target.fix_for_failure(toolchain, injection),
-            )
-
-    def _environment(self, root: Path, jobs: int) -> dict[str, str]:
-        env = {"PATH": os.defpath, "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs), **inputs.environment()}
+        env = {"PATH": os.defpath, "CMAKE_BUILD_PARALLEL_LEVEL": str(parallel.jobs()), **env}
         if self.tools:
             venv = venvs.clone(self.tools, root / "env")
             env = venvs.activated(venv, interpreter.without_foreign_packages(env))
+        if self.toolchain.language == "Rust":  # A folder that builds share would hide their work.
+            env |= dict.fromkeys(["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"], f"{seen}/target")
+            env["RUSTC"] = self.toolchain.compiler.cc
         return env | {
             "TMPDIR": str(root / "tmp"),
             "SOURCE_DATE_EPOCH": str(self.source_date),
-            # What an NPU build keeps there is made with this workspace's wrappers.
+            # An NPU build would find its objects in the user's cache, and compile nothing.
             "HOTFORGE_CACHE_DIR": str(root / "cache"),
-            "GIT_CEILING_DIRECTORIES": str(root),
-            "GIT_OPTIONAL_LOCKS": "0",
+            "GIT_CEILING_DIRECTORIES": f"{seen.parent}:{root}",
+            # A project's own build files may call for its export, whose profile must stay out.
+            "PGO_OFF": "1",
         }
 
+    def build(self, workspace: Workspace) -> Recorded:
+        """Build the dependencies and then the project."""
+        root, view = workspace.root, workspace.monitor.view
+        made = self._make(workspace)
+        record, tree = Record(root, view, self.store), root / "src"
+        artifact = self._kept(made, root / "artifact")
+        suite = self.system.suite(replace(workspace, watching=()), artifact)
+        outputs = [Path(link.output) for link in record.links]
+        outputs = [p for p in outputs if not p.is_relative_to(tree / "target")]
+        outputs += (workspace.source / cargo.PROGRAMS).glob("*/*")
+        linked = sorted(
+            {
+                str(p.relative_to(tree))
+                for p in outputs
+                if p.is_relative_to(tree) and elf.is_linked(p)
+            }
+        )
+        record.restore_removed_files()
+        restored = (Path(each) for each in record.restored_files())
+        folder = BuildFolder(
+            tree=tree,
+            name=str(
+                (workspace.build if self.system.builds_apart else workspace.source).relative_to(
+                    tree
+                )
+            ),
+            view=view,
+            lock=record.lock,
+            binaries=linked,
+            left_out=[
+                str(each.relative_to(tree)) for each in restored if each.is_relative_to(tree)
+            ],
+            delivered={}
+            if self.python
+            else assembly.delivered_copies(record, artifact, tree, linked),
+        )
+        artifact = replace(artifact, symbols=(partial(remaking.unstripped, record),))
+        if isinstance(artifact, InstallTree):
+            (others := root / "uninstalled").mkdir()
+            install_tree.gather(
+                (tree / name for name in linked if name not in folder.delivered), others
+            )
+            artifact = replace(artifact, cross=self.toolchain.cross, uninstalled=others)
+        _require_native_code(workspace, artifact)
+        dependencies.require_used(self.dependencies, record, artifact)
+        return Recorded(
+            record=record,
+            installed=artifact,
+            folder=folder,
+            env=workspace.env,
+            suite=suite,
+            before_tests=self.system.before_tests,
+            notes=[
+                f"the install step ignores DESTDIR, and was kept from changing {path}"
+                for path in sorted(workspace.monitor.usage.refused)[:5]
+            ],
+            rebuild=partial(self._rebuild, record) if self.toolchain.language == "C" else None,
+            is_movable=not self.python and not self.prefix,
+        )
 
-def _inputs_of(workspace: Workspace, cache: RunCache) -> Inputs:
-    return inputs.collect(workspace.monitor.usage, [workspace.root, cache.store.root])
+    def _make(self, workspace: Workspace) -> Path:
+        if self.is_confined and self.system.before_tests:
+            replace(workspace, is_confined=False).run(self.system.before_tests)
+        if not self.dependencies:
+            return self.system.build(workspace)
+        workspace = dependencies.build_all(self.dependencies, workspace)
+        ship = dependencies.ship_in_wheel if self.python else dependencies.ship_in_tree
+        return ship(self.dependencies, workspace, self.system.build(workspace))
+
+    def _kept(self, made: Path, folder: Path) -> Artifact:
+        folder.mkdir()
+        if made.is_dir():
+            kept = shutil.copytree(made, folder / self.source.name, symlinks=True)
+        else:
+            kept = Path(shutil.copy(made, folder))
+        return self.system.makes.read(kept)
+
+    def _rebuild(
+        self, record: Record, replacements: Mapping[str, tuple[bytes, bytes]], folder: Path
+    ) -> Artifact:
+        """Build again at the same paths, so that the plain binaries come out as they did."""
+        folder.mkdir()
+        options = []
+        for number, (path, contents) in enumerate(replacements.items()):
+            copies = [folder.with_name(f"{kind}-{number}") for kind in ("plain", "new")]
+            for copy, content in zip(copies, contents, strict=True):
+                copy.write_bytes(content)
+                copy.chmod(0o755)
+            options += ["replace", path, *map(str, copies)]
+        with (
+            progress.stage("the project's build, again"),
+            locks.exclusive(record.lock, ""),
+            displaced(record.root, folder),
+        ):
+            workspace = replace(
+                self.prepared(record.root, options), name="the build with the new binaries"
+            )
+            # The build may run an instrumented program, whose counts belong in no profile.
+            workspace = replace(
+                workspace, env={**workspace.env, "HOTFORGE_COUNTS": str(record.root / "tmp")}
+            )
+            name = self._kept(self._make(workspace), record.root / "artifact").path.name
+        again = self.system.makes.read(folder / "artifact" / name)
+        if isinstance(again, InstallTree):
+            linked = (folder / os.path.relpath(link.output, record.root) for link in record.links)
+            install_tree.gather(filter(elf.is_linked, linked), folder / "uninstalled")
+            again = replace(again, uninstalled=folder / "uninstalled")
+        return again
 
 
-def _keep_uninstalled(workspace: Workspace, artifact: Artifact, folder: Path) -> list[Path]:
-    """Copy the binaries that the build linked and did not install, such as its benchmarks."""
-    installed = {elf.code_digest(content) for content in artifact.binaries().values()}
-    linked = links.by_code(workspace.root).items()
-    others = [Path(link.output) for code, link in linked if code not in installed]
-    others = [path for path in others if not path.is_relative_to(workspace.root / "src/target")]
-    (folder / "uninstalled").mkdir()
-    install_tree.gather(others, folder / "uninstalled")
-    return others
-
-
-def _keep_symbols(workspace: Workspace, artifact: Artifact, folder: Path) -> None:
-    """Keep an unstripped copy of each stripped binary, for the time profile and the checks."""
-    stripped = {
-        elf.code_digest(each) for each in artifact.binaries().values() if b".symtab\0" not in each
-    }
-    (folder / wrappers.SYMBOLS).mkdir()
-    for path in (workspace.root / wrappers.SYMBOLS).iterdir():
-        if stripped and (digest := elf.code_digest(path.read_bytes())) in stripped:
-            shutil.move(path, folder / wrappers.SYMBOLS / str(digest))
-    files.remove_tree(workspace.root / wrappers.SYMBOLS)
-    (workspace.root / wrappers.SYMBOLS).mkdir()  # The project's tests may link more.
+def _require_native_code(workspace: Workspace, artifact: Artifact) -> None:
+    if not artifact.runnable:
+        if artifact.static_libraries():
+            cause = f"{workspace.name} gave static libraries, and no program to train them with"
+            raise HotforgeError(cause, "turn on the project's tests or benchmarks with --option")
+        raise HotforgeError(
+            f"{workspace.name} gave {artifact.path.name}, which has no native code",
+            f"see in {workspace.log} why it linked no program, library or extension",
+        )
+    for name, content in artifact.binaries().items():
+        if workspace.cross and not workspace.cross.is_for_it(content):
+            raise HotforgeError(
+                f"{workspace.name} gave {name}, which is not for {workspace.cross.triple}",
+                "let the build use $CC and $CXX, or set its own variables with --option",
+            )

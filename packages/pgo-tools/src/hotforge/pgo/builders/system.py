@@ -2,18 +2,18 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from hotforge.core import process
 from hotforge.pgo.artifacts import elf, install_tree
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.artifacts.install_tree import InstallTree
-from hotforge.pgo.builders import configuring, distributions
+from hotforge.pgo.builders import distributions
 from hotforge.pgo.builders.offers import Kind, Offer
 from hotforge.pgo.cross import Cross
-from hotforge.pgo.monitor.launcher import Monitor
-from hotforge.pgo.toolchains import wrappers
+from hotforge.pgo.monitor.launcher import Monitor, confined_to, with_private_home
+from hotforge.pgo.recording.command_line import split_flags
 
 PREFIX = "/usr/local"
 """The prefix that a build is told without --prefix. It installs under DESTDIR, and never there."""
@@ -23,13 +23,12 @@ _CONFIGURE_FOLDERS = {"CMakeFiles", "meson-private", ".git"}
 
 @dataclass(frozen=True, kw_only=True)
 class Workspace:
-    """One build's private folder, laid out alike in every stage."""
+    """One build's private folder. Its paths are as hotforge sees them."""
 
     root: Path
     source: Path
     """A copy of the project, which the build may change."""
     env: Mapping[str, str]
-    """The build's environment, with the compiler wrappers in place."""
     jobs: int
     options: Sequence[str]
     command: str | None
@@ -39,8 +38,12 @@ class Workspace:
     """What an error calls this build."""
     fix: str
     """What an error tells the user to do."""
-    configured: Path | None = None
-    """A folder that all workspaces share which give the same flags to a configure step."""
+    build_name: str = "build"
+    """The folder in `source` for a build system that builds apart from the source."""
+    watching: Sequence[str] = ()
+    """The monitor's options that make the record."""
+    is_confined: bool = False
+    """Whether no step may write outside the workspace. The install step never may."""
     top: Path | None = None
     """For a dependency's workspace, the project's, in which it lies."""
     prefix: str | None = None
@@ -51,15 +54,11 @@ class Workspace:
 
     @property
     def build(self) -> Path:
-        return self.root / "build"
+        return self.source / self.build_name
 
     @property
     def destination(self) -> Path:
         return self.root / "destination"
-
-    @property
-    def build_folder(self) -> Path:
-        return self.build if self.build.is_dir() else self.source
 
     @property
     def levels(self) -> dict[str, str]:
@@ -71,35 +70,23 @@ class Workspace:
         return tree / (self.prefix or "").lstrip("/")
 
     def further_targets(self) -> list[list[str]]:
-        return [wrappers.split_flags(each, "--also-build") for each in self.also_build]
+        return [split_flags(each, "--also-build") for each in self.also_build]
 
     def run(self, argv: Sequence[str | Path], **variables: str) -> process.Finished:
-        env = {**self.env, **self.levels, **variables}
-        finished = self.monitor.run(argv, cwd=self.source, env=env, log=self.log)
-        return finished.check(self.name, self.fix)
-
-    def configure(self, *commands: Sequence[str | Path], **variables: str) -> None:
-        """Run the commands that prepare a build, unless an earlier build of the run has done so."""
-
-        def step(monitor: Monitor) -> None:
-            for argv in commands:
-                replace(self, monitor=monitor).run(argv, **variables)
-
-        if not self.configured:
-            return step(self.monitor)
-        saved = self.configured / (self.root.name if self.top else "project")
-        return configuring.once(step, self.top or self.root, self.root, self.monitor, saved)
+        return self._run(argv, variables, self.is_confined).check(self.name, self.fix)
 
     def try_install(self, argv: Sequence[str | Path]) -> process.Finished:
         """Run an install step under DESTDIR. It can change nothing outside the workspace."""
-        env = {
-            **self.env,
-            **self.levels,
-            "DESTDIR": str(self.destination),
-            "PYTHONDONTWRITEBYTECODE": "1",
-        }
-        confined = [f"confine={self.top or self.root}"]
-        return self.monitor.run(argv, cwd=self.source, env=env, log=self.log, options=confined)
+        variables = {"DESTDIR": str(self.destination), "PYTHONDONTWRITEBYTECODE": "1"}
+        return self._run(argv, variables, is_confined=True)
+
+    def _run(
+        self, argv: Sequence[str | Path], variables: Mapping[str, str], is_confined: bool
+    ) -> process.Finished:
+        env, top = {**self.env, **self.levels, **variables}, self.top or self.root
+        options = [*self.watching, *confined_to(top, self.monitor.view) * is_confined]
+        env = with_private_home(env, top) if self.is_confined else env
+        return self.monitor.run(argv, cwd=self.source, env=env, log=self.log, options=options)
 
     def install(self, argv: Sequence[str | Path]) -> None:
         finished, fix = self.try_install(argv), self.fix
@@ -117,19 +104,13 @@ class Workspace:
                 top = inside[0]
             return top
         (gathered := self.root / "gathered").mkdir()
-        # The monitor's record saves opening every file of a large tree.
-        usage = self.monitor.usage
-        written = map(os.path.realpath, usage.written.keys() | usage.opened_for_update)
-        if usage.is_traced and not any(map(os.path.isdir, paths := sorted({*written}))):
-            linked = [path for path in map(Path, paths) if elf.is_linked(path)]
-        else:
-            linked = install_tree.linked_under(built_in)
+        paths = (Path(parent, name) for parent, _, names in os.walk(built_in) for name in names)
         found = (
             path
-            for path in linked
-            if path.is_relative_to(built_in)
-            and path.stat().st_mtime >= since
+            for path in paths
+            if path.lstat().st_mtime >= since
             and _CONFIGURE_FOLDERS.isdisjoint(path.relative_to(built_in).parts)
+            and elf.is_linked(path)
         )
         install_tree.gather(found, self.under_prefix(gathered))
         return gathered
@@ -158,8 +139,15 @@ class System:
     """A command that fetches what only the tests need, since those run without a network."""
     offer: Callable[[Path, Sequence[str], Kind], Offer] = lambda folder, names, kind: Offer()
     """Reads from the project's files, which have these names, how to get benchmarks or tests."""
+    builds_apart: bool = False
+    """Whether it has a build folder of its own."""
     shared_options: Sequence[str] = ()
     """The options that ask a project for shared libraries."""
+
+
+def free_name(source: Path) -> str:
+    """A name for the build folder, where a user would have it."""
+    return "hotforge-build" if os.path.lexists(source / "build") else "build"
 
 
 def has(*names: str) -> Callable[[Path], bool]:

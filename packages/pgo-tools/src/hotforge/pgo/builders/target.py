@@ -1,39 +1,48 @@
 """What the pipeline needs from the thing that it optimises."""
 
-import json
-import shlex
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
-from hotforge.core import cache
 from hotforge.pgo.artifacts.base import Artifact
-from hotforge.pgo.monitor.inputs import Inputs
-from hotforge.pgo.monitor.reuse import Entry, RunCache
-from hotforge.pgo.profiles import bundle
-from hotforge.pgo.toolchains.base import Compilation, Injection, Toolchain
+from hotforge.pgo.replacing.assembly import Assembly
+from hotforge.pgo.replacing.hot import Hot
+from hotforge.pgo.steps import Steps
+from hotforge.pgo.toolchains.base import Listing, Profiling
+from hotforge.pgo.toolchains.recipe import Placement, Recipe
 
-_FACTS = "build.json"
+
+@dataclass(frozen=True, kw_only=True)
+class Built:
+    """One finished build."""
+
+    artifact: Artifact
+    assembly: Assembly
+    """It can link the binaries again."""
+    seconds: float
+    listing: Listing = field(default_factory=Listing)
+    placements: Mapping[str, Placement] = field(default_factory=dict)
+    """What became of each hot source."""
+    further_flags: Sequence[str] = ()
+    """Those that some sources got beside the recipe's, to keep their meaning."""
+
+    def with_build_folder(self) -> "Built":
+        """For commands that use $HOTFORGE_BUILD."""
+        recorded = self.assembly.recorded.with_build_folder()
+        artifact = self.artifact.with_build_folder(recorded.folder)
+        return replace(self, artifact=artifact, assembly=Assembly(recorded=recorded, base=artifact))
 
 
 @dataclass(frozen=True)
-class Built:
-    """One finished build, in the cache."""
+class Baseline:
+    """What a candidate takes from the plain build."""
 
-    artifact: Artifact
-    folder: Path
-    """The cache entry. It also has the names of an instrumented build's functions."""
-    inputs: Inputs
-    compilations: Sequence[Compilation]
-    seconds: float
-    workspace: str
-    """The folder in which it was built, which may be gone."""
-    strip_deferred: bool
-    """Whether the project would have stripped its binaries, had it not been stopped."""
-    suite: Sequence[str]
-    """The command that runs the project's own tests. It is empty if there are none."""
-    notes: Sequence[str]
+    built: Built
+    trained: tuple[str, ...]
+    """The programs and libraries that training runs."""
+    has_threads: bool
+    hot: Hot
 
 
 class Target(Protocol):
@@ -45,74 +54,14 @@ class Target(Protocol):
         """Covers all the source that a profile depends on."""
 
     @property
-    def keeps_build_folder(self) -> bool:
-        """Whether the user's commands need the folder in which a build was made."""
+    def replaces_objects(self) -> bool:
+        """Whether it needs to be told the hot sources."""
 
-    def key(self) -> str:
-        """A digest of all that hotforge gives to each of its builds."""
+    def build_plain(self) -> Built: ...
 
     def build(
-        self,
-        toolchain: Toolchain,
-        injection: Injection,
-        cache: RunCache,
-        *,
-        in_workspace: bool = False,
-    ) -> Built:
-        """With `in_workspace`, a cached build serves only if its workspace is still there."""
+        self, plain: Baseline, recipe: Recipe, profiling: Profiling, steps: Steps
+    ) -> Built: ...
 
-
-def build_key(target: Target, toolchain: Toolchain, injection: Injection) -> str:
-    """A digest of all that hotforge gives to one build."""
-    profile = injection.profile and bundle.folder_key(injection.profile)
-    return cache.key(target.key(), toolchain.identity(), asdict(injection) | {"profile": profile})
-
-
-def save_facts(
-    folder: Path,
-    compilations: Sequence[Compilation],
-    seconds: float,
-    workspace: Path,
-    strip_deferred: bool = False,
-    suite: Sequence[str] = (),
-    notes: Sequence[str] = (),
-) -> None:
-    """Complete a cache entry whose folder `artifact` holds the artifact."""
-    facts = [
-        [asdict(each) for each in compilations],
-        seconds,
-        str(workspace),
-        strip_deferred,
-        suite,
-        notes,
-    ]
-    (folder / _FACTS).write_text(json.dumps(facts))
-
-
-def artifact_path(folder: Path) -> Path:
-    """The one artifact in a cache entry."""
-    (path,) = (folder / "artifact").iterdir()
-    return path
-
-
-def load(entry: Entry, artifact: Artifact) -> Built:
-    records, *facts = json.loads((entry.folder / _FACTS).read_text())
-    compilations = [Compilation(**each) for each in records]
-    return Built(artifact, entry.folder, entry.inputs, compilations, *facts)
-
-
-def workspace_of(folder: Path) -> Path:
-    """Where the build in that cache entry was made."""
-    return Path(json.loads((folder / _FACTS).read_text())[2])
-
-
-def fix_for_failure(toolchain: Toolchain, injection: Injection) -> str:
-    """What to do about a failed build. Other builds are made only if the plain one works."""
-    if injection.stage == "plain":
-        return "read the log, and check that the project builds without hotforge"
-    added = shlex.join([*injection.flags, *injection.codegen_flags])
-    return (
-        f"the plain build works, so the cause is what hotforge adds to {toolchain.compiler}'s "
-        f"flags ({added or 'the profile alone'}): leave out --lto and --cflags, "
-        "or name another --compiler"
-    )
+    def fit(self, plain: Baseline, recipe: Recipe, profile: Path, steps: Steps) -> None:
+        """Rewrite the folder of a profile from another build, so that this build finds its counts."""

@@ -5,28 +5,22 @@ from collections.abc import Callable
 from hotforge.pgo.checks import (
     behaviour,
     command,
-    constructors,
     exports,
     files,
-    flags,
     hardening,
     libraries,
     memory,
     same_inputs,
     stack,
-    static_libraries,
 )
 from hotforge.pgo.checks.base import Finding, Subject
 
 CHECKS: dict[str, Callable[[Subject], Finding | None]] = {
     "inputs": same_inputs.check,
-    "flags": flags.check,
     "files": files.check,
     "exports": exports.check,
     "libraries": libraries.check,
     "hardening": hardening.check,
-    "static libraries": static_libraries.check,
-    "constructors": constructors.check,
     "stack": stack.check,
     "behaviour": behaviour.check,
     "memory": memory.check,

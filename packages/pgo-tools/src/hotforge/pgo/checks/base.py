@@ -1,17 +1,13 @@
 """What a check is given, and what it must give back."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar
 
 from hotforge.core import HotforgeError, cache
 from hotforge.pgo.artifacts import elf
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.benchmark.meter import Method
-from hotforge.pgo.builders.target import Built
-from hotforge.pgo.monitor.inputs import Inputs
-from hotforge.pgo.toolchains.base import Compilation, Toolchain
 from hotforge.pgo.workloads.observation import Observation, observe
 from hotforge.pgo.workloads.shell import Workload
 
@@ -19,7 +15,6 @@ TRY_ANOTHER = "name the plain build's compiler with --compiler, and leave out --
 
 _MIN_RUNS, _MAX_RUNS = 4, 12
 _SPARE_SECONDS = 3
-_MAX_NAMED = 5
 
 
 class ProjectError(HotforgeError):
@@ -28,15 +23,6 @@ class ProjectError(HotforgeError):
 
 class RejectedError(HotforgeError):
     """A leader failed when it was to be confirmed. The next best may pass."""
-
-
-class CurableError(HotforgeError):
-    """A check failed for a reason that another position of a knob may remove."""
-
-    cures: ClassVar[Sequence[Mapping[str, str]]]
-    """The changes to try in turn, each on top of those before."""
-    functions: Collection[str] = ()
-    """Those that failed the check, if it would pass with them as the plain build has them."""
 
 
 @dataclass(frozen=True)
@@ -65,13 +51,9 @@ class Reference:
     """The plain build, and its runs so far. More are made only to explain a difference."""
 
     artifact: Artifact
-    toolchain: Toolchain | None
-    """None for what hotforge did not build."""
-    inputs: Sequence[Inputs]
     workload: Workload
     method: Method
     store: cache.Cache
-    compiled: Built | None = None
     runs: list[Observation] = field(default_factory=list)
     has_slowed_run: bool = False
 
@@ -100,26 +82,25 @@ class Subject:
 
     plain: Reference
     artifact: Artifact
-    inputs: Sequence[Inputs]
     tolerances: Tolerances
     added: Sequence[str] = ()
     """The files that remedies added."""
-    linked: Artifact | None = None
-    """The candidate as the linker made it, before a transform or the plain build's binaries."""
-    compilations: Sequence[Compilation] = ()
+    linked: tuple[Artifact, Artifact] | None = None
+    """Both builds as they were before any transform."""
+    outside: Mapping[str, str] = field(default_factory=dict)
+    """The digest that each header outside the source had for the plain build."""
     has_other_compiler: bool = False
 
     @cached_property
     def with_symbols(self) -> dict[str, tuple[bytes, bytes]]:
         """Each binary that is not the plain build's own, unstripped, in both builds."""
-        assert self.plain.compiled
         assert self.linked
-        before = self.plain.compiled.artifact
+        before, after = self.linked
         return {
-            name: (before.unstripped(name), self.linked.unstripped(name))
+            name: (before.unstripped(name), after.unstripped(name))
             for name in before.native
-            if name in self.artifact.native
-            and self.artifact.content(name) != self.plain.artifact.content(name)
+            if name in after.native and after.content(name) != before.content(name)
+            if elf.image_digest(before.content(name))
         }
 
     @cached_property
@@ -135,14 +116,3 @@ class Subject:
     def run(self) -> Observation | None:
         """The candidate's run of the workload, if there is a workload."""
         return self.plain.observe(self.artifact, "optimised") if self.plain.runs else None
-
-
-def listed(names: Iterable[str]) -> str:
-    """The first few names, and how many more there are."""
-    ordered = sorted(names)
-    more = f" and {len(ordered) - _MAX_NAMED} more" if len(ordered) > _MAX_NAMED else ""
-    return ", ".join(ordered[:_MAX_NAMED]) + more
-
-
-def counted(number: int, one: str, many: str = "") -> str:
-    return f"{number} {one if number == 1 else many or one + 's'}"

@@ -8,7 +8,8 @@ from functools import partial
 
 from hotforge.core import HotforgeError, cache
 from hotforge.pgo.checks import variation
-from hotforge.pgo.checks.base import Finding, Subject, counted, listed
+from hotforge.pgo.checks.base import Finding, Subject
+from hotforge.pgo.wording import counted, listed
 from hotforge.pgo.workloads.observation import Observation
 from hotforge.pgo.workloads.outputs import MAX_KEPT_BYTES, STDOUT, STREAMS, Output
 

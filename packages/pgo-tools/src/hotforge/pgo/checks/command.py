@@ -34,8 +34,9 @@ def _run(command: str, artifact: Artifact, reference: Reference) -> bool:
         store.heavy_work(),
         workload.installed(artifact, store) as build,
         workload.exclusive_use(store),
-        build.serving(),
+        build.in_use() as running,
+        running.serving(),
     ):
-        finished = build.run(command, build.monitor(), log=store.new_log("check"))
+        finished = running.run(command, running.monitor(traces=False), log=store.new_log("check"))
         build.require_success("the check of the optimised build", finished)
         return build.installation.was_used()

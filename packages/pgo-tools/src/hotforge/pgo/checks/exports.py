@@ -2,7 +2,8 @@
 
 from hotforge.core import HotforgeError
 from hotforge.pgo.artifacts import elf
-from hotforge.pgo.checks.base import TRY_ANOTHER, Finding, Subject, counted, listed
+from hotforge.pgo.checks.base import TRY_ANOTHER, Finding, Subject
+from hotforge.pgo.wording import counted, listed
 
 
 def check(subject: Subject) -> Finding:

@@ -1,7 +1,8 @@
 """Each binary keeps the protections that it has in the plain build."""
 
 from hotforge.core import HotforgeError
-from hotforge.pgo.checks.base import TRY_ANOTHER, Finding, Subject, listed
+from hotforge.pgo.checks.base import TRY_ANOTHER, Finding, Subject
+from hotforge.pgo.wording import listed
 
 
 def check(subject: Subject) -> Finding:

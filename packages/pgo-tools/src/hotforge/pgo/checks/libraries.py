@@ -7,7 +7,8 @@ from pathlib import PurePosixPath
 from hotforge.core import HotforgeError
 from hotforge.pgo.artifacts import elf
 from hotforge.pgo.artifacts.elf import Interface
-from hotforge.pgo.checks.base import TRY_ANOTHER, Finding, Subject, listed
+from hotforge.pgo.checks.base import TRY_ANOTHER, Finding, Subject
+from hotforge.pgo.wording import listed
 from hotforge.probes.internal_api import numbers
 
 _LOADER = re.compile(r"ld(64|-linux[\w-]*)\.so.*")

@@ -10,7 +10,8 @@ from collections.abc import Callable, Sequence
 from hotforge.core import CommandError
 from hotforge.core.errors import DiskFullError
 from hotforge.pgo.builders.suites import Results
-from hotforge.pgo.checks.base import Finding, RejectedError, counted, listed
+from hotforge.pgo.checks.base import Finding, RejectedError
+from hotforge.pgo.wording import counted, listed
 
 
 def check(

@@ -3,11 +3,14 @@
 import functools
 import math
 import re
+from collections.abc import Collection
 
+from hotforge.core import HotforgeError
 from hotforge.pgo.artifacts import disassembly
 from hotforge.pgo.artifacts.call_graph import CallGraph
-from hotforge.pgo.checks.base import TRY_ANOTHER, CurableError, Finding, Subject, listed
+from hotforge.pgo.checks.base import TRY_ANOTHER, Finding, Subject
 from hotforge.pgo.profiles.functions import demangled
+from hotforge.pgo.wording import listed
 
 _ALWAYS_ALLOWED_BYTES = 64
 """Saving the registers takes this much, which any compiler may do or not."""
@@ -20,8 +23,9 @@ _NEVER_NESTED = re.compile(
 _read = functools.lru_cache(maxsize=8)(disassembly.read)
 
 
-class DeeperStackError(CurableError):
-    cures = ({"stack frames": "small"}, {"stack frames": "smallest"}, {"lto": "off"})
+class DeeperStackError(HotforgeError):
+    functions: Collection[str] = ()
+    """It would pass with these as the plain build has them."""
 
 
 def check(subject: Subject) -> Finding:

@@ -11,20 +11,20 @@ from hotforge.pgo import builders
 from hotforge.pgo.builders import distributions
 from hotforge.pgo.builders.system import Workspace
 from hotforge.pgo.exporting import profile_files
-from hotforge.pgo.monitor import inputs
 from hotforge.pgo.monitor.launcher import Monitor
-from hotforge.pgo.profiles import functions, gcno
+from hotforge.pgo.profiles import functions
 from hotforge.pgo.profiles.bundle import Bundle
 from hotforge.pgo.profiles.functions import Staleness
 from hotforge.pgo.python import interpreter, venvs
 from hotforge.pgo.python.venvs import Packages
 from hotforge.pgo.settings import ExportSettings
 from hotforge.pgo.sources import fetching, location, snapshot
+from hotforge.pgo.toolchains.base import Listing
 from hotforge.pgo.toolchains.recipe import Recipe
 
 
 def build_once(settings: ExportSettings, bundle: Bundle, recipe: Recipe, export: Path) -> Staleness:
-    """The build runs in another layout than the training's, and without hotforge's wrappers."""
+    """The build runs in another layout than the training's."""
     assert settings.source
     where, python = location.parse(settings.source), interpreter.find(None)
     system = builders.SYSTEMS["command" if settings.build else bundle.system]
@@ -45,7 +45,7 @@ def build_once(settings: ExportSettings, bundle: Bundle, recipe: Recipe, export:
         (log := root / "log").mkdir()
         source = snapshot.take(top, where, root / "elsewhere/project", store, export).folder
         copy = shutil.copytree(export, root / "export")
-        env, options = inputs.environment() | {"PGO_LOG": str(log)}, list(settings.option)
+        env, options = dict(os.environ) | {"PGO_LOG": str(log)}, list(settings.option)
         if system.makes.is_for_python:
             tools = Packages(python, bundle.build_tools).venv(store)
             env = venvs.activated(venvs.clone(tools, root / "env"), env)
@@ -67,7 +67,8 @@ def build_once(settings: ExportSettings, bundle: Bundle, recipe: Recipe, export:
                 command=settings.build,
                 also_build=settings.also_build,
                 prefix=settings.prefix and distributions.checked(settings.prefix, settings.option),
-                monitor=Monitor(store),
+                monitor=Monitor(store, traces=False),
+                build_name="elsewhere",
                 log=store.new_log("export"),
                 name="the build with the exported files",
                 fix="give the --option and --build that pgo.build had",
@@ -87,23 +88,21 @@ def _after_sourcing(export: Path, env: dict[str, str]) -> dict[str, str]:
 
 
 def _staleness(bundle: Bundle, recipe: Recipe, log: Path) -> Staleness:
-    tool = recipe.toolchain.profiles.llvm_profdata
-    if not tool:  # gcc's notes list the functions as this build identifies them.
-        keys = {
-            functions.gcc_key(f"{path.stem.rpartition('@')[0]}.gcda", number, checksum)
-            for path in log.glob("*.gcno")
-            for number, checksum, _, _ in gcno.functions(path.read_bytes())
-        }
-        return functions.staleness(functions.read(bundle.profile), keys)
-    profile = functions.read(profile_files.for_compiler(bundle, recipe), tool)
-    said = [os.fsdecode(path.read_bytes()) for path in log.glob("*.log")]
-    lines = (line for text in said for line in text.splitlines())
-    warned = {
-        (found[1], int(found[2])): "mismatch" in line
-        for line in lines
-        if (found := functions.WARNED_OF.search(line))
+    tools, said = (
+        recipe.toolchain.profiles,
+        [os.fsdecode(path.read_bytes()) for path in log.glob("*.log")],
+    )
+    if not tools.llvm_profdata:  # gcc's notes list the functions as this build identifies them.
+        ran = functions.trained(functions.read(bundle.profile))
+        unused = ran
+        for path in log.glob("*.gcno"):
+            unused = tools.unused(unused, Listing({f"{path.stem.rpartition('@')[0]}.gcda": path}))
+        return functions.staleness(ran, unused)
+    counts = profile_files.for_compiler(bundle, recipe)
+    ran = functions.trained(functions.read(counts, tools.llvm_profdata))
+    lines = [line for text in said for line in text.splitlines()]
+    missed = {
+        functions.llvm_key(m[1], int(m[2])) for m in map(functions.WARNED_OF.search, lines) if m
     }
-    # Programs that training never ran have functions of the same names, such as main.
-    changed = {name for (name, _), is_mismatch in warned.items() if is_mismatch} - {"main"}
-    keys = {f.key for f in profile if (f.name, f.checksum) not in warned and f.name not in changed}
-    return functions.staleness(profile, keys if said else ())
+    left = {*tools.unused(ran, Listing(messages=lines)), *(e for e in ran if e.key in missed)}
+    return functions.staleness(ran, left if said else ran)

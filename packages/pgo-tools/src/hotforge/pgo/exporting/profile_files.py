@@ -2,21 +2,18 @@
 
 import base64
 import os
-import re
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from hotforge.core import process
-from hotforge.pgo.profiles import functions, gcno, profdata
+from hotforge.pgo.profiles import functions, gcno
 from hotforge.pgo.profiles.bundle import Bundle
-from hotforge.pgo.toolchains.llvm_profiles import MERGED
+from hotforge.pgo.toolchains.llvm_profiles import MERGED, LlvmProfiles
 from hotforge.pgo.toolchains.recipe import Recipe
 
 _HOT_COUNT = 1000
-_OWNER_FOLDER = re.compile(r"(?m)^[^#\n]*/(?=[^/\n]+[:;][^/\n]+$)")
 
 
 @dataclass(frozen=True)
@@ -70,12 +67,9 @@ def for_compiler(bundle: Bundle, recipe: Recipe) -> dict[str, bytes]:
         return gcno.for_gcc(bundle.profile)
     if bundle.compiler.family == "rustc":
         return {MERGED: bundle.profile[MERGED]}
-    tool = recipe.toolchain.profiles.llvm_profdata
     with tempfile.TemporaryDirectory() as name:
-        merged, text = Path(name, MERGED), Path(name, "profile.proftext")
-        merged.write_bytes(bundle.profile[MERGED])
-        text.write_bytes(os.fsencode(_OWNER_FOLDER.sub("", profdata.as_text(merged, tool))))
-        process.run([str(tool), "merge", "-o", merged, text]).check("rewriting the profile")
+        (merged := Path(name, MERGED)).write_bytes(bundle.profile[MERGED])
+        LlvmProfiles(str(recipe.toolchain.profiles.llvm_profdata)).without_folders(Path(name))
         return {MERGED: merged.read_bytes()}
 
 

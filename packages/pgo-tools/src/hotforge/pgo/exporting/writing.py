@@ -6,18 +6,16 @@ from collections.abc import Iterable, Mapping
 
 from hotforge.core.credentials import without_credentials
 from hotforge.pgo import assets
-from hotforge.pgo.assets import compiler_wrapper
 from hotforge.pgo.exporting import profile_files
 from hotforge.pgo.exporting.rendering import render
 from hotforge.pgo.profiles.bundle import Bundle
+from hotforge.pgo.recording import command_line
 from hotforge.pgo.remedies import REMEDIES
-from hotforge.pgo.toolchains import wrappers
 from hotforge.pgo.toolchains.c_family import INLINES_STRCMP, STRCMP_HEADER, CToolchain
 from hotforge.pgo.toolchains.exported_shell import MANIFEST
 from hotforge.pgo.toolchains.recipe import Recipe
 
 _DRIVERS = {"CC": ("cc", "gcc", "clang"), "CXX": ("c++", "g++", "clang++"), "FC": ("gfortran",)}
-_LAUNCHERS = ("ccache", "sccache", "distcc", "icecc")
 
 
 def contents(bundle: Bundle, recipe: Recipe, folder: str) -> dict[str, bytes]:
@@ -64,22 +62,28 @@ def contents(bundle: Bundle, recipe: Recipe, folder: str) -> dict[str, bytes]:
 
 
 def _for_c_compilers(bundle: Bundle, recipe: Recipe, toolchain: CToolchain) -> Mapping[str, object]:
-    """What `compile` knows of command lines and flags is what hotforge's own wrapper knows."""
-    suffixes = "|".join(map(re.escape, compiler_wrapper.SOURCE_SUFFIXES))
+    """`compile` reads a command line by the lists that hotforge itself uses."""
+    suffixes = "|".join(map(re.escape, command_line.SOURCE_SUFFIXES))
     return {
-        "wrapper": compiler_wrapper,
+        "wrapper": command_line,
         "response_with_sources": rf"""({suffixes})["']?(\s|$)|(^|\s)["']?(-I|@)""",
-        "launchers": _LAUNCHERS,
-        "no_compiler_cache": wrappers.NO_COMPILER_CACHE,
-        "default_flags": [*bundle.default_flags, *toolchain.leading_flags],
+        "launchers": command_line.LAUNCHERS,
+        "no_compiler_cache": {"CCACHE_DISABLE": "1", "SCCACHE_RECACHE": "1"},
+        "default_flags": [
+            *bundle.default_flags,
+            *["-Qunused-arguments"] * (toolchain.family == "clang"),
+        ],
         "reproducible_flags": toolchain.reproducible_flags,
         "for_weak_pragmas": toolchain.for_weak_pragmas,
         "headers": _headers(recipe),
         "is_main_hot": profile_files.is_main_hot(bundle, recipe),
         "has_lto": recipe.has_c_lto,
-        "without_lto": _in_project(recipe.without_lto),
-        "untouched": _in_project(recipe.untouched),
-        "sources": profile_files.sources(bundle) if toolchain.names_profile_files else [],
+        "link_flags": toolchain.lto_link_flags(recipe.all_flags) * recipe.has_c_lto,
+        "without_lto": _in_project(each.path for each in bundle.hot if each.form == "alone"),
+        "untouched": _in_project(
+            each.path for each in bundle.hot if each.form not in ("merged", "alone")
+        ),
+        "sources": profile_files.sources(bundle) if toolchain.family == "gcc" else [],
         "programs": [os.path.basename(each) for each in bundle.trained or ()],
     }
 
@@ -106,7 +110,8 @@ def _drivers(bundle: Bundle) -> dict[str, bytes]:
 
 def _in_project(paths: Iterable[str]) -> list[str]:
     """The ends by which the script knows sources that lay at these paths in the workspace."""
-    return [f"/{path.partition('/')[2].rpartition('*')[2].lstrip('/')}" for path in paths]
+    inside = (re.sub(r"^src/((hotforge-)?build/)?|.*\*/?", "", path) for path in paths)
+    return [f"/{path}" for path in inside]
 
 
 def compiler_names(bundle: Bundle) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import shutil
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
@@ -16,10 +15,9 @@ from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.benchmark.comparison import Comparison
 from hotforge.pgo.llvm import plan as planning
 from hotforge.pgo.llvm import workload as default_work
-from hotforge.pgo.llvm.target import Llvm
+from hotforge.pgo.llvm.target import Llvm, LlvmTarget
 from hotforge.pgo.monitor.launcher import Monitor
-from hotforge.pgo.monitor.reuse import RunCache, code_version
-from hotforge.pgo.pipeline import compilers, delivery, run, stages
+from hotforge.pgo.pipeline import compilers, delivery, run
 from hotforge.pgo.pipeline.plan import Plan, Work, method_of, tolerances_of
 from hotforge.pgo.pipeline.run import Outcome
 from hotforge.pgo.pipeline.space import Space
@@ -28,8 +26,9 @@ from hotforge.pgo.python import interpreter
 from hotforge.pgo.python.venvs import Packages
 from hotforge.pgo.reports.result import Check, Remedy
 from hotforge.pgo.settings import LlvmSettings
+from hotforge.pgo.steps import Steps, code_version
 from hotforge.pgo.toolchains import exported_shell
-from hotforge.pgo.toolchains.base import Injection
+from hotforge.pgo.toolchains.base import Profiling
 from hotforge.pgo.toolchains.recipe import Recipe
 from hotforge.pgo.workloads.shell import Workload
 
@@ -67,19 +66,18 @@ class Setup:
     out: Path
 
     @property
-    def injections(self) -> Mapping[str, Injection]:
-        instrumenting = stages.instrumenting(self.recipe, None)
-        optimising = stages.optimising(self.recipe, self.target.work / "profile")
-        return {each.stage: each for each in (Injection(), instrumenting, optimising)}
+    def stages(self) -> Mapping[str, Profiling | None]:
+        optimising = Profiling(profile=self.target.work / "profile")
+        return {"plain": None, "instrumented": Profiling(), "optimised": optimising}
 
     def commands(self) -> dict[str, list[list[str]]]:
         """The commands of each build, for `--dry-run`."""
         return {
             stage: [
-                self.target.configure_command(self.recipe.toolchain, injection),
+                self.target.configure_command(self.recipe, profiling),
                 self.target.build_command(stage),
             ]
-            for stage, injection in self.injections.items()
+            for stage, profiling in self.stages.items()
         }
 
 
@@ -95,7 +93,6 @@ def set_up(settings: LlvmSettings) -> Setup:
         cwd=Path.cwd(),
         timeout=settings.timeout,
         packages=Packages(interpreter.find(None)),
-        outputs=(out, target.work),
     )
     tolerances = tolerances_of(settings)
     space = compilers.with_remedies(Space.of(recipe), settings, is_for_python=False)
@@ -114,10 +111,10 @@ def configure_only(setup: Setup) -> None:
         trial = replace(setup.target, work=setup.target.work / "configure-only")
         files.remove_tree(trial.work)
         trial.work.mkdir()
-        for injection in setup.injections.values():
-            if injection.profile:  # CMake tries the flags, and clang refuses a missing profile.
-                injection = replace(injection, profile=_empty_profile(setup, trial.work))
-            trial.configure(setup.recipe.toolchain, injection, Monitor(store))
+        for profiling in setup.stages.values():
+            if profiling and profiling.profile:  # CMake tries the flags, and clang needs a profile.
+                profiling = Profiling(profile=_empty_profile(setup, trial.work))
+            trial.configure(setup.recipe, profiling, Monitor(store, traces=False))
         files.remove_tree(trial.work)
 
 
@@ -139,10 +136,9 @@ def optimise(setup: Setup) -> Result:
         plan = setup.plan(_workload(setup, store))
         if plan.workload.compared_on == "train":
             _log.warning("no --eval: comparing on the training command, which flatters the result")
-        work = Work(plan, target, RunCache(store, os.urandom(8).hex()), jobs)
-        return run.once_more_if_inputs_change(
-            partial(run.optimise, deliver=partial(_deliver, setup, jobs)), work
-        )
+        work = Work(plan, LlvmTarget(target, setup.recipe.toolchain, store), store, Steps(jobs))
+        with run.resumable(jobs):
+            return run.optimise(work, partial(_deliver, setup, jobs))
 
 
 def _deliver(setup: Setup, jobs: Path, outcome: Outcome) -> Result:
@@ -173,7 +169,7 @@ def _work_folder(work: Path) -> Iterator[None]:
 
 
 def _discard_what_does_not_fit(setup: Setup, store: cache.Cache) -> None:
-    """Start the job tree or the build folders anew if they were for other settings."""
+    """Start the steps or the build folders anew if they were for other settings."""
     target, marker = setup.target, setup.target.work / _MARKER
     before = json.loads(marker.read_text() or "{}")
     now = {
@@ -196,7 +192,7 @@ def _workload(setup: Setup, store: cache.Cache) -> Workload:
     workload = setup.workload
     if workload.train:
         return workload
-    setup.target.configure(setup.recipe.toolchain, Injection(), Monitor(store))
+    setup.target.configure(setup.recipe, None, Monitor(store, traces=False))
     train, held_out = default_work.commands(setup.target.folder("plain"))
     return replace(workload, train=tuple(train), held_out=workload.held_out or tuple(held_out))
 

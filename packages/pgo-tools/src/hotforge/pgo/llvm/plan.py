@@ -13,7 +13,7 @@ from hotforge.pgo import toolchains
 from hotforge.pgo.llvm import repository, revisions
 from hotforge.pgo.llvm.target import Llvm
 from hotforge.pgo.pipeline import compilers
-from hotforge.pgo.pipeline.space import Point, Space
+from hotforge.pgo.pipeline.space import Space
 from hotforge.pgo.settings import LlvmSettings
 from hotforge.pgo.toolchains.recipe import Recipe
 from hotforge.pgo.transforms import TRANSFORMS
@@ -90,11 +90,12 @@ def make_recipe(settings: LlvmSettings) -> Recipe:
             cause = f"{toolchain.compiler} has no C++ compiler of the same version"
             raise MissingError(cause, "install it")
     raise_missing(missing)
-    if settings.thinlto and "-flto=thin" not in toolchain.knobs["lto"]["on"].flags:
+    if settings.thinlto and toolchain.compiler.family != "clang":
         raise UsageError(f"{toolchain.compiler} has no ThinLTO", "give --compiler clang")
-    fixed = dict.fromkeys(transforms, "on") | {"interposition": "own", "jump padding": "off"}
-    fixed["lto"] = "on" if settings.thinlto else "off"
-    return Space(baseline=toolchain, toolchains=[toolchain], fixed=fixed).recipe(Point(toolchain))
+    fixed = dict.fromkeys(transforms, "on") | {"lto": "off", "jump padding": "off"}
+    extra = ["-flto=thin"] * settings.thinlto
+    space = Space(baseline=toolchain, toolchains=[toolchain], fixed=fixed, extra_flags=extra)
+    return space.default(toolchain)
 
 
 def jobs_that_fit(work: Path, size: int, thinlto: bool) -> tuple[int, int]:

@@ -1,30 +1,29 @@
 """One of LLVM's programs as a target. It builds in place, so that a killed build goes on."""
 
-import json
 import os
-import re
 import shlex
 import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hotforge.core import HotforgeError, files, process, progress
+from hotforge.core import HotforgeError, files, progress
 from hotforge.core.cache import Cache
 from hotforge.core.cache import key as cache_key
 from hotforge.pgo.artifacts import elf
 from hotforge.pgo.artifacts.base import Installation
 from hotforge.pgo.artifacts.install_tree import InstalledTree, InstallTree
-from hotforge.pgo.builders import links, target
-from hotforge.pgo.builders.links import Link
-from hotforge.pgo.builders.target import Built
-from hotforge.pgo.monitor import inputs
-from hotforge.pgo.monitor.inputs import Inputs
+from hotforge.pgo.builders.target import Baseline, Built
 from hotforge.pgo.monitor.launcher import Monitor
-from hotforge.pgo.monitor.reuse import RunCache
+from hotforge.pgo.monitor.view import View
 from hotforge.pgo.profiles import bundle, gcno
-from hotforge.pgo.toolchains.base import Compilation, Injection, Toolchain
+from hotforge.pgo.recording.record import JOURNAL, Record
+from hotforge.pgo.replacing.assembly import Assembly, Recorded
+from hotforge.pgo.steps import Steps
+from hotforge.pgo.toolchains.base import Listing, Profiling, Toolchain
+from hotforge.pgo.toolchains.c_family import CToolchain
+from hotforge.pgo.toolchains.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -67,25 +66,13 @@ class Llvm:
     jobs: int
     link_jobs: int
 
-    keeps_build_folder = True
-
-    @property
-    def source_folders(self) -> list[Path]:
-        return [self.source / project for project in ("llvm", *self.projects)]
-
-    @property
-    def digest(self) -> str:
-        return self.key()
-
-    def key(self) -> str:
-        return cache_key(self.source, self.tool, self.projects, self.targets, self.defines)
-
     def folder(self, stage: str) -> Path:
         """The optimised build takes the instrumented one's place, so that all paths are equal."""
         return self.work / ("plain" if stage == "plain" else "profiled")
 
-    def configure_command(self, toolchain: Toolchain, injection: Injection) -> list[str]:
-        folder = self.folder(injection.stage)
+    def configure_command(self, recipe: Recipe, profiling: Profiling | None) -> list[str]:
+        folder, toolchain = self.folder(_stage(profiling)), recipe.toolchain
+        assert isinstance(toolchain, CToolchain)
         variables = {
             "CMAKE_BUILD_TYPE": "Release",
             "CMAKE_C_COMPILER": toolchain.compiler.cc,
@@ -99,8 +86,17 @@ class Llvm:
             variables[f"LLVM_INCLUDE_{part}"] = "OFF"
         for name, _, value in (each.partition("=") for each in self.defines):
             variables[name.partition(":")[0]] = value
-        flags = toolchain.unwrapped_flags(injection, folder)
-        link_flags = ["-Wl,--emit-relocs"] if injection.keep_relocations else []
+        flags, link_flags = list[str](), list[str]()
+        if profiling:
+            flags = [
+                *(recipe.all_flags if profiling.profile else recipe.flags),
+                *toolchain.profile_flags(profiling),
+            ]
+            flags = [flag for flag in flags if profiling.profile or not flag.startswith("-flto")]
+            flags += [f"-fprofile-prefix-path={folder}"] * (toolchain.family == "gcc")
+        if profiling and profiling.profile:
+            flags += toolchain.lto_link_flags(recipe.all_flags) * recipe.has_c_lto
+            link_flags += ["-Wl,--emit-relocs"] * recipe.needs_relocations
         for name, added in (("C", flags), ("CXX", flags), ("EXE_LINKER", link_flags)):
             own = variables.get(f"CMAKE_{name}_FLAGS", "")
             variables[f"CMAKE_{name}_FLAGS"] = f"{own} {shlex.join(added)}".strip()
@@ -111,69 +107,59 @@ class Llvm:
         folder = str(self.folder(stage))
         return ["cmake", "--build", folder, "-j", str(self.jobs), "--target", self.tool]
 
-    def configure(self, toolchain: Toolchain, injection: Injection, monitor: Monitor) -> None:
-        command = self.configure_command(toolchain, injection)
-        monitor.run(
-            command, cwd=None, env=self._environment(toolchain), log=self._log(injection)
-        ).check(
-            f"configuring the {injection.stage} build", "correct --projects, --targets or --define"
+    def configure(self, recipe: Recipe, profiling: Profiling | None, monitor: Monitor) -> None:
+        command, env = (
+            self.configure_command(recipe, profiling),
+            self._environment(recipe.toolchain),
+        )
+        monitor.run(command, cwd=None, env=env, log=self._log(profiling)).check(
+            f"configuring the {_stage(profiling)} build",
+            "correct --projects, --targets or --define",
         )
 
-    def build(
-        self,
-        toolchain: Toolchain,
-        injection: Injection,
-        cache: RunCache,
-        *,
-        in_workspace: bool = False,
-    ) -> Built:
-        @progress.stage(f"{injection.stage} build ({toolchain.compiler})")
-        def fill(entry: Path) -> Inputs:
-            return self._build(toolchain, self._with_own_profile(injection), entry, cache.store)
-
-        def is_usable(entry: Path) -> bool:
-            folder = self.folder(injection.stage)
-            if in_workspace:
-                return bool(links.of(LlvmTree.read(target.artifact_path(entry)), folder))
-            # Other programs of the plain build are used where they lie.
-            return injection.stage != "plain" or (folder / "bin").exists()
-
-        with cache.store.heavy_work():
-            entry = cache.entry(
-                "build", target.build_key(self, toolchain, injection), fill, is_usable
-            )
-        tree = LlvmTree.read(target.artifact_path(entry.folder))
-        return target.load(
-            entry, replace(tree, source=self.source, plain_folder=self.folder("plain"))
+    def build(self, recipe: Recipe, profiling: Profiling | None, store: Cache) -> Built:
+        stage, started, root = (
+            _stage(profiling),
+            time.monotonic(),
+            store.lasting_scratch() / "build",
+        )
+        folder, monitor = self.folder(stage), Monitor(store, traces=False)
+        with store.heavy_work(), progress.stage(f"{stage} build ({recipe.toolchain.compiler})"):
+            self.configure(recipe, profiling and self._with_own_profile(profiling), monitor)
+            (root / JOURNAL).mkdir(parents=True)
+            # The last link is done in every run, so that it is recorded for the remedies.
+            (folder / "bin" / self.tool).resolve().unlink(missing_ok=True)
+            monitor.run(
+                self.build_command(stage),
+                cwd=None,
+                env=self._environment(recipe.toolchain),
+                log=self._log(profiling),
+                options=["journal", str(root / JOURNAL)],
+            ).check(f"the {stage} build", "mend the first error in the log, and run this again")
+        self._copy_program(folder, root / self.tool)
+        tree = replace(
+            LlvmTree.read(root / self.tool), source=self.source, plain_folder=self.folder("plain")
+        )
+        recorded = Recorded(record=Record(root, View(), store), installed=tree)
+        said = os.fsdecode(self._log(profiling).read_bytes()).splitlines()  # A killed run's too.
+        notes = {f"{_unit(path, folder)}.gcda": path for path in folder.rglob("*.gcno")}
+        return Built(
+            artifact=tree,
+            assembly=Assembly(recorded=recorded, base=tree),
+            seconds=time.monotonic() - started,
+            listing=Listing(notes, [line for line in said if "warning:" in line]),
         )
 
-    def _with_own_profile(self, injection: Injection) -> Injection:
+    def _with_own_profile(self, profiling: Profiling) -> Profiling:
         """Name the profile by its content, so that ninja builds again when that changes."""
-        if not injection.profile:
-            return injection
-        copy = self.work / "profile" / bundle.folder_key(injection.profile)[:12]
+        if not profiling.profile:
+            return profiling
+        copy = self.work / "profile" / bundle.folder_key(profiling.profile)[:12]
         if not copy.exists():
             files.remove_tree(copy.parent)
-            self._log(injection).unlink(missing_ok=True)  # Its warnings are of another profile.
-            gcno.copy_for_compiler(injection.profile, copy.with_name("partial")).rename(copy)
-        return replace(injection, profile=copy)
-
-    def _build(
-        self, toolchain: Toolchain, injection: Injection, entry: Path, store: Cache
-    ) -> Inputs:
-        stage, monitor, started = injection.stage, Monitor(store), time.monotonic()
-        self.configure(toolchain, injection, monitor)
-        log, folder = self._log(injection), self.folder(stage)
-        monitor.run(
-            self.build_command(stage), cwd=None, env=self._environment(toolchain), log=log
-        ).check(f"the {stage} build", "mend the first error in the log, and run this again")
-        seconds = time.monotonic() - started
-        self._copy_program(folder, entry / "artifact" / self.tool)
-        self._record_link(folder)
-        notes = folder.rglob("*.gcno") if injection.instrument else ()
-        gcno.keep({f"{_unit(path, folder)}.gcda": path for path in notes}, entry)
-        target.save_facts(entry, [*self._compilations(folder, log)], seconds, folder)
-        return inputs.collect(monitor.usage, [self.work, store.root], [self.work])
+            self._log(profiling).unlink(missing_ok=True)  # Its warnings are of another profile.
+            gcno.copy_for_compiler(profiling.profile, copy.with_name("partial")).rename(copy)
+        return replace(profiling, profile=copy)
 
     def _copy_program(self, folder: Path, top: Path) -> None:
         program = (folder / "bin" / self.tool).resolve()
@@ -191,34 +177,58 @@ class Llvm:
                 (top / "lib").mkdir(exist_ok=True)
                 shutil.copy(library, top / "lib", follow_symlinks=False)
 
-    def _record_link(self, folder: Path) -> None:
-        """Ninja knows the command, which it writes as `: && LINK && :`."""
-        program = (folder / "bin" / self.tool).resolve()
-        ask = ["ninja", "-C", str(folder), "-t", "commands", "-s", str(program.relative_to(folder))]
-        steps = map(shlex.split, process.run(ask).stdout.split(" && "))
-        commands = [step for step in steps if "-o" in step]
-        links.save(folder, [Link(str(folder), each, str(program), {}) for each in commands])
-
-    def _compilations(self, folder: Path, log: Path) -> Iterator[Compilation]:
-        """From CMake's list and from the log, which holds what a killed run compiled too."""
-        lines = os.fsdecode(log.read_bytes()).splitlines()
-        # gcc misses the counts of the generators that the build runs, which are never trained.
-        warnings = {each for each in lines if "warning:" in each and "count data file" not in each}
-        for entry in json.loads((folder / "compile_commands.json").read_text()):
-            source, output = entry["file"], re.search(r" -o (\S+)", entry["command"])
-            own = sorted(each for each in warnings if source in each)
-            is_generator = "/utils/" in source and not self.tool.endswith("tblgen")
-            name = _unit(folder / output[1], folder) if output else ""
-            yield Compilation(name, [source], "", own, is_trained=not is_generator)
-        yield Compilation("", [], "", sorted(warnings))  # Those that name a header.
-
     def _environment(self, toolchain: Toolchain) -> dict[str, str]:
         # The build runs its own instrumented generators, whose counts belong in no profile.
         discarded = toolchain.profiles.counting_into(self.work / "discarded")
-        return {**inputs.environment(), **discarded, "CCACHE_DISABLE": "1", "LC_ALL": "C"}
+        return {**os.environ, **discarded, "CCACHE_DISABLE": "1", "LC_ALL": "C"}
 
-    def _log(self, injection: Injection) -> Path:
-        return self.work / f"{injection.stage}.log"
+    def _log(self, profiling: Profiling | None) -> Path:
+        return self.work / f"{_stage(profiling)}.log"
+
+
+@dataclass(frozen=True)
+class LlvmTarget:
+    llvm: Llvm
+    toolchain: Toolchain
+    store: Cache
+
+    replaces_objects = False
+
+    @property
+    def source_folders(self) -> list[Path]:
+        return [self.llvm.source / project for project in ("llvm", *self.llvm.projects)]
+
+    @property
+    def digest(self) -> str:
+        return cache_key(repr(self.llvm))
+
+    def build_plain(self) -> Built:
+        return self.llvm.build(Recipe(self.toolchain), None, self.store)
+
+    def build(self, plain: Baseline, recipe: Recipe, profiling: Profiling, steps: Steps) -> Built:
+        if profiling.profile:
+            return self.llvm.build(recipe, profiling, self.store)
+
+        def keep(folder: Path) -> None:
+            built = self.llvm.build(recipe, profiling, self.store)
+            shutil.copytree(built.artifact.path, folder / self.llvm.tool, symlinks=True)
+            (folder / "notes").mkdir()
+            for name, path in built.listing.notes.items():
+                shutil.copy(path, folder / "notes" / name)
+
+        # The optimised build overwrites this one, which a killed run must not make again.
+        folder = steps.folder("instrumented", (plain.built.artifact.run_key(), repr(recipe)), keep)
+        listing = Listing({path.name: path for path in (folder / "notes").iterdir()})
+        return replace(
+            plain.built, artifact=plain.built.artifact.at(folder / self.llvm.tool), listing=listing
+        )
+
+    def fit(self, plain: Baseline, recipe: Recipe, profile: Path, steps: Steps) -> None:
+        """pgo.llvm takes no saved profile."""
+
+
+def _stage(profiling: Profiling | None) -> str:
+    return profiling.stage if profiling else "plain"
 
 
 def _unit(path: Path, folder: Path) -> str:

@@ -1,27 +1,26 @@
 """Starts commands through the program in `assets/monitor`, and reads its log."""
 
+import functools
 import os
 import platform
+import re
 import shutil
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Protocol
 
-from hotforge.core import MissingError, cache, files, process, shutdown
-from hotforge.pgo import assets, c_compiler
+from hotforge.core import HotforgeError, MissingError, cache, files, process, shutdown
+from hotforge.pgo import assets, c_compiler, parallel
+from hotforge.pgo.monitor.view import Mount, View
 
 SLOWDOWN = 4
 """How many times as long a slowed command takes."""
 
-_LEARNT = {"r": "content", "u": "content", "x": "content", "s": "status", "e": "attributes"}
-_LEARNT |= {"p": "presence"}
 _SEMAPHORES = "/dev/shm/sem."
 """A command that makes a named semaphore, as Python's compileall does, installs nothing there."""
-_SERVICES = ("/run/nscd/", "/var/run/nscd/", "/run/systemd/", "/var/lib/sss/", "/dev/log")
-"""The sockets through which the C library looks up users and writes to the system's log."""
 _PROGRAMS = {
     "monitor": ("monitor/*.[ch]", []),
     "cpu_clocks.so": ("cpu_clocks.c", ["-shared", "-fPIC", "-ldl"]),
@@ -30,6 +29,10 @@ _PROGRAMS = {
 """Each one's sources among the assets, and its flags."""
 _CLOCK_REALTIME_COARSE = 5
 """The clock that stamps files. The precise one runs up to a tick ahead of it."""
+
+
+class UnconfinedError(MissingError):
+    """The kernel offers no way to keep a command from writing outside a folder."""
 
 
 class Sink(Protocol):
@@ -54,12 +57,10 @@ class Usage:
     """What one or more commands used."""
 
     started_ns: int = field(default_factory=lambda: time.clock_gettime_ns(_CLOCK_REALTIME_COARSE))
-    read: dict[str, set[str]] = field(default_factory=dict)
-    """Each path that was used before the commands wrote it, with what they learnt about it.
-
-    That is any of "content", "status", "attributes" and "presence".
-    """
-    listed: set[str] = field(default_factory=set)
+    opened: set[str] = field(default_factory=set)
+    """The files that they read or ran."""
+    sought: set[str] = field(default_factory=set)
+    """The paths that they only looked at."""
     written: dict[str, int] = field(default_factory=dict)
     """Each path, with the offset at which the commands' own part of it starts."""
     opened_for_update: set[str] = field(default_factory=set)
@@ -72,7 +73,6 @@ class Usage:
     """The kinds of stream that were too long to be copied whole."""
     is_traced: bool = True
     """False if there may be paths that the monitor did not see."""
-    used_network: bool = False
     has_threads: bool = False
     peak_memory: int = 0
     """The resident bytes of the largest process."""
@@ -81,27 +81,23 @@ class Usage:
     system_seconds: float = 0
     page_faults: int = 0
 
-    def add(self, records: Sequence[str]) -> None:
+    def add(self, records: Sequence[str], view: View) -> None:
         """Add the monitor's records of one command."""
         self.is_traced &= "t" in records and "?" not in records
-        self.used_network |= "n" in records and "o" not in records
         self.has_threads |= "T" in records
-        sets = {"u": self.opened_for_update, "l": self.listed, "x": self.loaded}
-        sets |= {"d": self.refused, "F": self.cut_streams}
+        paths = {"r": self.opened, "s": self.sought, "u": self.opened_for_update, "x": self.loaded}
         for letter, text in ((record[:1], record[1:]) for record in records):
-            if letter in _LEARNT and text not in self.written:
-                self.read.setdefault(text, set()).add(_LEARNT[letter])
-            if letter == "d" and text.startswith(_SEMAPHORES):
-                continue
-            if letter in sets:
-                sets[letter].add(text)
+            if letter in paths:
+                paths[letter].add(view.real(text))
+            elif letter == "d" and not text.startswith(_SEMAPHORES):
+                self.refused.add(text)
+            elif letter == "F":
+                self.cut_streams.add(text)
             elif letter == "w":
-                self.written[text] = 0
+                self.written[view.real(text)] = 0
             elif letter == "a":
                 size, _, path = text.partition(" ")
-                self.written.setdefault(path, int(size))
-            elif letter == "S":  # A server behind a Unix socket is as unknown as a remote one.
-                self.used_network |= text not in self.written and not text.startswith(_SERVICES)
+                self.written.setdefault(view.real(path), int(size))
             elif letter == "m":
                 self.peak_memory = max(self.peak_memory, int(text) * 1024)
             elif letter == "c":
@@ -110,26 +106,6 @@ class Usage:
                 self.user_seconds += user / 1e6
                 self.system_seconds += system / 1e6
                 self.page_faults += faults
-
-    def merge(self, later: "Usage") -> None:
-        """Add the paths that other commands used, which may have run in an earlier build."""
-        for path, learnt in later.read.items():
-            if path not in self.written:
-                self.read.setdefault(path, set()).update(learnt)
-        self.written = later.written | self.written
-        self.listed |= later.listed
-        self.opened_for_update |= later.opened_for_update
-        self.started_ns = min(self.started_ns, later.started_ns)
-        self.is_traced &= later.is_traced
-        self.used_network |= later.used_network
-
-    def renamed(self, old: str, new: str) -> "Usage":
-        """With a folder's name replaced in the paths that were read and written."""
-        return replace(
-            self,
-            read={path.replace(old, new): each for path, each in self.read.items()},
-            written={path.replace(old, new): each for path, each in self.written.items()},
-        )
 
     def add_streams(self, pieces: bytes) -> None:
         """Add what `streams.c` copied during one command, in the order in which each began."""
@@ -147,8 +123,10 @@ class Monitor:
 
     options: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, store: cache.Cache, *, traces: bool = True) -> None:
-        self.store, self.traces = store, traces
+    def __init__(
+        self, store: cache.Cache, view: View | None = None, *, traces: bool = True
+    ) -> None:
+        self.store, self.view, self.traces = store, view or View(), traces
         self.program = compiled(store, "monitor")
         self.usage = Usage()
 
@@ -165,19 +143,24 @@ class Monitor:
         stop: threading.Event | None = None,
         grace: float = shutdown.GRACE_SECONDS,
         on_start: Callable[[int], None] | None = None,
+        kept_bytes: int = process.KEPT_BYTES,
     ) -> process.Finished:
         """`options` are those in `main.c`. `copies` get stdout and stderr, and ask for the streams.
 
-        A command that fails because it cannot be traced, as with gdb or sudo, runs again untraced.
+        A command that fails because it is traced, as gdb and sudo do, runs again untraced.
+        `cwd` is where the folder lies for hotforge.
         """
+        options = [*options, *self.view.options()]
+        if cwd and self.view.mounts:
+            options += ["folder", self.view.seen(cwd)]
         with self.store.scratch() as scratch:
             records, streams = scratch / "records", scratch / "streams"
             if "slow" in options:  # From there, since LD_PRELOAD cannot hold a path with spaces.
                 clocks = shutil.copy(compiled(self.store, "cpu_clocks.so"), scratch)
                 env = {**env, "LD_PRELOAD": f"{env.get('LD_PRELOAD', '')} {clocks}".strip()}
                 timeout = timeout and timeout * SLOWDOWN
-            traced = ["trace", f"streams={streams}"] if copies else ["trace"]
-            for tracing in (traced, []) if self.traces else ([],):
+            traced = ["trace"] * self.traces + ["streams", str(streams)] * bool(copies)
+            for tracing in (traced, ["untraced"]):
                 records.write_bytes(b"")
                 streams.write_bytes(b"")
                 finished = process.run(
@@ -196,9 +179,10 @@ class Monitor:
                     timeout=timeout,
                     on_stdout=copies[0].write if copies else None,
                     on_stderr=copies[1].write if copies else None,
-                    stop=stop,
+                    stop=stop or parallel.interrupted.get(),
                     grace=grace,
                     on_start=on_start,
+                    kept_bytes=kept_bytes,
                 )
                 found = os.fsdecode(records.read_bytes()).split("\0")
                 if finished.ok or finished.timed_out or "!" not in found:
@@ -206,18 +190,58 @@ class Monitor:
                 for sink in copies or ():
                     sink.restart()
             self.usage.add_streams(streams.read_bytes())
+        if (event := parallel.interrupted.get()) and event.is_set():
+            raise KeyboardInterrupt
         if "f" in found:
-            raise MissingError(
+            raise UnconfinedError(
                 f"this machine allows neither ptrace nor Landlock, so {argv[0]} cannot be kept "
                 "from writing outside the build's folder",
                 "allow one of them, or give --build a command that installs into $PREFIX",
             )
-        self.usage.add(found)
+        if problem := next((each[1:] for each in found if each.startswith("J")), None):
+            raise HotforgeError(
+                f"cannot record the build: {problem}", f"make room in {self.store.root}"
+            )
+        self.usage.add(found, self.view)
         return finished
 
     def launcher(self) -> list[str]:
         """The words that start the monitor's program."""
         return [str(self.program)]
+
+
+@functools.cache
+def can_mount(store: cache.Cache) -> bool:
+    """Whether this machine allows the namespace that a `View` needs."""
+    with store.scratch() as folder:
+        monitor = Monitor(store, View([Mount(folder, folder, is_writable=False)]), traces=False)
+        return monitor.run(["true"], cwd=None, env=os.environ, log=None).ok
+
+
+@functools.cache
+def can_trace(store: cache.Cache) -> bool:
+    (monitor := Monitor(store)).run(["true"], cwd=None, env=os.environ, log=None)
+    return monitor.usage.is_traced
+
+
+def with_private_home(env: Mapping[str, str], folder: Path) -> dict[str, str]:
+    """For confined commands: a home and a temporary folder in `folder`. Tools are still found."""
+    home, own = Path.home(), {"HOME": folder / "home", "TMPDIR": folder / "tmp"}
+    for path in own.values():
+        path.mkdir(exist_ok=True)
+    tools = {"CARGO_HOME": ".cargo", "RUSTUP_HOME": ".rustup", "PYTHONUSERBASE": ".local"}
+    return {
+        **{name: str(home / place) for name, place in tools.items() if (home / place).is_dir()},
+        **{name: value for name, value in env.items() if not re.fullmatch(r"XDG_\w+_HOME", name)},
+        **{name: str(path) for name, path in own.items()},
+        "CCACHE_DISABLE": "1",
+    }
+
+
+def confined_to(folder: Path, view: View) -> list[str]:
+    """The options that let commands change only that folder, and what the view shows of it."""
+    shown = (each.seen for each in view.mounts if each.real.is_relative_to(folder))
+    return [word for each in (folder, *shown) for word in ("confine", str(each))]
 
 
 def compiled(store: cache.Cache, name: str) -> Path:

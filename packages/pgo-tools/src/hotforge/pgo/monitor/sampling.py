@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hotforge.core import cache, process
 from hotforge.pgo.monitor.launcher import Monitor, compiled
+from hotforge.pgo.monitor.view import View
 
 _HERTZ = 2000
 _RECORD = ["perf", "record", "--quiet", "--no-buildid", "--no-buildid-cache", "--no-bpf-event"]
@@ -24,8 +25,8 @@ class Sampler(Monitor):
     name = "timer"
     options = ("idle",)
 
-    def __init__(self, store: cache.Cache, folder: Path) -> None:
-        super().__init__(store, traces=False)
+    def __init__(self, store: cache.Cache, view: View, folder: Path) -> None:
+        super().__init__(store, view, traces=False)
         self.folder = folder
 
     def launcher(self) -> list[str]:
@@ -88,7 +89,7 @@ def add_perf_samples(listing: str, found: Samples) -> None:
             found[file][next(offsets, 0)] += int(sample[1]) // 1000
 
 
-def available(store: cache.Cache, folder: Path) -> list[Sampler]:
+def available(store: cache.Cache, view: View, folder: Path) -> list[Sampler]:
     """The samplers to try, the better one first. Whether perf is allowed shows when it runs."""
     kinds = [Perf, Sampler] if shutil.which("perf") else [Sampler]
-    return [kind(store, folder) for kind in kinds]
+    return [kind(store, view, folder) for kind in kinds]

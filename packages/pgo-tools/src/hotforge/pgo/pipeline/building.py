@@ -4,64 +4,60 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from hotforge import jobtree
 from hotforge.core import HotforgeError, files
 from hotforge.core.errors import DiskFullError
 from hotforge.jobtree import Context, Function
 from hotforge.jobtree.internal_api import reports
+from hotforge.pgo import parallel
+from hotforge.pgo.builders.target import Baseline, Built
 from hotforge.pgo.pipeline import stages
 from hotforge.pgo.pipeline.plan import Work
-from hotforge.pgo.pipeline.stages import Baseline, Build
+from hotforge.pgo.pipeline.stages import Build
 from hotforge.pgo.toolchains.recipe import Recipe
 
-Attempt = Build | HotforgeError | None
-"""A build, or why it failed, or None if its turn came after the deadline."""
+T = TypeVar("T")
 
 
-def build_plain(work: Work) -> Build:
-    (made,) = _fan_out(work, [(partial(stages.make_plain, work.for_jobs()), math.inf)])
-    if not isinstance(made, Build):
+def build_plain(work: Work) -> Built:
+    (made,) = _fan_out(work, [(work.target.build_plain, math.inf)])
+    if not isinstance(made, Built):
         raise made or AssertionError("the plain build has no deadline")
     return made
 
 
 def build_all(
     work: Work, plain: Baseline, recipes: Sequence[Recipe], deadlines: Sequence[float]
-) -> list[Attempt]:
-    """No build starts after its deadline, which is in seconds since 1970."""
+) -> list[Build | HotforgeError | None]:
+    """Each build, or why it failed, or None if its turn came after its deadline."""
     makers = [partial(stages.make_candidate, work.for_jobs(), plain, each) for each in recipes]
     return _fan_out(work, list(zip(makers, deadlines, strict=True)))
 
 
-def _fan_out(work: Work, builds: Sequence[tuple[Callable[[], Build], float]]) -> list[Attempt]:
-    """A killed run's tree is finished first. That only fills the cache, which checks its inputs."""
-    folder, run = work.state / "jobs", None
-    if not work.engine and len(builds) == 1 and not folder.exists():
-        return [_attempt(*builds[0])]
-    engine = work.engine or jobtree.Local(reuse_workers=True)
-    while run != work.cache.run:
-        root = Function(wave, work.cache.run, builds)
-        try:
-            run, attempts = jobtree.run(root, folder, engine=engine, fail_fast=True)
-        except jobtree.JobsFailed as failed:
-            raise reports.cause(folder, failed) from None
-        files.remove_tree(folder)
-    return list(attempts)
+def _fan_out(
+    work: Work, builds: Sequence[tuple[Callable[[], T], float]]
+) -> list[T | HotforgeError | None]:
+    """A killed run's jobs were for its own plain build, so its tree is dropped. Their steps stay."""
+    if not work.engine:
+        return parallel.each(lambda each: _attempt(*each), builds)
+    files.remove_tree(folder := work.steps.root / "jobs")
+    try:
+        return list(jobtree.run(Function(wave, builds), folder, engine=work.engine, fail_fast=True))
+    except jobtree.JobsFailed as failed:
+        raise reports.cause(folder, failed) from None
 
 
-def wave(
-    job: Context, run: str, builds: Sequence[tuple[Callable[[], Build], float]]
-) -> tuple[str, list[Any]]:
-    return run, [job.add_child(Function(build, *each)) for each in builds]
+def wave(job: Context, builds: Sequence[tuple[Callable[[], object], float]]) -> list[Any]:
+    return [job.add_child(Function(build, *each)) for each in builds]
 
 
-def build(_: Context, make: Callable[[], Build], deadline: float) -> Attempt:
+def build(_: Context, make: Callable[[], object], deadline: float) -> object:
     return _attempt(make, deadline)
 
 
-def _attempt(make: Callable[[], Build], deadline: float) -> Attempt:
+def _attempt(make: Callable[[], T], deadline: float) -> T | HotforgeError | None:
     try:
         return make() if time.time() <= deadline else None
     except DiskFullError:

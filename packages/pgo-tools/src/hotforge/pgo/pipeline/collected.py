@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
-from hotforge.core import UsageError, cache, progress
+from hotforge.core import UsageError, progress
 from hotforge.pgo.pipeline import compilers
 from hotforge.pgo.profiles import bundle, counts_file
 from hotforge.pgo.profiles.counts_file import CountingBuild
@@ -30,8 +30,8 @@ _log = logging.getLogger(__name__)
 @dataclass(frozen=True, kw_only=True)
 class Collected:
     build: CountingBuild
-    profiles: Sequence[tuple[int, Mapping[str, bytes]]]
-    """For each `--counts`, a whole number as its weight, and the sum of its files."""
+    profile: Mapping[str, bytes]
+    """The sum of all files, each times a whole number for its weight."""
     weight_of_training: int
     origins: Sequence[str]
     """A line for the report on each `--counts`."""
@@ -72,14 +72,16 @@ def read(settings: BuildSettings, name: str, folder: Path) -> Collected:
         build = used[0].build
         tools = compilers.of_counts(settings, build, folder).profiles
         groups = [[each for each in used if each.given == n] for n in range(len(given))]
-        sums = [_sum(group, tools, Path(scratch)) for group in groups]
+        weights = [int(weight * _PARTS_OF_A_WEIGHT) for _, weight in given]
+        divisor = math.gcd(_PARTS_OF_A_WEIGHT, *weights)
+        total = _sum(
+            [(weights[each.given] // divisor, each) for each in used], tools, Path(scratch)
+        )
     for line in lines[_MAX_NAMED:]:
         _log.warning("%s", line)
-    weights = [int(weight * _PARTS_OF_A_WEIGHT) for _, weight in given]
-    divisor = math.gcd(_PARTS_OF_A_WEIGHT, *weights)
     return Collected(
         build=build,
-        profiles=[(weight // divisor, each) for weight, each in zip(weights, sums, strict=True)],
+        profile=total,
         weight_of_training=_PARTS_OF_A_WEIGHT // divisor,
         origins=[
             f"{len(group)} of the files in {path}, with the weight {weight}"
@@ -87,16 +89,6 @@ def read(settings: BuildSettings, name: str, folder: Path) -> Collected:
         ],
         notes=_first(lines),
     )
-
-
-def profile(
-    collected: Collected, trained: Path | None, tools: ProfileTools, store: cache.Cache
-) -> Path:
-    """A folder with the weighted sum of the counts, and of those of a training."""
-    parts = [(weight, bundle.unpacked(each, store)) for weight, each in collected.profiles]
-    parts += [(collected.weight_of_training, trained)] if trained else []
-    key = cache.key([(weight, bundle.folder_key(folder)) for weight, folder in parts])
-    return store.entry("bundle", key, lambda folder: tools.combine(parts, folder))
 
 
 def _first(lines: Sequence[str]) -> list[str]:
@@ -175,13 +167,11 @@ def _of_one_build(
     return list(last.values())
 
 
-def _sum(group: Sequence[_Found], tools: ProfileTools, scratch: Path) -> dict[str, bytes]:
-    def new_folder() -> Path:
-        return Path(tempfile.mkdtemp(dir=scratch))
-
-    parts, total = [(1, new_folder()) for _ in group], new_folder()
-    for each, (_, folder) in zip(group, parts, strict=True):
-        for name, data in counts_file.parse(each.path.read_bytes()).members.items():
-            (folder / name).write_bytes(data)
-    tools.combine(parts, total)
-    return {path.name: path.read_bytes() for path in sorted(total.iterdir())}
+def _sum(
+    found: Sequence[tuple[int, _Found]], tools: ProfileTools, scratch: Path
+) -> dict[str, bytes]:
+    parts = [(weight, Path(tempfile.mkdtemp(dir=scratch))) for weight, _ in found]
+    for (_, each), (_, folder) in zip(found, parts, strict=True):
+        bundle.unpack(counts_file.parse(each.path.read_bytes()).members, folder)
+    tools.combine(parts, total := Path(tempfile.mkdtemp(dir=scratch)))
+    return bundle.files_in(total)

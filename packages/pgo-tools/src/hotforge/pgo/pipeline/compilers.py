@@ -16,11 +16,12 @@ from hotforge.pgo.cross import Cross
 from hotforge.pgo.pipeline.space import Space
 from hotforge.pgo.profiles.bundle import RETRAIN, Bundle, CompilerName
 from hotforge.pgo.profiles.counts_file import CountingBuild
+from hotforge.pgo.recording.command_line import split_flags
 from hotforge.pgo.remedies import REMEDIES
 from hotforge.pgo.settings import BuildSettings, RemedySettings
-from hotforge.pgo.toolchains import processor, wrappers
+from hotforge.pgo.toolchains import processor
 from hotforge.pgo.toolchains.base import Toolchain
-from hotforge.pgo.toolchains.recipe import Recipe
+from hotforge.pgo.toolchains.recipe import FORMS, Placement, Recipe
 from hotforge.pgo.transforms import TRANSFORMS
 
 
@@ -55,8 +56,9 @@ def search_space(settings: BuildSettings, system: System | None, folder: Path | 
     space = Space(
         baseline=baseline,
         toolchains=tuple(compilers),
+        is_named=bool(settings.compiler),
         fixed=fixed,
-        extra_flags=tuple(wrappers.split_flags(settings.cflags, "--cflags")),
+        extra_flags=tuple(split_flags(settings.cflags, "--cflags")),
         transforms=tuple(_usable_optimisations()) if settings.tune else (),
         cpu=processor.required(settings.cpu),
     )
@@ -91,7 +93,7 @@ def settings_of_code(settings: BuildSettings) -> dict[str, str]:
         "--build": settings.build,
         "--option": sorted(settings.option),
         "--prefix": settings.prefix,
-        "--cflags": wrappers.split_flags(settings.cflags, "--cflags"),
+        "--cflags": split_flags(settings.cflags, "--cflags"),
         "--cpu": processor.required(settings.cpu),
     }
     return {flag: cache.key(value)[:16] for flag, value in values.items()}
@@ -104,12 +106,13 @@ def counted_space(
     toolchain = of_counts(settings, build, folder or Path.cwd())
     name = settings.compiler or _name_of(build.compiler, toolchain.cross)
     space = search_space(replace(settings, compiler=name), system, folder)
-    if any(option not in toolchain.knobs.get(knob, ()) for knob, option in build.options.items()):
+    options = {knob: each for knob, each in build.options.items() if knob != "context-sensitive"}
+    if any(option not in toolchain.knobs.get(knob, ()) for knob, option in options.items()):
         raise UsageError(f"the counts of {build} need a newer hotforge", "upgrade hotforge")
     defaults = {knob: next(iter(toolchain.knobs[knob])) for knob in toolchain.knobs_of_counts}
     return replace(
         space,
-        fixed={**space.fixed, **defaults, **build.options},
+        fixed={**space.fixed, **defaults, **options},
         transforms=space.transforms if settings.train else (),
     )
 
@@ -169,7 +172,7 @@ def saved_space(settings: BuildSettings, bundle: Bundle, folder: Path) -> tuple[
     space = Space.of(replace(recipe, remedies=kept))
     asked = with_remedies(space, settings, is_for_python=bool(bundle.python_abi)).forced_remedies
     forced = {name: choice.option for name in asked if (choice := choices[name])}
-    baseline, notes = _saved_baseline(bundle, recipe.toolchain.with_default_flags(()), folder)
+    baseline, notes = _saved_baseline(bundle, recipe.toolchain, folder)
     return replace(space, baseline=baseline, forced_remedies=forced), [*bundle.notes, *notes]
 
 
@@ -186,23 +189,25 @@ def saved_recipe(
         raise UsageError(f"the profile needs {', '.join(sorted(unknown))}", "upgrade hotforge")
     untrained = toolchain.untrained_flags
     has_them = set(untrained) <= set(bundle.codegen_flags)
-    lacking = () if has_them else (*untrained, *toolchain.for_linker(untrained, bundle.flags))
     return Recipe(
-        toolchain.with_default_flags(bundle.default_flags),
+        toolchain,
         bundle.flags,
-        bundle.codegen_flags + lacking,
-        bundle.context_sensitive,
-        bundle.transforms,
-        bundle.remedies,
-        bundle.cpu,
-        bundle.without_lto,
-        bundle.untouched,
+        bundle.codegen_flags + (() if has_them else untrained),
+        transforms=bundle.transforms,
+        remedies=bundle.remedies,
+        cpu=bundle.cpu,
+        hot={
+            each.name: Placement(
+                each.path, next((f for f in FORMS if f == each.form), "plain"), each.reason
+            )
+            for each in bundle.hot
+        },
     )
 
 
 def _with_secrets(bundle: Bundle, cflags: str) -> tuple[str, ...]:
     """The bundle's flags, with the user's own in the place of those that held a secret."""
-    given = {without_credentials(flag): flag for flag in wrappers.split_flags(cflags, "--cflags")}
+    given = {without_credentials(flag): flag for flag in split_flags(cflags, "--cflags")}
     if lacking := [flag for flag in bundle.withheld_flags if flag not in given]:
         cause = f"the profile was made with {shlex.join(lacking)}, whose secret it does not hold"
         raise UsageError(cause, "give that flag again, in full, with --cflags")
@@ -244,7 +249,7 @@ def _matches(toolchain: Toolchain, saved: CompilerName) -> bool:
 
 
 def _require_nothing_new(settings: BuildSettings, saved: Recipe) -> None:
-    new = [f for f in wrappers.split_flags(settings.cflags, "--cflags") if f not in saved.flags]
+    new = [f for f in split_flags(settings.cflags, "--cflags") if f not in saved.flags]
     if settings.lto not in (None, saved.has_lto):
         new.append("--lto" if settings.lto else "--no-lto")
     if settings.cpu != "auto" and processor.required(settings.cpu) != saved.cpu:

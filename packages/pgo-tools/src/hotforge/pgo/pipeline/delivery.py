@@ -11,24 +11,24 @@ from hotforge.core.credentials import without_credentials
 from hotforge.pgo.artifacts.symbols import Functions
 from hotforge.pgo.builders.project import Project
 from hotforge.pgo.checks import own_tests
-from hotforge.pgo.checks.base import listed
-from hotforge.pgo.monitor.reuse import RunCache
 from hotforge.pgo.pipeline import untrained
 from hotforge.pgo.pipeline.plain import Plain
 from hotforge.pgo.pipeline.plan import Plan
 from hotforge.pgo.pipeline.run import Outcome
 from hotforge.pgo.pipeline.standings import Runner
 from hotforge.pgo.profiles import bundle, functions, inspection
-from hotforge.pgo.profiles.bundle import Bundle, CompilerName
+from hotforge.pgo.profiles.bundle import Bundle, CompilerName, HotUnit
 from hotforge.pgo.python import venvs
 from hotforge.pgo.remedies import REMEDIES
 from hotforge.pgo.reports import hotspots, provenance, rendering
-from hotforge.pgo.reports.result import BuildResult, Check, Gain, Remedy
+from hotforge.pgo.reports.result import BuildResult, Check, Gain, HotSource, Remedy
 from hotforge.pgo.sources import snapshot
 from hotforge.pgo.sources.location import Location
 from hotforge.pgo.toolchains import processor
 from hotforge.pgo.toolchains.base import Toolchain
+from hotforge.pgo.toolchains.c_family import LENIENT, linker_defaults
 from hotforge.pgo.toolchains.recipe import Recipe
+from hotforge.pgo.wording import listed
 
 _log = logging.getLogger(__name__)
 
@@ -40,7 +40,6 @@ def deliver(
     location: Location,
     notes: Sequence[str],
     plain_out: Path | None,
-    run_cache: RunCache,
     outcome: Outcome,
 ) -> BuildResult:
     """A build that is or may be slower gets the reports alone."""
@@ -68,8 +67,8 @@ def deliver(
         summary=out / f"{artifact.stem}.report.md",
         system=project.system_name,
         compiler=str(recipe.toolchain.compiler),
-        plain_compiler=str(plan.space.baseline.compiler),
-        flags=tuple(map(without_credentials, recipe.all_flags)),
+        plain_compiler=str(_plain_compiler(plain)),
+        flags=tuple(map(without_credentials, (*recipe.all_flags, *build.built.further_flags))),
         recipe=str(recipe),
         functions=build.functions,
         profiled_functions=build.profiled_functions,
@@ -77,8 +76,8 @@ def deliver(
         plain_size=plain.build.artifact.native_size(),
         peak_memory=winner.peak_memory,
         plain_peak_memory=max((each.peak_memory for each in plain.reference.runs), default=None),
-        build_seconds=build.seconds,
-        plain_build_seconds=plain.build.seconds,
+        build_seconds=build.built.seconds,
+        plain_build_seconds=plain.build.built.seconds,
         comparison=winner.comparison,
         compared_on=plan.workload.compared_on if winner.comparison else None,
         candidates=tuple(outcome.candidates),
@@ -89,9 +88,12 @@ def deliver(
         gains=tuple(Gain(*each) for each in outcome.gains.items()),
         plain_hotspots=hotspots.of(plain.time_profile, artifact) if plain.time_profile else None,
         hotspots=hotspots.of(outcome.time_profile, artifact) if outcome.time_profile else None,
+        sources=tuple(
+            HotSource(_shown(project, each.path), *each[1:]) for each in recipe.hot.values()
+        ),
         stale_share=build.stale_share,
         plain_artifact=plain_out and plain_out / plain.build.artifact.path.name,
-        untrained=untrained.find(plain, counts.by_name, run_cache),
+        untrained=untrained.find(plain, counts.by_name),
     )
     out.mkdir(parents=True, exist_ok=True)
     if not is_withheld:  # Before the reports, which must never describe what is not there.
@@ -104,7 +106,10 @@ def deliver(
     if result.plain_artifact:
         result.plain_artifact.parent.mkdir(exist_ok=True)
         plain.build.artifact.save(result.plain_artifact)
-    method = [*_method(plan, project, location), *_builds(result, recipe)]
+    method = [
+        *_method(plan, project, location),
+        *_builds(result, recipe, build.built.further_flags),
+    ]
     report = rendering.Report(artifact.title, result, method, counts)
     for path, text in ((result.report, report.html()), (result.summary, report.markdown())):
         with files.replacing(path) as partial:
@@ -115,7 +120,7 @@ def deliver(
 def _about_the_source(project: Project, location: Location, out: Path, plain: Plain) -> list[str]:
     source, notes = project.source, []
     if left_out := source.original.left_out:
-        notes.append(f"left out of the source, as an earlier build's products: {listed(left_out)}")
+        notes.append(f"left out of the source, as caches and earlier builds: {listed(left_out)}")
         _log.info("%s", notes[-1])
     outputs = (
         name for run in plain.reference.runs for each in run.commands.values() for name in each
@@ -187,12 +192,14 @@ def _method(plan: Plan, project: Project, location: Location) -> list[tuple[str,
     return [(label, without_credentials(text)) for label, text in facts]
 
 
-def _builds(result: BuildResult, recipe: Recipe) -> list[tuple[str, str]]:
+def _builds(
+    result: BuildResult, recipe: Recipe, further_flags: Sequence[str]
+) -> list[tuple[str, str]]:
     delivered = filter(None, (result.artifact, result.profile))
     return [
         ("Plain build", str(result.plain_compiler)),
         ("Optimised build", result.recipe),
-        *provenance.recipe_in_full(recipe),
+        *provenance.recipe_in_full(recipe, further_flags, result.sources),
         *(("SHA-256", provenance.checksum(path)) for path in delivered),
         ("hotforge", provenance.version()),
     ]
@@ -206,7 +213,7 @@ def _bundle(plan: Plan, project: Project, outcome: Outcome, profile: dict[str, b
         source_digest=project.digest,
         source_date=project.source_date,
         compiler=_name(recipe.toolchain),
-        plain_compiler=_name(plan.space.baseline),
+        plain_compiler=_plain_compiler(outcome.plain),
         machine=recipe.toolchain.machine,
         system=project.system_name,
         python_abi=project.python.abi if project.python else None,
@@ -215,39 +222,57 @@ def _bundle(plan: Plan, project: Project, outcome: Outcome, profile: dict[str, b
             without_credentials(f) for f in recipe.flags if without_credentials(f) != f
         ),
         codegen_flags=recipe.codegen_flags,
-        default_flags=recipe.toolchain.default_flags,
-        context_sensitive=recipe.context_sensitive,
+        default_flags=_for_an_export(outcome),
         transforms=recipe.transforms,
         build_tools=tuple(venvs.pins(project.tools)) if project.tools else (),
         functions=build.functions,
         profile=profile,
         remedies=recipe.remedies,
         cpu=recipe.cpu,
-        without_lto=recipe.without_lto,
-        untouched=recipe.untouched,
+        hot=[HotUnit(name, *each) for name, each in recipe.hot.items()],
         units=_units(project, outcome),
         trained=outcome.plain.baseline.trained,
         binaries=_binaries_by_function(outcome, profile),
     )
 
 
+def _plain_compiler(plain: Plain) -> CompilerName:
+    hottest = max(plain.baseline.hot.sources.values(), key=lambda each: each.share, default=None)
+    is_c = plain.space.baseline.language == "C"
+    return hottest.preprocessed.compiler if hottest and is_c else _name(plain.space.baseline)
+
+
+def _shown(project: Project, path: str) -> str:
+    """A source's path from the project's folder, if it lies there."""
+    return path.removeprefix(os.path.normpath(f"src/{project.source.subdirectory}") + "/")
+
+
+def _for_an_export(outcome: Outcome) -> tuple[str, ...]:
+    """The flags that every source may get. An export also links with the winner's compiler."""
+    build = outcome.winner.build
+    flags = [
+        each for each in build.built.further_flags if not each.startswith(("-std=", "-fPI", "-W"))
+    ]
+    if _plain_compiler(outcome.plain).family == build.recipe.toolchain.compiler.family:
+        return ()
+    return (*flags, *LENIENT, *linker_defaults(outcome.plain.space.baseline.compiler.cc))
+
+
 def _units(project: Project, outcome: Outcome) -> list[tuple[str, str, str]]:
     """What `pgo.export` needs to lead gcc to its counter files."""
-    own = os.path.normpath(f"src/{project.source.subdirectory}") + "/"
+    recorded = outcome.plain.build.built.assembly.recorded
+    assert recorded.folder
+    apart = f"src/{recorded.folder.name}/" if project.system.builds_apart else ""
+    units = (recorded.record.by_name[name] for name in outcome.plain.baseline.hot.sources)
     return sorted(
-        (
-            f"{each.name}-{Path(source).stem}" if len(each.sources) > 1 else each.name,
-            path.removeprefix(own if path.startswith(own) else "build/"),
-            source,
-        )
-        for each in outcome.winner.build.compiled.compilations
-        for source, path in zip(each.sources, each.paths, strict=False)  # rustc gives no paths.
-        if each.name and path.startswith((own, "build/"))
+        (each.name, _shown(project, each.path.removeprefix(apart)), each.source.path)
+        for each in units
+        if _shown(project, each.path) != each.path
     )
 
 
 def _binaries_by_function(outcome: Outcome, profile: dict[str, bytes]) -> dict[str, str]:
-    plain = outcome.plain.build.artifact
+    plain = outcome.plain.build.linked
     tool = outcome.winner.build.recipe.toolchain.profiles.llvm_profdata
     nameless = {f.name for f in functions.read(profile, tool) if f.count and not f.file}
     if len(plain.native) == 1 or not nameless:

@@ -9,9 +9,8 @@ from hotforge.pgo import checks
 from hotforge.pgo.builders import testing
 from hotforge.pgo.pipeline import stages
 from hotforge.pgo.pipeline.plan import Plan
-from hotforge.pgo.pipeline.space import Point
 from hotforge.pgo.remedies import relinking
-from hotforge.pgo.toolchains.base import Injection
+from hotforge.pgo.toolchains.base import Profiling
 from hotforge.pgo.toolchains.recipe import Recipe
 
 
@@ -27,15 +26,16 @@ def _steps(plan: Plan) -> Iterator[tuple[str, str]]:
     space, workload = plan.space, plan.workload
     if plan.counts:
         yield "reading the counts", "; ".join(plan.counts.origins)
-    yield f"plain build ({space.baseline.compiler})", "the project's own flags"
+    yield f"plain build ({space.baseline.compiler})", "the project's own build, which is recorded"
     for transform in stages.transforms_of(plan, Recipe(space.baseline)):
         yield transform.stage, transform.description
     if workload.evaluate:
         yield "plain run", "; ".join(dict.fromkeys([*workload.train, *workload.evaluate]))
     if workload.evaluate and plan.is_timeable:
         yield "time profile", "; ".join(workload.train or workload.evaluate)
+    yield "hot sources", "the fewest that hold 99% of the time in the project's code"
     for toolchain in space.toolchains:
-        yield from _steps_of_candidate(plan, space.recipe(Point(toolchain)))
+        yield from _steps_of_candidate(plan, space.default(toolchain))
     yield "checks", ", ".join(name for name in checks.CHECKS if name != "command" or workload.check)
     if len(space.toolchains) > 1:
         yield "race", f"{len(space.toolchains)} candidates"
@@ -52,16 +52,17 @@ def _steps(plan: Plan) -> Iterator[tuple[str, str]]:
 def _steps_of_candidate(plan: Plan, recipe: Recipe) -> Iterator[tuple[str, str]]:
     compiler, profile = recipe.toolchain.compiler, Path("PROFILE")
 
-    def added(injection: Injection) -> str:
-        profiling = recipe.toolchain.profile_flags(injection)
-        flags = *injection.flags, *profiling, *injection.codegen_flags
+    def added(*flags: str) -> str:
         return f"adds {shlex.join(map(without_credentials, flags))}"
 
-    if not plan.bundle:
-        yield f"instrumented build ({compiler})", added(stages.instrumenting(recipe, None))
+    if (plan.bundle or plan.counts) and compiler.family == "gcc":
+        yield "fitting the profile", "lists the functions of the hot sources"
     if not plan.bundle and plan.workload.train:
+        counting = recipe.toolchain.profile_flags(Profiling())
+        yield f"instrumented build ({compiler})", added(*recipe.flags, *counting)
         yield f"training ({compiler})", "; ".join(plan.workload.train)
-    yield f"optimised build ({compiler})", added(stages.optimising(recipe, profile))
+    using = recipe.toolchain.profile_flags(Profiling(profile=profile))
+    yield f"optimised build ({compiler})", added(*recipe.flags, *using, *recipe.codegen_flags)
     if recipe.remedies:
         yield relinking.STAGE, ", ".join(recipe.remedies.values())
     for transform in stages.transforms_of(plan, recipe):

@@ -5,14 +5,18 @@ from pathlib import Path
 
 from hotforge.core import UsageError
 from hotforge.pgo.builders.project import Project
+from hotforge.pgo.builders.target import Baseline
 from hotforge.pgo.pipeline import compilers, planning, project, stages
 from hotforge.pgo.pipeline import plain as plain_build
 from hotforge.pgo.pipeline.plan import Work
-from hotforge.pgo.pipeline.space import Point
+from hotforge.pgo.pipeline.space import Space
 from hotforge.pgo.profiles.bundle import CompilerName
 from hotforge.pgo.profiles.counts_file import CountingBuild
 from hotforge.pgo.python import venvs
+from hotforge.pgo.replacing.hot import Candidates
 from hotforge.pgo.settings import BuildSettings, InstrumentSettings
+from hotforge.pgo.toolchains.base import Profiling
+from hotforge.pgo.toolchains.recipe import Recipe
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,34 +34,45 @@ def instrument(settings: InstrumentSettings) -> Instrumented:
     shared = {name: value for name, value in vars(settings).items() if name != "atomic"}
     whole, out = BuildSettings(**shared), planning.output_folder(settings.out)
 
-    def task(work: Work) -> Instrumented:
-        point = _point(work, stages.make_plain(work))
-        recipe, described = work.plan.space.recipe(point), _described(work, whole, point)
-        artifact = stages.make_collecting(work, recipe, described, is_atomic=settings.atomic)
+    def task(work: Work, target: Project) -> Instrumented:
+        built = work.target.build_plain()
+        candidates = Candidates(built.assembly.record, built.artifact, built.artifact.native)
+        plain = Baseline(
+            built,
+            built.artifact.native,
+            False,
+            candidates.examined(dict.fromkeys(candidates.all, 1)),
+        )
+        recipe = _recipe(work, plain)
+        described = _described(target, whole, recipe, work.plan.space).as_line()
+        counting = Profiling(has_threads=settings.atomic, collects_for=described)
+        build = stages.packaged(work, recipe, stages.instrumented(work, plain, recipe, counting))
         out.mkdir(parents=True, exist_ok=True)
         return Instrumented(
-            artifact=artifact.save_as_instrumented(out), compiler=str(point.toolchain.compiler)
+            artifact=build.artifact.save_as_instrumented(out),
+            compiler=str(recipe.toolchain.compiler),
         )
 
-    return project.with_work(whole, task, keeps_build_folder=False)
+    return project.with_work(whole, task)
 
 
-def _point(work: Work, plain: stages.Build) -> Point:
+def _recipe(work: Work, plain: Baseline) -> Recipe:
     """The plain build's own compiler, whose builds the checks are least likely to refuse.
 
     Frames are kept small from the start where that could not be done without new counts.
     """
-    space = replace(work.plan.space, toolchains=(work.plan.space.baseline,))
-    (point,), _ = plain_build.default_points(replace(work.plan, space=space), plain, None)
-    if "stack frames" in point.toolchain.knobs_of_counts:
-        return space.with_options(point, {"stack frames": "small"})
-    return point
+    space = plain_build.space_for(work.plan.space, plain)
+    space = replace(space, toolchains=(space.baseline,))
+    (recipe,), _ = plain_build.default_recipes(work.plan, space, plain, None)
+    if "stack frames" in recipe.toolchain.knobs_of_counts:
+        return space.with_options(recipe, {"stack frames": "small"})
+    return recipe
 
 
-def _described(work: Work, settings: BuildSettings, point: Point) -> CountingBuild:
-    target, toolchain = work.target, point.toolchain
-    assert isinstance(target, Project)
-    chosen = {**point.options, **work.plan.space.fixed}
+def _described(
+    target: Project, settings: BuildSettings, recipe: Recipe, space: Space
+) -> CountingBuild:
+    toolchain, chosen = recipe.toolchain, {**recipe.options, **space.fixed}
     return CountingBuild(
         name=target.source.name,
         source_digest=target.digest,

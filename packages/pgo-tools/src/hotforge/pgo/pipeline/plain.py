@@ -2,48 +2,52 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from hotforge.core import HotforgeError, progress
+from hotforge.core import HotforgeError, MissingError, progress
+from hotforge.pgo import toolchains
 from hotforge.pgo.artifacts.base import Artifact
-from hotforge.pgo.builders import stand_ins
-from hotforge.pgo.checks.base import Reference, listed
-from hotforge.pgo.pipeline import building, earlier
+from hotforge.pgo.builders import places
+from hotforge.pgo.builders.target import Baseline, Built
+from hotforge.pgo.checks.base import Reference
+from hotforge.pgo.pipeline import building, stages
 from hotforge.pgo.pipeline.plan import Plan, Work
-from hotforge.pgo.pipeline.space import Point
-from hotforge.pgo.pipeline.stages import Baseline, Build
+from hotforge.pgo.pipeline.space import Space
+from hotforge.pgo.pipeline.stages import Build
+from hotforge.pgo.profiles import functions
+from hotforge.pgo.recording.record import Unit
 from hotforge.pgo.remedies import REMEDIES
 from hotforge.pgo.remedies.base import MIN_SHARE
 from hotforge.pgo.remedies.programs import Programs
+from hotforge.pgo.replacing import other_compiler
+from hotforge.pgo.replacing.hot import Candidates, Hot
 from hotforge.pgo.reports import hotspots
-from hotforge.pgo.sources import listing
-from hotforge.pgo.toolchains.base import usual_level
+from hotforge.pgo.toolchains.c_family import CToolchain
+from hotforge.pgo.toolchains.recipe import Recipe
+from hotforge.pgo.wording import listed
 from hotforge.pgo.workloads import time_profile
+from hotforge.pgo.workloads.observation import BuildFolderNeeded
 from hotforge.pgo.workloads.time_profile import TimeProfile
 
 _MIN_SECONDS = 0.02
-"""A shorter training is mostly the start of a process, and has too few samples for a remedy."""
+"""A shorter training is mostly the start of a process, and has too few samples to choose by."""
 _MIN_GAIN = 1.03
-_LOOSE_ARITHMETIC = re.compile(
-    r"-Ofast|-f(fast|associative|reciprocal|unsafe)-math|-ffp-contract=fast|-mfma|-mavx512"
-    r"|-march=(?!(x86-64(-v2)?|nocona|core2|nehalem|westmere|sandybridge|ivybridge)$)"
-)
-"""Flags that let each compiler fuse or reorder floating-point operations in its own way."""
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plain:
+    build: Build
     baseline: Baseline
     reference: Reference
     time_profile: TimeProfile | None
-    defaults: list[Point]
-    """A candidate for each compiler that can build this project."""
-    first_wave: list[Point]
-    """The defaults, or in their place the last run's winner."""
+    space: Space
+    """With the compiler that the project has turned out to call."""
+    first_recipes: list[Recipe]
     remedies: dict[str, str]
     """The remedies to try, each with its option."""
     notes: list[str]
@@ -51,75 +55,87 @@ class Plain:
     is_silent: bool
     """Whether nothing could show a wrong result: no output, no tests and no --check."""
 
-    @property
-    def build(self) -> Build:
-        return self.baseline.build
+
+def build_and_observe(work: Work) -> tuple[Build, Reference]:
+    """A mistake in the project or in the user's commands shows here, and ends the run."""
+    plan, built = work.plan, building.build_plain(work)
+
+    def observed(built: Built) -> tuple[Build, Reference]:
+        build = stages.packaged(work, Recipe(plan.space.baseline), built)
+        reference = Reference(build.artifact, plan.workload, plan.method, work.store)
+        if plan.workload.evaluate:
+            with progress.stage("plain run"):
+                reference.runs.append(reference.observe(build.artifact, "plain"))
+        return build, reference
+
+    with suppress(BuildFolderNeeded):  # A script may use it, which only running it shows.
+        if "HOTFORGE_BUILD" not in repr(plan.workload):
+            return observed(built)
+    return observed(built.with_build_folder())
 
 
 def build_and_run(work: Work) -> Plain:
-    """A mistake in the project or in the user's commands shows here, and ends the run."""
-    plan, build = work.plan, building.build_plain(work)
-    artifact, profile = build.artifact, None
-    reference = Reference(
-        artifact,
-        plan.space.baseline,
-        build.inputs,
-        plan.workload,
-        plan.method,
-        work.store,
-        build.compiled,
-    )
-    trained = set(artifact.native)
-    if plan.workload.evaluate:
-        with progress.stage("plain run"):
-            reference.runs.append(reference.observe(artifact, "plain"))
-        trained &= artifact.with_copies(reference.runs[0].trained)
+    plan, (build, reference) = work.plan, build_and_observe(work)
+    artifact, recorded, profile = build.linked, build.built.assembly.recorded, None
+    ran = reference.runs[0].trained if reference.runs else frozenset(artifact.native)
+    trained = artifact.with_copies(ran) & {*artifact.runnable}
     if plan.workload.evaluate and plan.is_timeable:
-        profile = take_time_profile(work, artifact)
+        profile = take_time_profile(work, build.artifact)
         for sentence in hotspots.advice(profile, artifact):
             _log.info("%s", sentence)
         if plan.method.reads_output:
             _log.info("Those shares are of the whole training, and --metric may time only a part.")
     if plan.bundle and (plan.bundle.trained is not None or not plan.workload.train):
-        trained = _renamed(plan.bundle.trained or artifact.native, artifact.native)
-    if artifact.native and not trained and not artifact.static_libraries():
+        trained = _renamed(plan.bundle.trained or artifact.native, artifact.runnable) | (
+            trained - {*artifact.native}
+        )
+    if artifact.native and trained.isdisjoint(artifact.native) and not artifact.static_libraries():
         raise HotforgeError(
             "training never entered the native code: it did not load hotforge's build of "
             + listed(artifact.native),
             artifact.how_to_run,
         )
-    has_threads = all(run.usage.has_threads or not run.saw_files for run in reference.runs)
-    has_tests = bool(plan.workload.check or (plan.test_timeout and build.compiled.suite))
-    reused = _stand_ins(work, build, trained.union(*(run.trained for run in reference.runs)))
-    baseline = Baseline(build, tuple(sorted(trained)), has_threads, reused, has_tests)
-    programs = Programs(artifact, work.target.source_folders)
-    # Commands that run only a program's copy in the build folder cannot check a remedy for it.
-    copied = trained - reference.runs[0].trained if plan.workload.train else set()
-    remedies, notes = _remedies(plan, programs, programs.among(sorted(trained - copied)), profile)
-    prints_nothing = reference.runs[0].is_silent if reference.runs else bool(plan.counts)
-    is_silent = prints_nothing and not has_tests
-    defaults, about_compilers = default_points(plan, build, profile)
-    if _has_little_to_gain(plan, profile, artifact) and len(defaults) > 1:
-        defaults = defaults[:1]
+    notes = [*recorded.notes]
+    hot = Hot()
+    if work.target.replaces_objects:
+        notes += places.notes_on_paths(artifact, recorded.record, trained)
+        with work.store.heavy_work(), progress.stage("hot sources"):
+            hot = _hot(plan, Candidates(recorded.record, artifact, trained), profile)
+    has_threads = all(run.has_threads for run in reference.runs)
+    baseline = Baseline(build.built, tuple(sorted(trained)), has_threads, hot)
+    space, programs = (
+        space_for(plan.space, baseline),
+        Programs(artifact, work.target.source_folders),
+    )
+    remedies, about_remedies = _remedies(plan, programs, programs.among(baseline.trained), profile)
+    recipes, about_compilers = default_recipes(plan, space, baseline, profile)
+    if _has_little_to_gain(plan, profile, artifact) and len(recipes) > 1:
+        recipes = recipes[:1]
         about_compilers.append("no other compiler is tried, since no build could gain 3%")
-    last = earlier.winner(work)
-    if last and (is_silent or last.toolchain not in (each.toolchain for each in defaults)):
-        last = None
-    if last and ([last] != defaults or remedies):
-        about_compilers.append(f"the last run's recipe is kept ({last}): --race tries all again")
-    if is_silent and not plan.space.only:
-        defaults, remedies = [plan.space.most_cautious], {}
-        notes = ["with no output and no tests to compare, only the profile is used"]
+    prints_nothing = reference.runs[0].is_silent if reference.runs else bool(plan.counts)
+    is_silent = prints_nothing and not (
+        plan.workload.check or (plan.test_timeout and recorded.suite)
+    )
+    if is_silent and not space.only:
+        recipes, remedies = [space.most_cautious], {}
+        about_remedies = ["with no output and no tests to compare, only the profile is used"]
     if plan.counts and (unchecked := set(artifact.native) - trained):
         notes.append(f"left as in the plain build, since no command runs them: {listed(unchecked)}")
+    if _levels(baseline)["-O0"] > 0.5:
+        notes.insert(
+            0,
+            f"the project gives {space.baseline.compiler} no -O flag, or -O0, so the plain "
+            "build is not optimised: -O2 in its own flags would gain more than any profile",
+        )
     return Plain(
+        build=build,
         baseline=baseline,
         reference=reference,
         time_profile=profile,
-        defaults=defaults,
-        first_wave=[last] if last else defaults,
-        remedies={} if last else remedies,
-        notes=[*_about_the_project(plan, build), *about_compilers, *notes],
+        space=space,
+        first_recipes=recipes,
+        remedies=remedies,
+        notes=[*notes, *about_compilers, *about_remedies],
         is_silent=is_silent,
     )
 
@@ -129,17 +145,57 @@ def take_time_profile(work: Work, artifact: Artifact) -> TimeProfile:
     return hotspots.for_metric(profile, work.plan.method.metric)
 
 
-def _stand_ins(work: Work, build: Build, trained: set[str]) -> stand_ins.StandIns:
-    if work.target.keeps_build_folder:  # The user's commands may use anything in it.
-        return stand_ins.StandIns()
-    found = stand_ins.choose(build.compiled, trained)
-    # Counts from elsewhere may be of programs that no command runs here.
-    return replace(found, compilations=()) if work.plan.bundle or work.plan.counts else found
+def _hot(plan: Plan, candidates: Candidates, profile: TimeProfile | None) -> Hot:
+    """A bundle lists the hot sources, saved counts choose them, and otherwise the time does."""
+    weights, everything = dict[Unit, float](), dict.fromkeys(candidates.all, 1.0)
+    if plan.bundle and plan.bundle.hot:
+        names = {each.name for each in plan.bundle.hot}
+        return candidates.examined({u: 1.0 for u in candidates.all if u.name in names})
+    if saved := plan.bundle or plan.counts:
+        tool = plan.space.toolchains[0].profiles.llvm_profdata
+        weights = _shares(candidates.by_counts(functions.read(saved.profile, tool)))
+    if not plan.bundle and plan.workload.train:
+        is_sampled = profile and sum(profile.by_function.values()) >= _MIN_SECONDS
+        weights |= _shares(
+            candidates.by_time(profile.by_function) if profile and is_sampled else everything
+        )
+    hot = candidates.examined(weights)
+    if all(each.placement.form == "plain" for each in hot.sources.values()):
+        return candidates.examined(everything)
+    return hot
+
+
+def _shares(weights: dict[Unit, float]) -> dict[Unit, float]:
+    return {unit: weight / (sum(weights.values()) or 1) for unit, weight in weights.items()}
+
+
+def _levels(plain: Baseline) -> defaultdict[str, float]:
+    """The share of the hot code that has each -O flag."""
+    units, found = plain.built.assembly.record.by_name, defaultdict[str, float](float)
+    for name, each in plain.hot.sources.items():
+        found[units[name].level] += each.share
+    return found
+
+
+def space_for(space: Space, plain: Baseline) -> Space:
+    """Let the compiler that the project calls take the place of the one that was expected."""
+    hottest = max(plain.hot.sources.values(), key=lambda each: each.share, default=None)
+    expected = space.baseline
+    if space.is_named or not hottest or not isinstance(expected, CToolchain) or expected.cross:
+        return space
+    if not other_compiler.is_other(hottest, expected):
+        return space
+    program = plain.built.assembly.record.by_name[hottest.name].call.program
+    with suppress(MissingError):
+        own = toolchains.find(re.sub(r"g\+\+|gfortran", "gcc", program).replace("clang++", "clang"))
+        others = (each for each in space.toolchains if each.compiler.family != own.compiler.family)
+        return replace(space, baseline=own, toolchains=(own, *others))
+    return space
 
 
 def _has_little_to_gain(plan: Plan, profile: TimeProfile | None, artifact: Artifact) -> bool:
     """A printed metric may time only a part of the work, of which the profile tells nothing."""
-    if not profile or plan.search_seconds or plan.method.reads_output:
+    if not profile or plan.search_seconds or plan.races_all or plan.method.reads_output:
         return False
     return (
         profile.seconds >= _MIN_SECONDS
@@ -147,7 +203,7 @@ def _has_little_to_gain(plan: Plan, profile: TimeProfile | None, artifact: Artif
     )
 
 
-def _renamed(trained: Sequence[str], native: Sequence[str]) -> set[str]:
+def _renamed(trained: Sequence[str], native: Collection[str]) -> set[str]:
     """The binaries that a bundle names, which a later release may give other version numbers."""
 
     def without_version(name: str) -> str:
@@ -156,65 +212,49 @@ def _renamed(trained: Sequence[str], native: Sequence[str]) -> set[str]:
     return {name for name in native if without_version(name) in map(without_version, trained)}
 
 
-def _about_the_project(plan: Plan, build: Build) -> list[str]:
-    compilations, notes = build.compiled.compilations, list(build.compiled.notes)
-    if usual_level(compilations) == "-O0":
-        notes.insert(
-            0,
-            f"the project gives {plan.space.baseline.compiler} no -O flag, or -O0, so the plain "
-            "build is not optimised: -O2 in its own flags would gain more than any profile",
-        )
-    if summing := {path for each in compilations if each.has_simd_reduction for path in each.paths}:
-        notes.append(
-            f"compiled as in the plain build, for the order of `omp simd` sums: {listed(summing)}"
-        )
-    return notes
-
-
-def default_points(
-    plan: Plan, build: Build, profile: TimeProfile | None
-) -> tuple[list[Point], list[str]]:
+def default_recipes(
+    plan: Plan, space: Space, plain: Baseline, profile: TimeProfile | None
+) -> tuple[list[Recipe], list[str]]:
     """The first candidates, and why any compiler is left out."""
-    toolchains, compilations, notes = plan.space.toolchains, build.compiled.compilations, []
-    if any(
-        Path(source).suffix in listing.FORTRAN for each in compilations for source in each.sources
-    ):
-        toolchains = [each for each in toolchains if each.compiler.fc] or toolchains
-    loose = {
-        flag for each in compilations for flag in each.semantics if _LOOSE_ARITHMETIC.match(flag)
-    }
-    loose |= {"`omp simd`" for each in compilations if each.has_simd_reduction}
-    if loose and len(toolchains) > 1 and plan.space.baseline in toolchains:
-        toolchains = [plan.space.baseline]
-        notes.append(
-            f"no other compiler is tried, since with {listed(loose)} it would round differently"
-        )
-    is_c = all(source.endswith(".c") for each in compilations for source in each.sources)
+    sources, usable, notes = plain.hot.sources.values(), [], []
+    for toolchain in space.toolchains:
+        reasons = defaultdict[str, float](float)
+        if isinstance(toolchain, CToolchain) and toolchain != space.baseline and not space.only:
+            for each in sources:
+                if reason := other_compiler.obstacle(each, toolchain):
+                    reasons[reason] += each.share
+        if sum(reasons.values()) > 0.5:
+            notes.append(
+                f"{toolchain.compiler} is not tried: {max(reasons, key=reasons.__getitem__)}"
+            )
+        else:
+            usable.append(toolchain)
+    is_c = bool(sources) and all(each.language == "c" for each in sources)
     if not plan.search_seconds:
-        # C++ and Fortran from a newer gcc would need that gcc's libraries.
-        ordered = toolchains if is_c else toolchains[::-1]
-        last = {each.compiler.family: each for each in ordered}
-        toolchains = [last[name] for name in dict.fromkeys(t.compiler.family for t in toolchains)]
-    points = [Point(each) for each in toolchains]
-    if is_c:
-        points = [
-            plan.space.with_options(each, _for_c(plan, each, build, profile)) for each in points
+        # C++ from a newer gcc would need that gcc's libraries.
+        last = {each.compiler.family: each for each in (usable if is_c else usable[::-1])}
+        usable = [last[name] for name in dict.fromkeys(each.compiler.family for each in usable)]
+    recipes = [space.default(each) for each in usable]
+    if is_c and space.baseline.language == "C":
+        recipes = [
+            space.with_options(each, _for_c(space, each, plain, profile)) for each in recipes
         ]
-    return points + [plan.space.first_change(each) for each in points if plan.search_seconds], notes
+    return recipes + [space.first_change(each) for each in recipes if plan.search_seconds], notes
 
 
-def _for_c(plan: Plan, point: Point, build: Build, profile: TimeProfile | None) -> dict[str, str]:
+def _for_c(
+    space: Space, recipe: Recipe, plain: Baseline, profile: TimeProfile | None
+) -> dict[str, str]:
     """The knobs that the plain build points to. A bundle's are set already."""
-    options = {}
+    options: dict[str, str] = {}
+    if space.only:
+        return options
     # Another compiler's frames often fail the check, and C loses little by smaller ones.
-    if point.toolchain.compiler.family != plan.space.baseline.compiler.family:
+    if recipe.toolchain.compiler.family != space.baseline.compiler.family:
         options["stack frames"] = "small"
-    # A lower level on any file may be there for a reason, such as to avoid a compiler's fault.
-    levels = {each.level for each in build.compiled.compilations}
-    if point.toolchain.gains_from_o3 and levels - {"-O3"} == {"-O2"} and not plan.space.only:
+    if recipe.toolchain.gains_from_o3 and "-O2" in _levels(plain):
         options["level"] = "-O3"
-    is_sampled = profile and profile.seconds >= _MIN_SECONDS and not plan.space.only
-    if profile and is_sampled and hotspots.strcmp_share(profile) >= MIN_SHARE:
+    if profile and profile.seconds >= _MIN_SECONDS and hotspots.strcmp_share(profile) >= MIN_SHARE:
         options["strcmp"] = "inline"
     return options
 
@@ -239,7 +279,7 @@ def _remedies(
     for name, option in plan.space.optional_remedies.items():
         if not profile or profile.seconds < _MIN_SECONDS:
             break
-        if plan.search_seconds or REMEDIES[name].is_called_for(programs, profile):
+        if plan.search_seconds or plan.races_all or REMEDIES[name].is_called_for(programs, profile):
             if len(refused := refusals(name, option)) < len(names):
                 wanted[name] = option
             else:

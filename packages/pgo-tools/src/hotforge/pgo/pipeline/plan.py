@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from hotforge.core import UsageError
 from hotforge.core.cache import Cache
@@ -12,11 +11,11 @@ from hotforge.jobtree.internal_api import Engine
 from hotforge.pgo.benchmark.meter import Method
 from hotforge.pgo.builders.target import Target
 from hotforge.pgo.checks.base import Tolerances
-from hotforge.pgo.monitor.reuse import RunCache
 from hotforge.pgo.pipeline.collected import Collected
 from hotforge.pgo.pipeline.space import Space
 from hotforge.pgo.profiles.bundle import Bundle
 from hotforge.pgo.settings import MeasureSettings, TrainingSettings, VerifySettings
+from hotforge.pgo.steps import Steps
 from hotforge.pgo.workloads.server import Server
 from hotforge.pgo.workloads.shell import Workload
 
@@ -41,11 +40,11 @@ class Plan:
     test_timeout: float | None = None
     """The time for the project's own tests, or None if they are not to run."""
     wants_verdict: bool = True
+    tests_unconfined: bool = False
+    """Whether the user has asked for the tests, so that they run even where they can write anywhere."""
     fresh: bool = False
-    project: str = ""
-    """Names the project across edits of its source. Without a name, no winner is remembered."""
-    races_again: bool = False
-    """Whether to set aside the last run's winner and verdict."""
+    races_all: bool = False
+    """Whether to try compilers and remedies from which the time profile expects no gain."""
 
     @property
     def compares(self) -> bool:
@@ -64,14 +63,9 @@ class Work:
 
     plan: Plan
     target: Target
-    cache: RunCache
-    state: Path
-    """A folder for the job store and the races' results, from which a killed run goes on."""
+    store: Cache
+    steps: Steps
     engine: Engine | None = None
-
-    @property
-    def store(self) -> Cache:
-        return self.cache.store
 
     def for_jobs(self) -> "Work":
         """Without the engine, which may hold a connection that cannot be sent to a worker."""

@@ -33,7 +33,6 @@ from hotforge.pgo.sources import listing
 from hotforge.pgo.sources import location as locations
 from hotforge.pgo.sources.location import Location
 from hotforge.pgo.sources.snapshot import Source
-from hotforge.pgo.toolchains import c_family
 from hotforge.pgo.transforms import TRANSFORMS
 from hotforge.pgo.workloads.shell import Workload
 from hotforge.probes.internal_api import numbers
@@ -75,7 +74,7 @@ def make(
     if target := cross.of(settings.target, settings.runner):
         _require_possible_for(target, settings, system, bundle)
     missing: list[MissingError] = []
-    pythons, notes = {}, [] if settings.prefix else c_family.notes_on_environment()
+    pythons, notes = {}, list[str]()
     for name in settings.python or [""]:
         with collect_missing(missing):
             python = interpreter.find(name)
@@ -127,7 +126,6 @@ def make(
             cwd=Path.cwd(),
             timeout=settings.timeout,
             packages=Packages(python, requirements, settings.no_isolation, variant),
-            outputs=(out,),
         )
         plans.append(
             Plan(
@@ -141,12 +139,12 @@ def make(
                 counts=counts,
                 max_stale=settings.max_stale,
                 test_timeout=settings.test_timeout
-                if settings.tests and not settings.check
+                if settings.tests is not False and not settings.check
                 else None,
                 wants_verdict=wants_verdict,
                 fresh=settings.fresh,
-                project=cache.key(str(location), settings.option, settings.build, settings.prefix),
-                races_again=settings.race or settings.fresh,
+                tests_unconfined=bool(settings.tests),
+                races_all=settings.race,
             )
         )
     return Planned(system, plans, out, notes)

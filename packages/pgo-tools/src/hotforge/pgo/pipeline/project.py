@@ -2,15 +2,15 @@
 
 import logging
 import os
-from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from hotforge import probes
-from hotforge.core import UsageError, cache, progress
+from hotforge.core import UsageError, cache, files, housekeeping, progress
 from hotforge.core.credentials import without_credentials
 from hotforge.core.errors import require_linux
 from hotforge.core.settings import convert, count
@@ -18,14 +18,14 @@ from hotforge.jobtree.internal_api import Engine
 from hotforge.pgo.artifacts import wheel
 from hotforge.pgo.benchmark import comparison
 from hotforge.pgo.builders import distributions
+from hotforge.pgo.builders.candidates import ProjectTarget
 from hotforge.pgo.builders.dependencies import Dependency
 from hotforge.pgo.builders.project import Project
 from hotforge.pgo.builders.system import System
-from hotforge.pgo.monitor.reuse import RunCache, code_version
-from hotforge.pgo.pipeline import collected, delivery, dry_run, planning, run, stages
+from hotforge.pgo.pipeline import collected, delivery, dry_run, planning, run
+from hotforge.pgo.pipeline import plain as plain_build
 from hotforge.pgo.pipeline.plan import Plan, Work
 from hotforge.pgo.pipeline.planning import Planned
-from hotforge.pgo.pipeline.space import Point
 from hotforge.pgo.profiles.bundle import Bundle
 from hotforge.pgo.reports import hotspots
 from hotforge.pgo.reports.hotspots import Hotspots
@@ -34,12 +34,14 @@ from hotforge.pgo.settings import BuildSettings, ProjectSettings
 from hotforge.pgo.sources import fetching, snapshot
 from hotforge.pgo.sources import location as locations
 from hotforge.pgo.sources.location import Location
-from hotforge.pgo.sources.snapshot import LeftOutError, Source
+from hotforge.pgo.sources.snapshot import Source
+from hotforge.pgo.steps import Steps, code_version
 from hotforge.pgo.toolchains import exported_shell, runtime
-from hotforge.pgo.workloads import observation, time_profile
-from hotforge.pgo.workloads.shell import BuildFolderNeeded
+from hotforge.pgo.workloads import time_profile
 
 T = TypeVar("T")
+
+_KINDS_IN_THE_CACHE = ("runs", "venv", "sdist", "runtime", "object", "monitor", "logs", "tmp")
 
 _log = logging.getLogger(__name__)
 
@@ -91,12 +93,12 @@ def _build_for_each_python(opened: _Run, engine: Engine | None, for_front_end: b
         if serving := next((path for path in made if wheel.serves(path, python)), None):
             _log.info("%s serves Python %s too", serving.name, python.version)
             continue
-        project = _project(opened, plan, for_front_end)
         plain_out = planned.out / planning.PLAIN_FOLDER if settings.keep_plain else None
-        deliver = partial(
-            delivery.deliver, plan, project, planned.out, opened.location, notes, plain_out
-        )
-        last = _carry_out(partial(_optimise, deliver), plan, project, opened.store, engine)
+        with _work(opened, plan, for_front_end, engine) as (work, project):
+            deliver = partial(
+                delivery.deliver, plan, project, planned.out, opened.location, notes, plain_out
+            )
+            last = run.optimise(work, deliver)
         if not last.artifact:
             raise SlowerError(replace(last, others=tuple(results)))
         if cause := comparison.shortfall(last.comparison, settings.min_speedup):
@@ -105,58 +107,37 @@ def _build_for_each_python(opened: _Run, engine: Engine | None, for_front_end: b
     return replace(results[0], others=tuple(results[1:]))
 
 
-def _optimise(deliver: Callable[[RunCache, run.Outcome], BuildResult], work: Work) -> BuildResult:
-    return run.optimise(work, partial(deliver, work.cache))
-
-
 def find_hotspots(settings: ProjectSettings) -> Hotspots:
     """Build plainly, and see where the training's time goes."""
 
-    def profile(work: Work) -> Hotspots:
-        workload, plain = work.plan.workload, stages.make_plain(work).artifact
-        observation.observe(workload, plain, "plain", work.store, work.plan.method)
-        return hotspots.of(time_profile.take(workload, plain, work.store), plain)
-
-    def task(opened: _Run) -> Hotspots:
-        plan = opened.planned.plans[0]
-        return _carry_out(profile, plan, _project(opened, plan, False), opened.store, None)
+    def profile(work: Work, project: Project) -> Hotspots:
+        plain = plain_build.build_and_observe(work)[0].artifact
+        return hotspots.of(time_profile.take(work.plan.workload, plain, work.store), plain)
 
     planning.require_training(whole := BuildSettings(**vars(settings)))
-    return _with_source(task, whole, wants_verdict=True)
+    return with_work(whole, profile)
 
 
-def with_work(
-    settings: BuildSettings, task: Callable[[Work], T], *, keeps_build_folder: bool = True
-) -> T:
+def with_work(settings: BuildSettings, task: Callable[[Work, Project], T]) -> T:
     """Give `task` the plan and the project."""
 
     def start(opened: _Run) -> T:
-        plan = opened.planned.plans[0]
-        project = replace(_project(opened, plan, False), keeps_build_folder=keeps_build_folder)
-        return _carry_out(task, plan, project, opened.store, None)
+        with _work(opened, opened.planned.plans[0], False, None) as (work, project):
+            return task(work, project)
 
     return _with_source(start, settings, wants_verdict=False)
 
 
 @exported_shell.undone()
 def _with_source(task: Callable[[_Run], T], settings: BuildSettings, *, wants_verdict: bool) -> T:
-    """Take the snapshot again, with more in it, whenever the build shows that it needs more."""
-    kept: set[str] = set()
-    while True:
-        try:
-            with _opened(settings, kept, wants_verdict=wants_verdict) as opened:
-                return task(opened)
-        except LeftOutError as error:
-            if kept.issuperset(error.args):
-                raise
-            _log.info("%s, so it is copied too", error.cause)
-            kept.update(error.args)
+    with _opened(settings, wants_verdict=wants_verdict) as opened:
+        result = task(opened)
+    housekeeping.tidy(_KINDS_IN_THE_CACHE)
+    return result
 
 
 @contextmanager
-def _opened(
-    settings: BuildSettings, kept: Collection[str], *, wants_verdict: bool
-) -> Iterator[_Run]:
+def _opened(settings: BuildSettings, *, wants_verdict: bool) -> Iterator[_Run]:
     location, planned = _plan_early(settings, wants_verdict=wants_verdict)
     first = planned.plans[0]
     with (
@@ -169,7 +150,7 @@ def _opened(
             python = first.workload.packages.python
             root = fetched.enter_context(fetching.fetched(where, python, store, fresh=first.fresh))
             with store.heavy_work(), progress.stage("source"):
-                return snapshot.take(root, where, store.run_folder(name), store, planned.out, kept)
+                return snapshot.take(root, where, store.run_folder(name), store, planned.out)
 
         source = snapshot_of(location, "source")
         dependencies = tuple(
@@ -265,7 +246,7 @@ def _notes_on_comparison(plan: Plan) -> list[str]:
     return []
 
 
-def _project(opened: _Run, plan: Plan, inherit_tools: bool) -> Project:
+def _project(opened: _Run, plan: Plan, inherit_tools: bool, workspace: Path) -> Project:
     """The target, with its build requirements installed."""
     settings, source, store, system = (
         opened.settings,
@@ -277,15 +258,23 @@ def _project(opened: _Run, plan: Plan, inherit_tools: bool) -> Project:
     _require_fitting(settings, system, plan.bundle)
     bundle, baseline = plan.bundle, plan.space.baseline
     if not bundle:  # Wrong --cflags, and a compiler that cannot instrument, show before any build.
-        runtime.compiled(store, baseline, plan.space.recipe(Point(baseline)).flags)
+        runtime.compiled(
+            store, baseline, [f for f in plan.space.default(baseline).flags if f != "-flto"]
+        )
     date = os.environ.get("SOURCE_DATE_EPOCH") or (bundle and bundle.source_date) or source.date
+    tree = opened.planned.out / source.name
     project = Project(
         source=source,
         system_name=system.name,
         options=settings.option,
         command=settings.build,
         source_date=convert(count, date, "SOURCE_DATE_EPOCH"),
-        jobs=probes.probe("cpus").value or 1,
+        toolchain=baseline,
+        store=store,
+        workspace=workspace,
+        destination=tree
+        if "PREFIX" in (settings.build or "") and _is_usable_prefix(tree, settings)
+        else None,
         dependencies=opened.dependencies,
         prefix=settings.prefix and distributions.checked(settings.prefix, settings.option),
         also_build=settings.also_build,
@@ -297,25 +286,29 @@ def _project(opened: _Run, plan: Plan, inherit_tools: bool) -> Project:
     earlier = plan.counts.build if plan.counts else bundle
     pinned = earlier.build_tools if earlier else ()  # Another Cython would write other code.
     with store.heavy_work():
-        run_cache = RunCache(store, os.urandom(8).hex(), plan.fresh)
-        return project.with_tools(packages, pinned, baseline, run_cache)
+        return project.with_tools(packages, pinned)
 
 
-def _carry_out(
-    task: Callable[[Work], T],
-    plan: Plan,
-    project: Project,
-    store: cache.Cache,
-    engine: Engine | None,
-) -> T:
-    """Cached builds have no build folder, so they serve only until a command asks for one."""
-    compilers = [each.identity() for each in (plan.space.baseline, *plan.space.toolchains)]
-    key = cache.key(repr(plan), repr(project), compilers, store.scratch_prefix, code_version())
-    run_cache = RunCache(store, os.urandom(8).hex(), plan.fresh)
-    work = Work(plan, project, run_cache, store.root / "entries" / "jobs" / key, engine)
-    try:
-        return run.once_more_if_inputs_change(task, work)
-    except BuildFolderNeeded:
-        _log.info("the commands may use $HOTFORGE_BUILD, so each build's folder is kept")
-        work = replace(work, target=replace(project, keeps_build_folder=True))
-        return run.once_more_if_inputs_change(task, work)
+def _is_usable_prefix(tree: Path, settings: BuildSettings) -> bool:
+    return not settings.prefix and bool(re.fullmatch(r"[\w./+-]+", str(tree)))
+
+
+@contextmanager
+def _work(
+    opened: _Run, plan: Plan, inherit_tools: bool, engine: Engine | None
+) -> Iterator[tuple[Work, Project]]:
+    store, python = opened.store, plan.workload.packages.python
+    steps = (
+        store.root
+        / "entries/runs"
+        / cache.key(store.scratch_prefix, python.executable, code_version())
+    )
+    if plan.fresh:
+        files.remove_tree(steps)
+    with store.workspace(opened.source.name) as workspace, run.resumable(steps):
+        project = _project(opened, plan, inherit_tools, workspace)
+        try:
+            yield Work(plan, ProjectTarget(project), store, Steps(steps), engine), project
+        finally:
+            with suppress(OSError):  # It may have been made only to show the build its $PREFIX.
+                os.rmdir(project.destination or "")

@@ -4,25 +4,18 @@ import math
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
-from hotforge.core import UsageError, cache
+from hotforge.core import UsageError
+from hotforge.pgo.artifacts import elf
 from hotforge.pgo.artifacts.base import Artifact
-from hotforge.pgo.builders import target
-from hotforge.pgo.builders.stand_ins import StandIns
-from hotforge.pgo.builders.target import Built
-from hotforge.pgo.monitor.inputs import Inputs
-from hotforge.pgo.pipeline import collected
-from hotforge.pgo.pipeline.collected import Collected
+from hotforge.pgo.builders.target import Baseline, Built
 from hotforge.pgo.pipeline.plan import Plan, Work
-from hotforge.pgo.profiles import bundle, functions, gcno, inspection
-from hotforge.pgo.profiles.bundle import Bundle
-from hotforge.pgo.profiles.counts_file import CountingBuild
+from hotforge.pgo.profiles import bundle, functions, gcno
 from hotforge.pgo.profiles.functions import Staleness
 from hotforge.pgo.remedies import REMEDIES, relinking
 from hotforge.pgo.remedies.programs import Programs
-from hotforge.pgo.toolchains.base import Compilation, Injection
+from hotforge.pgo.toolchains.base import Profiling
 from hotforge.pgo.toolchains.recipe import Recipe
 from hotforge.pgo.transforms import TRANSFORMS
 from hotforge.pgo.transforms.base import Context, Transform
@@ -30,11 +23,7 @@ from hotforge.pgo.workloads import training
 from hotforge.pgo.workloads.training import Profile, ProfileError
 
 MAX_MISSED_SHARE = 0.1
-"""The share of trained functions whose profile may be missed, since system headers differ."""
-
-
-class MismatchError(ProfileError):
-    """Some function has another control flow than it had in the instrumented build."""
+"""The share of the counts that may go unused on unchanged source, since system headers differ."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,291 +31,162 @@ class Build:
     """A plain or an optimised build, after its remedies and transforms."""
 
     recipe: Recipe
-    injection: Injection
-    compiled: Built
-    """The build as the project's build system made it."""
+    built: Built
     linked: Artifact
-    """That with its remedies, and before any transform."""
+    """With its remedies, and before any transform."""
     artifact: Artifact
-    inputs: Sequence[Inputs]
-    """What each build on the way to this one read."""
     profile_folders: Sequence[Path] = ()
     functions: int = 0
     profiled_functions: int = 0
     stale_share: float | None = None
     notes: Sequence[str] = ()
 
-    @property
-    def seconds(self) -> float:
-        return self.compiled.seconds
-
     def profile_files(self) -> dict[str, bytes]:
-        paths = (path for folder in self.profile_folders for path in folder.iterdir())
-        return {path.name: path.read_bytes() for path in paths}
+        return {
+            n: data for each in self.profile_folders for n, data in bundle.files_in(each).items()
+        }
 
 
-@dataclass(frozen=True)
-class Baseline:
-    """What a candidate takes from the plain build."""
-
-    build: Build
-    trained: tuple[str, ...]
-    """The programs and libraries that training runs."""
-    has_threads: bool
-    stand_ins: StandIns
-    is_tested: bool
-    """Whether a candidate's other programs must be its own, since tests will judge it by them."""
-
-
-def make_plain(work: Work) -> Build:
-    recipe = Recipe(work.plan.space.baseline)
-    built = work.target.build(recipe.toolchain, Injection(), work.cache)
-    return _as_compiled(work, recipe, Injection(), built)
-
-
-def _as_compiled(work: Work, recipe: Recipe, injection: Injection, built: Built) -> Build:
+def packaged(work: Work, recipe: Recipe, built: Built) -> Build:
     """A build without a profile, with the transforms that package it."""
-    build = Build(
-        recipe=recipe,
-        injection=injection,
-        compiled=built,
-        linked=built.artifact,
-        artifact=built.artifact,
-        inputs=[built.inputs],
-    )
-    return _transformed(work, build)
+    build = Build(recipe=recipe, built=built, linked=built.artifact, artifact=built.artifact)
+    return _transformed(work, replace(build, recipe=replace(recipe, transforms=())), ())
 
 
 def make_candidate(work: Work, plain: Baseline, recipe: Recipe) -> Build:
-    recipe = _with_exceptions(recipe, plain.build.compiled.compilations)
-    if saved := work.plan.bundle:
-        build = _from_bundle(work, plain, recipe, saved)
-    elif counts := work.plan.counts:
-        build = _from_counts(work, plain, recipe, counts)
-    else:
-        build = _from_training(work, plain, recipe)
+    build = _optimised(work, plain, recipe)
     build = _with_remedies(work, build, plain.trained)
-    build = _transformed(work, build)
-    return _with_untrained_binaries_plain(work, build, plain)
-
-
-def _with_exceptions(recipe: Recipe, plain: Sequence[Compilation]) -> Recipe:
-    """Add the sources that the plain build has shown to need care."""
-    reorders = recipe.has_c_lto and recipe.toolchain.lto_reorders_constructors
-    return replace(
-        recipe,
-        without_lto=tuple(
-            sorted({p for c in plain if c.has_constructors and reorders for p in c.paths})
-        ),
-        untouched=tuple(
-            sorted(
-                {*recipe.untouched, *(p for c in plain if c.has_simd_reduction for p in c.paths)}
-            )
-        ),
-    )
-
-
-def instrumenting(recipe: Recipe, first_profile: Path | None) -> Injection:
-    codegen_flags = recipe.codegen_flags if first_profile else ()
-    return Injection(
-        flags=recipe.flags, codegen_flags=codegen_flags, instrument=True, profile=first_profile
-    )
-
-
-def optimising(recipe: Recipe, profile: Path) -> Injection:
-    return Injection(
-        flags=recipe.flags,
-        codegen_flags=recipe.codegen_flags,
-        profile=profile,
-        cpu=recipe.cpu,
-        without_lto=recipe.without_lto,
-        untouched=recipe.untouched,
-        keep_relocations=any(TRANSFORMS[name].needs_relocations for name in recipe.transforms),
-    )
+    before = plain.built.artifact
+    stripped = [n for n in before.native if ".symtab" not in elf.section_names(before.content(n))]
+    return _transformed(work, _with_untrained_binaries_plain(work, build, plain), stripped)
 
 
 def transforms_of(plan: Plan, recipe: Recipe) -> list[Transform]:
-    asked = (*recipe.transforms, *plan.packaging)
     return [
-        each for each in TRANSFORMS.values() if each.name in asked or each.is_implied_by(recipe)
+        each for name, each in TRANSFORMS.items() if name in (*recipe.transforms, *plan.packaging)
     ]
 
 
-def make_collecting(
-    work: Work, recipe: Recipe, described: CountingBuild, *, is_atomic: bool
-) -> Artifact:
-    """The instrumented build that `pgo.instrument` delivers."""
-    injection = instrumenting(recipe, None)
-    injection = replace(injection, has_threads=is_atomic, collects_for=described.as_line())
-    built = _require_instrumented(work.target.build(recipe.toolchain, injection, work.cache))
-    return _as_compiled(work, recipe, injection, built).artifact
-
-
-def _instrumented(work: Work, plain: Baseline, recipe: Recipe, first: Profile | None) -> Built:
-    injection = instrumenting(recipe, first.folder if first else None)
-    stand_ins = plain.stand_ins.links + plain.stand_ins.compilations
-    injection = replace(injection, has_threads=plain.has_threads, stand_ins=stand_ins)
-    return _require_instrumented(work.target.build(recipe.toolchain, injection, work.cache))
-
-
-def _require_instrumented(built: Built) -> Built:
-    if not built.compilations or not built.artifact.instrumented():
+def instrumented(work: Work, plain: Baseline, recipe: Recipe, profiling: Profiling) -> Built:
+    """Candidates that differ only in what acts after the training share this build."""
+    recipe = replace(recipe, codegen_flags=(), options={}, transforms=(), remedies={}, hot={})
+    built = plain.built.assembly.record.steps.value(
+        "instrumented",
+        (repr(recipe), repr(profiling)),
+        lambda: work.target.build(plain, recipe, profiling, work.steps),
+    )
+    if not built.artifact.instrumented():
+        reasons = "".join(f"\n  {each.path}: {each.reason}" for each in built.placements.values())
         raise ProfileError(
-            f"the native code in {built.artifact.path.name} was not compiled through hotforge: "
-            "the project ships it ready-made, or names its compiler by an absolute path",
-            "remove old build products from the source, and let the build use $CC and $CXX, "
-            "or for Rust its release profile; Fortran needs gcc and its gfortran",
+            f"no source of the native code in {built.artifact.path.name} can be compiled again"
+            + (f":{reasons}" if reasons else ": hotforge saw no compiler make it"),
+            "remove ready-made binaries from the source, and let the build run gcc or clang, "
+            "or for Rust use its release profile",
         )
     return built
 
 
-def _trained(work: Work, plain: Baseline, recipe: Recipe, first: Profile | None) -> Profile:
-    built = _instrumented(work, plain, recipe, first)
-    profile = training.train(
-        work.plan.workload, recipe.toolchain, built.artifact, built.folder, work.cache, first
-    )
-    return replace(profile, inputs=(*(first.inputs if first else ()), built.inputs))
+def _trained(work: Work, plain: Baseline, recipe: Recipe) -> tuple[Profile, Built]:
+    built = instrumented(work, plain, recipe, Profiling(has_threads=plain.has_threads))
+    workload, toolchain = work.plan.workload, recipe.toolchain
+    return training.train(
+        workload, toolchain, built.artifact, built.listing, work.store, work.steps
+    ), built
 
 
-def _using(plain: Baseline, recipe: Recipe, profile: Profile) -> Injection:
-    """What the optimised build adds. A tool that rewrites binaries needs all of them prepared."""
-    injection = optimising(recipe, profile.folder)
-    if injection.keep_relocations:
-        return injection
-    compilations = () if plain.is_tested else plain.stand_ins.compilations
-    return replace(injection, stand_ins=plain.stand_ins.links + compilations)
+def _saved(work: Work, plain: Baseline, recipe: Recipe) -> Path | None:
+    """A bundle's profile or the collected counts, fitted to this build."""
+    plan, saved = work.plan, work.plan.bundle.profile if work.plan.bundle else None
+    saved = plan.counts.profile if plan.counts else saved
 
-
-def _from_training(work: Work, plain: Baseline, recipe: Recipe) -> Build:
-    profile = _trained(work, plain, recipe, None)
-    if recipe.context_sensitive:
-        profile = _trained(work, plain, recipe, profile)
-    try:
-        return _optimised(work, _using(plain, recipe, profile), recipe, profile, None)
-    except MismatchError:
-        if (retrained := recipe.with_early_flags_trained()) == recipe:
-            raise
-        return _from_training(work, plain, retrained)
-
-
-def _from_bundle(work: Work, plain: Baseline, recipe: Recipe, saved: Bundle) -> Build:
-    """On other code than the bundle's, the build also tells how much of the profile still fits."""
-    profile = Profile(bundle.unpacked(saved.profile, work.store), saved.functions)
-    injection, is_changed = (
-        _using(plain, recipe, profile),
-        saved.source_digest != work.target.digest,
-    )
-    if not is_changed and not saved.is_outdated:
-        return _optimised(work, injection, recipe, profile, None)
-    injection, built, found = _surveyed(work, recipe, injection, profile.folder)
-    if is_changed:
-        cause = f"the profile was made from other source ({saved.package})"
-        _require_fresh_enough(work, found, cause, bundle.RETRAIN)
-    # Only a profile that lacked its priors changes here. Any other finds its build in the cache.
-    profile = replace(profile, folder=_with_priors(work, profile.folder, built))
-    return _optimised(work, replace(injection, profile=profile.folder), recipe, profile, found)
-
-
-def _from_counts(work: Work, plain: Baseline, recipe: Recipe, counts: Collected) -> Build:
-    """The instrumented build is made again, for the names and the priors of its functions."""
-    built, tools = _instrumented(work, plain, recipe, None), recipe.toolchain.profiles
-    counted = _with_priors(work, collected.profile(counts, None, tools, work.store), built)
-    profile, found = Profile(counted, 0, inputs=[built.inputs]), None
-    if work.plan.workload.train:
-        trained = _trained(work, plain, recipe, None)
-        mixed = collected.profile(counts, trained.folder, tools, work.store)
-        profile = replace(trained, folder=_with_priors(work, mixed, built))
-    injection = _using(plain, recipe, profile)
-    if counts.build.source_digest != work.target.digest:
-        injection, _, found = _surveyed(work, recipe, injection, counted)
-        cause = f"the counts are from other source, that of {counts.build}"
-        _require_fresh_enough(work, found, cause, "or build the source that was instrumented")
-    return _optimised(work, injection, recipe, profile, found)
-
-
-def _surveyed(
-    work: Work, recipe: Recipe, injection: Injection, profile: Path
-) -> tuple[Injection, Built, Staleness]:
-    """The optimised build's injection, a build that lists its functions, and what is stale."""
-    tools = recipe.toolchain.profiles
-    with work.store.scratch() as folder:
-        if tools.surveys_apart:
-            shutil.copytree(profile, folder, dirs_exist_ok=True)
-            tools.write_empty(folder)  # LLVM then warns of every function, with its hash.
-            survey = Injection(flags=recipe.flags, profile=folder, survey=True)
-        else:
-            injection = survey = replace(injection, survey=True)
-        built = work.target.build(recipe.toolchain, survey, work.cache)
-    members = {path.name: path.read_bytes() for path in profile.iterdir()}
-    counted = functions.read(members, tools.llvm_profdata)
-    usable = tools.surveyed(built.folder, built.compilations)
-    return injection, built, functions.staleness(counted, usable)
-
-
-def _require_fresh_enough(work: Work, found: Staleness, cause: str, other_fix: str) -> None:
-    if found.share > work.plan.max_stale:
-        fix = f"allow that with --max-stale {math.ceil(found.share * 100) / 100:g}, {other_fix}"
-        raise UsageError(f"{cause}: {found}", fix)
-
-
-def _with_priors(work: Work, profile: Path, built: Built) -> Path:
     def fill(folder: Path) -> None:
-        shutil.copytree(profile, folder, dirs_exist_ok=True)
-        gcno.complete(folder, built.folder)
+        bundle.unpack(saved or {}, folder)
+        work.target.fit(plain, recipe, folder, work.steps)
 
-    return work.store.entry("bundle", cache.key(profile, built.folder), fill)
+    key = repr(recipe.toolchain), recipe.flags
+    return None if saved is None else plain.built.assembly.record.steps.folder("fitted", key, fill)
 
 
-def _optimised(
-    work: Work, injection: Injection, recipe: Recipe, profile: Profile, staleness: Staleness | None
-) -> Build:
-    tools = recipe.toolchain.profiles
+def _profile(work: Work, plain: Baseline, recipe: Recipe, saved: Path | None) -> Profile:
+    plan = work.plan
+    if saved and (not plan.counts or not plan.workload.train):
+        return Profile(saved, plan.bundle.functions if plan.bundle else 0)
+    trained, built = _trained(work, plain, recipe)
+    if not saved or not plan.counts:
+        return trained
+    parts = [(1, saved), (plan.counts.weight_of_training, trained.folder)]
+
+    def fill(folder: Path) -> None:
+        shutil.copytree(saved, folder, dirs_exist_ok=True)
+        recipe.toolchain.profiles.combine(parts, folder)
+        gcno.complete(folder, built.listing.notes)
+
+    key = [(weight, bundle.folder_key(folder)) for weight, folder in parts]
+    return replace(trained, folder=work.steps.folder("sum", key, fill))
+
+
+def _optimised(work: Work, plain: Baseline, recipe: Recipe) -> Build:
+    plan, tools, saved = work.plan, recipe.toolchain.profiles, _saved(work, plain, recipe)
+    profile = _profile(work, plain, recipe, saved)
     with work.store.scratch() as scratch:
         tools.require_readable(profile.folder, scratch)
-    built = work.target.build(recipe.toolchain, injection, work.cache)
+    origin = plan.counts.build if plan.counts else plan.bundle
+    is_changed = bool(origin and origin.source_digest != work.target.digest)
+    is_cheap = work.target.replaces_objects and recipe.toolchain.language == "C"
+    profiling = Profiling(profile=profile.folder, lists_functions=is_changed or is_cheap)
+    code = replace(recipe, options={}, remedies={})
+    built = plain.built.assembly.record.steps.value(
+        "optimised",
+        (repr(code), repr(profiling)),
+        lambda: work.target.build(plain, code, profiling, work.steps),
+    )
     if left := built.artifact.instrumented():
         raise ProfileError(
             f"the optimised build still has instrumentation, in {', '.join(left)}",
             "remove coverage and profiling flags from the project's build",
         )
-    counts = tools.counts(profile.folder)
-    trained, misses = sum(map(bool, counts.values())), tools.misses(counts, built.compilations)
-    fix = "make the build give the compiler the same code and flags every time, and train again"
-    if misses.mismatches and not staleness:
-        shown = "".join(f"\n  | {line}" for line in misses.mismatches[:5])
-        raise MismatchError(f"the profile does not fit the code that was compiled:{shown}", fix)
-    missed = len(misses.functions)
-    named = inspection.named(misses.functions, counts, profile.folder)
-    missed_many = missed > MAX_MISSED_SHARE * trained and not staleness
-    if not built.compilations or not trained or missed_many:
-        raise ProfileError(
-            f"the profile was not applied: the compiler missed it for {missed} "
-            f"functions, and training ran {trained}" + (f": {named}" if missed else ""),
-            fix,
-        )
-    notes = list(profile.notes)
-    if staleness and staleness.functions:
-        notes.append(f"the code has changed since the training: {staleness}")
-    elif missed and not staleness:
-        notes.append(f"the compiler missed the profile of {missed} functions: {named}")
+    every = functions.read(bundle.files_in(saved or profile.folder), tools.llvm_profdata)
+    ran = [each for each in functions.trained(every) if not (saved and plain.hot.is_cold(each))]
+    stale = functions.staleness(ran, tools.unused(ran, built.listing))
+    _require_applied(plan, stale, is_changed=is_changed, has_counts=bool(ran))
+    cause = (
+        "the code has changed since the training"
+        if is_changed
+        else "the compiler missed some counts"
+    )
     return Build(
-        recipe=recipe,
-        injection=injection,
-        compiled=built,
+        recipe=replace(recipe, hot=built.placements),
+        built=built,
         linked=built.artifact,
         artifact=built.artifact,
-        inputs=[*profile.inputs, built.inputs],
         profile_folders=[profile.folder],
-        functions=max(profile.functions, len(counts)),
-        profiled_functions=trained - (len(staleness.functions) if staleness else missed),
-        stale_share=staleness.share if staleness else None,
-        notes=notes,
+        functions=max(profile.functions, len(every)),
+        profiled_functions=len(ran) - len(stale.functions),
+        stale_share=stale.share
+        if is_changed or (plan.bundle and plan.bundle.is_outdated)
+        else None,
+        notes=[
+            *profile.notes,
+            *[f"{cause}: {stale}"] * (stale.share >= (1e-12 if is_changed else 0.01)),
+        ],
     )
 
 
-def in_workspace(work: Work, build: Build) -> Built:
-    """The same compilation with its workspace, which a build from the cache no longer has."""
-    return work.target.build(build.recipe.toolchain, build.injection, work.cache, in_workspace=True)
+def _require_applied(plan: Plan, stale: Staleness, *, is_changed: bool, has_counts: bool) -> None:
+    if is_changed and stale.share > plan.max_stale:
+        fix = f"allow that with --max-stale {math.ceil(stale.share * 100) / 100:g}, "
+        if plan.counts:
+            cause = f"the counts are from other source, that of {plan.counts.build}"
+            raise UsageError(f"{cause}: {stale}", f"{fix}or build the source that was instrumented")
+        assert plan.bundle
+        cause = f"the profile was made from other source ({plan.bundle.package})"
+        raise UsageError(f"{cause}: {stale}", fix + bundle.RETRAIN)
+    is_excused = is_changed or (plan.bundle and plan.bundle.is_outdated)
+    if not has_counts or (stale.share > MAX_MISSED_SHARE and not is_excused):
+        raise ProfileError(
+            f"the profile was not applied: {stale if has_counts else 'it has no counts for this build'}",
+            "make the build give the compiler the same code and flags every time, and train again",
+        )
 
 
 def _with_remedies(work: Work, build: Build, trained: Sequence[str]) -> Build:
@@ -343,20 +203,19 @@ def _with_remedies(work: Work, build: Build, trained: Sequence[str]) -> Build:
     build = replace(build, recipe=replace(build.recipe, remedies=applied), notes=notes)
     if not applied:
         return build
-    artifact, read = relinking.apply(
-        by_program, programs, partial(in_workspace, work, build), work.cache
-    )
-    return replace(build, linked=artifact, artifact=artifact, inputs=[*build.inputs, read])
+    artifact = relinking.apply(by_program, programs, build.built.assembly)
+    return replace(build, linked=artifact, artifact=artifact)
 
 
-def _transformed(work: Work, build: Build) -> Build:
+def _transformed(work: Work, build: Build, stripped: Sequence[str]) -> Build:
+    saved = work.plan.bundle
     context = Context(
-        built=build.compiled,
-        toolchain=build.recipe.toolchain,
         workload=work.plan.workload,
-        cache=work.cache,
-        saved_profile=next(iter(build.profile_folders), None) if work.plan.bundle else None,
-        has_other_code=bool(work.plan.bundle and work.plan.bundle.is_outdated),
+        store=work.store,
+        steps=work.steps,
+        stripped=stripped,
+        saved_profile=next(iter(build.profile_folders), None) if saved else None,
+        has_other_code=bool(saved and (saved.is_outdated or not saved.hot)),
     )
     for transform in transforms_of(work.plan, build.recipe):
         after = transform.apply(build.artifact, context)
@@ -370,17 +229,12 @@ def _transformed(work: Work, build: Build) -> Build:
 
 
 def _with_untrained_binaries_plain(work: Work, build: Build, plain: Baseline) -> Build:
-    """No check has run a binary that training never ran, so it is the plain build's."""
-    before, after = plain.build.artifact, build.artifact
-    untrained = [
-        name for name in before.native if name not in plain.trained and name in after.native
-    ]
-    if not untrained:
+    """No check has run a binary that training never ran. Only a whole new build changes those."""
+    before, after = plain.built.artifact, build.artifact
+    if build.built.assembly.record.root == plain.built.assembly.record.root:
         return build
-
-    def fill(folder: Path) -> None:
-        (folder / "artifact").mkdir()
-        after.with_files({name: before.content(name) for name in untrained}, folder / "artifact")
-
-    entry = work.store.entry("mixed", cache.key(before.path, after.path, untrained), fill)
-    return replace(build, artifact=after.at(target.artifact_path(entry)))
+    untrained = {
+        n: before.content(n) for n in before.native if n not in plain.trained and n in after.native
+    }
+    artifact = after.with_files(untrained, work.steps.new_folder()) if untrained else after
+    return replace(build, linked=artifact, artifact=artifact)

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from packaging.requirements import Requirement
 
@@ -16,7 +16,7 @@ from hotforge.core import UsageError, cache, files
 from hotforge.pgo.profiles import migrations
 
 FORMAT = "hotforge-profile"
-VERSION = 3
+VERSION = 4
 SUFFIX = ".hfprofile"
 MAX_BYTES = 1 << 30
 
@@ -34,6 +34,14 @@ class CompilerName:
         return f"{self.family} {'.'.join(map(str, self.version))}"
 
 
+class HotUnit(NamedTuple):
+    name: str
+    path: str
+    """In the workspace."""
+    form: str
+    reason: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Bundle:
     """A profile, with all that is needed to repeat the build that used it."""
@@ -46,13 +54,13 @@ class Bundle:
     python_abi: str | None
     flags: tuple[str, ...]
     codegen_flags: tuple[str, ...]
-    context_sensitive: bool
     transforms: tuple[str, ...]
     build_tools: tuple[str, ...]
     functions: int
     """Those of the whole build. The profile lacks those of modules that training never loaded."""
     profile: Mapping[str, bytes]
     default_flags: tuple[str, ...] = ()
+    """What this compiler needs to mean what the plain one does, for an export."""
     plain_compiler: CompilerName | None = None
     """None, like `source_date`, in a bundle that does not record it."""
     source_date: int | None = None
@@ -64,8 +72,8 @@ class Bundle:
     """Whether the training had other flags than builds now get, so that counts may not fit."""
     withheld_flags: tuple[str, ...] = ()
     """Those of `flags` from which a secret was removed. A build must be given them again."""
-    without_lto: tuple[str, ...] = ()
-    untouched: tuple[str, ...] = ()
+    hot: Sequence[HotUnit] = ()
+    """The sources that were compiled again. Where a bundle lists none, its counts choose."""
     units: Sequence[Sequence[str]] = ()
     """For each of gcc's counter files: its name, its source's path, and how that was spelt."""
     binaries: Mapping[str, str] = field(default_factory=dict)
@@ -89,15 +97,13 @@ def write(bundle: Bundle, path: Path) -> None:
         "flags": bundle.flags,
         "late_flags": bundle.codegen_flags,
         "default_flags": bundle.default_flags,
-        "context_sensitive": bundle.context_sensitive,
         "transforms": bundle.transforms,
         "remedies": bundle.remedies,
         "cpu": bundle.cpu,
         "trained": bundle.trained,
         "is_outdated": bundle.is_outdated,
         "withheld_flags": bundle.withheld_flags,
-        "without_lto": bundle.without_lto,
-        "untouched": bundle.untouched,
+        "hot": [each._asdict() for each in bundle.hot],
         "units": bundle.units,
         "binaries": bundle.binaries,
         "build_tools": bundle.build_tools,
@@ -178,7 +184,6 @@ def _from_manifest(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Bundle
         flags=tuple(map(str, manifest["flags"])),
         codegen_flags=tuple(map(str, manifest["late_flags"])),
         default_flags=tuple(map(str, manifest["default_flags"])),
-        context_sensitive=bool(manifest["context_sensitive"]),
         transforms=tuple(map(str, manifest["transforms"])),
         build_tools=tuple(str(Requirement(each)) for each in manifest["build_tools"]),
         remedies={str(name): str(option) for name, option in manifest["remedies"].items()},
@@ -186,8 +191,9 @@ def _from_manifest(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Bundle
         trained=manifest["trained"] and tuple(map(str, manifest["trained"])),
         is_outdated=bool(manifest["is_outdated"]),
         withheld_flags=tuple(map(str, manifest["withheld_flags"])),
-        without_lto=tuple(map(str, manifest["without_lto"])),
-        untouched=tuple(map(str, manifest["untouched"])),
+        hot=tuple(
+            HotUnit(*(str(each[key]) for key in HotUnit._fields)) for each in manifest["hot"]
+        ),
         notes=manifest.get("notes", ()),
         units=tuple((str(name), str(path), str(spelt)) for name, path, spelt in manifest["units"]),
         binaries={str(name): str(file) for name, file in manifest["binaries"].items()},
@@ -196,14 +202,13 @@ def _from_manifest(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Bundle
     )
 
 
-def unpacked(profile: Mapping[str, bytes], store: cache.Cache) -> Path:
-    """A folder in the cache with a profile's files."""
+def unpack(profile: Mapping[str, bytes], folder: Path) -> None:
+    for name, data in profile.items():
+        (folder / name).write_bytes(data)
 
-    def fill(folder: Path) -> None:
-        for name, data in profile.items():
-            (folder / name).write_bytes(data)
 
-    return store.entry("bundle", cache.key(_checksums(profile)), fill)
+def files_in(folder: Path) -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
 
 
 def folder_key(folder: Path) -> str:

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,10 +51,13 @@ def gcc_key(counter_file: str, number: int, checksum: int) -> str:
     return f"{counter_file}:{number}:{checksum}"
 
 
-def llvm_key(name: str, checksum: int, owner: str) -> str:
-    """`owner` is the file of a static function. rustc's names tell their crates apart unaided."""
-    is_rust = owner.endswith(".rs") or _RUST_UNIT.fullmatch(owner)
-    return f"{'' if is_rust else owner};{name}:{checksum}"
+def llvm_key(name: str, checksum: int) -> str:
+    return f"{bare_name(name)}:{checksum}"
+
+
+def bare_name(name: str) -> str:
+    """LLVM puts the file of a static function before its name."""
+    return name.replace(";", ":").rpartition(":")[2]
 
 
 def read(members: Mapping[str, bytes], profdata_tool: str | None = None) -> list[Counted]:
@@ -78,22 +81,25 @@ def read(members: Mapping[str, bytes], profdata_tool: str | None = None) -> list
 def _of_llvm(full_name: str, checksum: int, total: int) -> Counted:
     owner, _, name = full_name.replace(";", ":").rpartition(":")
     crate = _RUST_UNIT.fullmatch(owner)
-    file, key = crate[1] if crate else os.path.basename(owner), llvm_key(name, checksum, owner)
+    file, key = crate[1] if crate else os.path.basename(owner), llvm_key(name, checksum)
     return Counted(name, file, checksum, total, key, bool(checksum & _CONTEXT_SENSITIVE))
 
 
 def _source_of(counter_file: str) -> str:
-    """The compiler wrapper names a counter file after its source, and gcc after its object."""
+    """A unit's counter file is named after its source, and any other after its object."""
     if unit := _GCC_UNIT.fullmatch(counter_file):
         return unit[1] + (unit[2] or "").replace("_", ".")
     return counter_file.rpartition("#")[2].removesuffix(".gcda")
 
 
-def staleness(profile: Sequence[Counted], usable_keys: Collection[str]) -> Staleness:
-    trained = [each for each in profile if each.count and not each.is_second_pass]
-    stale = sorted((e for e in trained if e.key not in usable_keys), key=lambda e: -e.count)
+def staleness(trained: Sequence[Counted], unused: Iterable[Counted]) -> Staleness:
+    stale = sorted(unused, key=lambda each: -each.count)
     share = sum(each.count for each in stale) / (sum(each.count for each in trained) or 1)
     return Staleness(share, list(dict.fromkeys(each.name for each in stale)))
+
+
+def trained(profile: Iterable[Counted]) -> list[Counted]:
+    return [each for each in profile if each.count and not each.is_second_pass]
 
 
 def demangled(names: list[str]) -> list[str]:

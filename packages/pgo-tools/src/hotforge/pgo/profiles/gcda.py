@@ -2,7 +2,7 @@
 
 import struct
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 _MAGIC = 0x67636461
 _FUNCTION, _SUMMARY = 0x01000000, 0xA1000000
@@ -110,6 +110,22 @@ def _tables(values: list[int]) -> Iterator[tuple[int, Counter[int]]]:
         start = end
 
 
+def renumbered(data: bytes, numbers: Mapping[int, int]) -> bytes:
+    """Give functions other numbers, also where they are the targets of calls through pointers."""
+    parts = [data[: layout(data)[0]]]
+    for function, tag, length, content in _records(data):
+        if function and tag == _FUNCTION:
+            content = struct.pack("=I", numbers.get(function[0], function[0])) + content[4:]
+        elif function and tag == _CALL_TARGETS:
+            values = []
+            for total, targets in _tables(_counters(content)):
+                pairs = ((numbers.get(target, target), count) for target, count in targets.items())
+                values += [total, len(targets), *(each for pair in pairs for each in pair)]
+            content = struct.pack(f"={len(values)}q", *values)
+        parts += [struct.pack("=Ii", tag, length), content]
+    return b"".join([*parts, bytes(4)])
+
+
 def divisor(files: Iterable[bytes]) -> int:
     """What a profile's counts must be divided by, if months of service made them too large."""
     largest = max((total for data in files for total in counts(data).values()), default=0)
@@ -123,12 +139,16 @@ def with_prior(
 
     The summary is reset, so that gcc takes every block with a count for hot. A function that never
     ran keeps its zeros, for which -fprofile-partial-training compiles it as if without a profile.
+    The sizes that memcpy and memset were given are dropped: for short ones gcc would copy in a way
+    that is slow for long ones.
     """
     parts = [data[: layout(data)[0]]]
     for function, tag, length, content in _records(data):
         if tag == _SUMMARY:
             content = struct.pack("=II", 1, 1)
-        elif function and content and _ARCS <= tag <= _AVERAGES:
+        elif tag in (_AVERAGES, _BITS):
+            content = bytes(len(content))
+        elif function and content and _ARCS <= tag < _AVERAGES:
             values = _scaled(tag, _counters(content), _SCALE, divisor)
             prior = prior_of(*function) if tag == _ARCS and any(values) else None
             if prior and len(prior) == len(values):

@@ -13,7 +13,6 @@ from hotforge.pgo.profiles.prior import Arc
 NAMES, PRIORS = "names.json", "priors.json"
 """The files of a profile that come from the notes."""
 
-_NOTES = "notes"
 _FUNCTION, _ARCS = 0x01000000, 0x01430000
 _ON_TREE, _FAKE = 1, 2
 
@@ -48,31 +47,25 @@ def functions(data: bytes) -> list[Function]:
     return found
 
 
-def keep(notes: Mapping[str, Path], entry: Path) -> None:
-    """Copy a build's note files to its cache entry. `notes` has each by its counter file's name."""
-    (entry / _NOTES).mkdir()
-    for counter_file, path in notes.items():
-        (entry / _NOTES / counter_file).write_bytes(path.read_bytes())
+def listed(notes: Mapping[str, Path]) -> Iterator[tuple[str, Function]]:
+    """Each function in these note files, with the name of its counter file."""
+    for file, path in sorted(notes.items()):
+        yield from ((file, function) for function in functions(path.read_bytes()))
 
 
-def kept(entry: Path) -> Iterator[tuple[str, Function]]:
-    """Each function of the build in that cache entry, with the name of its counter file."""
-    for path in sorted((entry / _NOTES).iterdir()):
-        yield from ((path.name, function) for function in functions(path.read_bytes()))
-
-
-def complete(profile: Path, entry: Path) -> None:
-    """Add to a profile its functions' names and priors, from the build in that cache entry."""
+def complete(profile: Path, notes: Mapping[str, Path]) -> None:
+    """Add to a profile its functions' names and priors."""
     counts = {path.name: gcda.counts(path.read_bytes()) for path in profile.glob("*.gcda")}
     names, priors = {}, {}
-    for file, each in kept(entry) if counts else ():
+    for file, each in listed(notes) if counts else ():
         if file in counts:
             names[f"{file}:{each.number}"] = each.name
         if counts.get(file, {}).get(each.number):
             priors[f"{file}:{each.number}:{each.checksum}"] = prior.counts(each.arcs)
     for name, content in ((NAMES, names), (PRIORS, priors)):
-        if content and not (profile / name).exists():
-            (profile / name).write_text(json.dumps(content, separators=(",", ":")))
+        if content:
+            kept = json.loads((profile / name).read_bytes()) if (profile / name).exists() else {}
+            (profile / name).write_text(json.dumps(kept | content, separators=(",", ":")))
 
 
 def for_gcc(profile: Mapping[str, bytes]) -> dict[str, bytes]:
@@ -90,9 +83,9 @@ def for_gcc(profile: Mapping[str, bytes]) -> dict[str, bytes]:
 
 
 def copy_for_compiler(profile: Path, target: Path) -> Path:
-    """Copy a profile of any compiler to a new folder, with gcc's counts as gcc is to get them."""
+    """Copy a profile of any compiler to a folder, with gcc's counts as gcc is to get them."""
     members = {path.name: path.read_bytes() for path in profile.iterdir()}
-    target.mkdir(parents=True)
+    target.mkdir(parents=True, exist_ok=True)
     for name, data in (members | for_gcc(members)).items():
         (target / name).write_bytes(data)
     return target

@@ -4,11 +4,12 @@ from typing import Any
 
 Manifest = dict[str, Any]
 
+_FOR_LINKS = ("-Wl,-mllvm,", "-Wl,--undefined-version", "-Wl,-u,__udivti3", "-fuse-ld=lld")
 _UNSAFE_FLAGS = ("-fno-plt", "-fno-semantic-interposition")
 
 
 def upgraded(manifest: Manifest) -> Manifest:
-    for version, step in ((1, _from_version_1), (2, _from_version_2)):
+    for version, step in ((1, _from_version_1), (2, _from_version_2), (3, _from_version_3)):
         if manifest["version"] == version:
             manifest = manifest | step(manifest) | {"version": version + 1}
     return manifest
@@ -45,10 +46,24 @@ def _from_version_2(manifest: Manifest) -> Manifest:
         "flags": [flag for flag in manifest["flags"] if flag not in dropped],
         "is_outdated": True,
         "withheld_flags": [],
-        "without_lto": [],
-        "untouched": [],
         "remedies": {"slabs": slabs} if has_allocator else {},
         "cpu": old.get("cpu", ""),
         "trained": old.get("binaries") or None,
         "notes": notes,
+    }
+
+
+def _from_version_3(manifest: Manifest) -> Manifest:
+    """Its flags were for every call of the compiler, links among them."""
+
+    def for_compiling(flags: list[str]) -> list[str]:
+        kept = (flag for flag in flags if not flag.startswith(_FOR_LINKS))
+        return ["-flto" if flag.startswith("-flto") else flag for flag in kept]
+
+    interposing = ["-fsemantic-interposition"] * (manifest["compiler"]["family"] == "clang")
+    return {
+        "flags": for_compiling(manifest["flags"]),
+        "late_flags": for_compiling(manifest["late_flags"]),
+        "default_flags": manifest["default_flags"] + interposing,
+        "hot": [],
     }

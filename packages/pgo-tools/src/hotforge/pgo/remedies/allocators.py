@@ -10,7 +10,7 @@ from hotforge import probes
 from hotforge.core import MissingError, UsageError
 from hotforge.core.errors import suggest
 from hotforge.pgo.artifacts import elf
-from hotforge.pgo.builders.links import Edit
+from hotforge.pgo.recording.linking import Change
 from hotforge.pgo.remedies.base import Choice, Exported, Remedy, Site
 from hotforge.pgo.remedies.programs import Programs
 from hotforge.pgo.settings import RemedySettings
@@ -53,7 +53,7 @@ class OtherAllocator(Remedy):
             return "it may load plug-ins with dlmopen or RTLD_DEEPBIND"
         return None
 
-    def edit(self, site: Site, option: str) -> Edit:
+    def change(self, site: Site, option: str) -> Change:
         how, installed = self.exported(option), _installed(_name(option))
         has_libgcc = "libgcc_s.so.1" in site.programs.interfaces[site.name].needed
         flags = [*how.flags, f"-I{installed.include}"] if installed else [*how.flags]
@@ -61,15 +61,15 @@ class OtherAllocator(Remedy):
             flags.append("-DNO_UNWINDER")
         added = (site.compiled(how.source, flags), *how.link_flags)
         if not installed:
-            return Edit(added=added)
+            return Change(added=added)
         if _shared_library(installed):
-            return Edit(
+            return Change(
                 first=("-Wl,--push-state,--no-as-needed", installed.library, "-Wl,--pop-state"),
                 added=added,
                 run_path=(f"$ORIGIN/{os.path.relpath(_HOME, os.path.dirname(site.name))}",),
             )
         added += ("-pthread", "-Wl,--push-state,--as-needed", "-lm", "-ldl", "-Wl,--pop-state")
-        return Edit(
+        return Change(
             first=("-Wl,--undefined=malloc", installed.library),
             added=added if has_libgcc else (*added, "-static-libgcc"),
         )

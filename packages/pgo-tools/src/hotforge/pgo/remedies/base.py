@@ -1,13 +1,13 @@
 """What a remedy is given, and what it must say about itself."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from hotforge.core import cache
-from hotforge.pgo.builders.links import Edit, Link
+from hotforge.pgo.recording.linking import Change
 from hotforge.pgo.remedies.programs import Programs
+from hotforge.pgo.replacing.assembly import Assembly
 from hotforge.pgo.settings import RemedySettings
 from hotforge.pgo.toolchains import runtime
 from hotforge.pgo.workloads.time_profile import TimeProfile
@@ -30,14 +30,12 @@ class Site:
 
     name: str
     programs: Programs
-    links: Mapping[str, Link]
-    """The command that linked each of the build's binaries."""
-    store: cache.Cache
+    assembly: Assembly
 
     def compiled(self, asset: str, flags: Sequence[str]) -> str:
         """One of hotforge's C files as an object for the program's processor."""
-        cc = self.links[self.name].argv[0] if self.programs.artifact.cross else None
-        return str(runtime.small_object(self.store, asset, "-xc", *flags, cc=cc))
+        cc = self.assembly.link_of(self.name).call.program if self.programs.artifact.cross else None
+        return str(runtime.small_object(self.assembly.record.store, asset, "-xc", *flags, cc=cc))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +72,7 @@ class Remedy(ABC):
         return f'"{option}" is ruled out for {name}: {reason}'
 
     @abstractmethod
-    def edit(self, site: Site, option: str) -> Edit:
+    def change(self, site: Site, option: str) -> Change:
         """How it changes the program's link."""
 
     def files(self, option: str) -> dict[str, bytes]:

@@ -5,15 +5,15 @@ This is never a default, because an upgrade of such a library no longer reaches 
 
 import os
 import re
-from collections.abc import Iterator
 
-from hotforge.pgo.builders.links import Edit, Link
+from hotforge.pgo.recording import linking
+from hotforge.pgo.recording.linking import Change
 from hotforge.pgo.remedies.base import Choice, Remedy, Site
 from hotforge.pgo.remedies.programs import Programs
 from hotforge.pgo.settings import RemedySettings
 
 _LOOKS_UP_CODE = {"dlopen", "dlmopen", "dlsym", "dladdr"}
-_KEPT_FLAG = re.compile(r"-l.+|-pthread|-fopenmp|-Wl,--(no-)?whole-archive|-Wl,--(start|end)-group")
+_KEPT_FLAG = re.compile(r"-l.+|-pthread|-fopenmp")
 
 
 class OwnLibraries(Remedy):
@@ -39,9 +39,10 @@ class OwnLibraries(Remedy):
             return "the constructors of its binaries could run in another order"
         return None
 
-    def edit(self, site: Site, option: str) -> Edit:
+    def change(self, site: Site, option: str) -> Change:
         """Put each library's objects where the program had the library."""
-        libraries = [site.links[each] for each in site.programs.own_libraries(site.name)]
+        names, record = site.programs.own_libraries(site.name), site.assembly.record
+        libraries = [site.assembly.link_of(each) for each in names]
         outputs = {os.path.realpath(link.output) for link in libraries}
         stems = {os.path.basename(path).removeprefix("lib").partition(".so")[0] for path in outputs}
 
@@ -52,29 +53,25 @@ class OwnLibraries(Remedy):
 
         added = []
         for link in libraries:
-            added += [arg for arg in _inputs(link) if not names_a_library(arg)]
-            added += ["-lstdc++", "-lm"] if link.argv[0].endswith("g++") else []
+            folder = link.call.process.cwd
+            for word in map("".join, linking.arguments(record, link)):
+                if word.startswith("-L"):
+                    added.append(f"-L{os.path.join(folder, word[2:])}")
+                elif not names_a_library(word) and _KEPT_FLAG.fullmatch(word):
+                    added.append(word)
+                elif not names_a_library(word) and re.fullmatch(r"[^-].*\.(a|so[.\d]*)", word):
+                    added.append(os.path.join(folder, word))
+            added += ["-lstdc++", "-lm"] if link.call.is_cxx_driver else []
         # A program exports what its libraries call back, and must go on doing so.
         exports = sorted(e.partition("@")[0] for e in site.programs.interfaces[site.name].exports)
         added += [f"-Wl,--export-dynamic-symbol={each}" for each in exports]
-        dropped = filter(names_a_library, site.links[site.name].argv[1:])
-        return Edit(added=tuple(added), dropped=tuple(dropped))
+        dropped = filter(
+            names_a_library, linking.linker_words(record, site.assembly.link_of(site.name))
+        )
+        return Change(added=tuple(added), dropped=tuple(dropped), absorbed=tuple(names))
 
     def price(self, option: str) -> str:
         return (
             "an upgrade of those libraries, or LD_PRELOAD, no longer reaches the programs, "
             "and their licences apply as for static linking"
         )
-
-
-def _inputs(link: Link) -> Iterator[str]:
-    """The objects and libraries of a link, by paths that hold in any folder."""
-    for before, arg in zip(link.argv, link.argv[1:], strict=False):
-        if before in ("-o", "-Xlinker", "-mllvm"):
-            continue
-        if arg.startswith("-L"):
-            yield f"-L{os.path.join(link.cwd, arg[2:])}"
-        elif _KEPT_FLAG.fullmatch(arg):
-            yield arg
-        elif re.fullmatch(r"[^-].*\.(o|lo|a|so[.\d]*)", arg):
-            yield os.path.join(link.cwd, arg)

@@ -13,7 +13,6 @@ from hotforge.pgo.artifacts import elf
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.artifacts.install_tree import with_search_paths
 from hotforge.pgo.artifacts.symbols import Functions
-from hotforge.pgo.monitor import inputs
 
 _PRIVATE_SCOPE = r"deep_?bind|dlopen *\([^;]*[,|] *\(?(0x[0-9a-f]+|[0-9]+)[ul]*\)? *[|)]"
 """RTLD_DEEPBIND, or flags that are given as a number and so might hold it."""
@@ -51,7 +50,7 @@ class Programs:
 
     def ask_loader(self, name: str, **variables: str) -> process.Finished:
         """Have the dynamic loader load a program and its libraries, without running either."""
-        env, runner, cross = inputs.environment(), list[str](), self.artifact.cross
+        env, runner, cross = dict(os.environ), list[str](), self.artifact.cross
         variables |= {"LD_TRACE_LOADED_OBJECTS": "1", "LD_PRELOAD": ""}
         if cross:  # In qemu's own environment, they would be for the loader of qemu.
             for_guest = ",".join(f"{key}={value}" for key, value in variables.items())

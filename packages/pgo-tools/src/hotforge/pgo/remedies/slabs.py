@@ -2,7 +2,7 @@
 
 import platform
 
-from hotforge.pgo.builders.links import Edit
+from hotforge.pgo.recording.linking import Change
 from hotforge.pgo.remedies.base import MIN_SHARE, Choice, Exported, Remedy, Site
 from hotforge.pgo.remedies.programs import Programs
 from hotforge.pgo.settings import RemedySettings
@@ -46,9 +46,9 @@ class Slabs(Remedy):
         calls = ((programs.first_call(name, each), why) for why, each in _RULED_OUT_BY.items())
         return next((f"{call}, {why}" for call, why in calls if call), None)
 
-    def edit(self, site: Site, option: str) -> Edit:
+    def change(self, site: Site, option: str) -> Change:
         how = self.exported(option)
-        return Edit(added=(site.compiled(how.source, how.flags), *how.link_flags))
+        return Change(added=(site.compiled(how.source, how.flags), *how.link_flags))
 
     def confirm(self, programs: Programs, name: str, option: str) -> None:
         programs.require_malloc_in(name, name, f"give {self.off_flag}")

@@ -42,7 +42,7 @@ def for_metric(profile: TimeProfile, metric: str) -> TimeProfile:
 
 
 def _within_reach(profile: TimeProfile, artifact: Artifact) -> float:
-    memory = 0 if artifact.is_for_python else profile.memory_share
+    memory = profile.memory_share if artifact.has_programs else 0
     return profile.of_kind("own") + memory + strcmp_share(profile)
 
 
@@ -57,7 +57,7 @@ def max_speedup(profile: TimeProfile, artifact: Artifact) -> float | None:
 
 def advice(profile: TimeProfile, artifact: Artifact) -> list[str]:
     """The largest possible gain, and then a next step for each large part that is out of reach."""
-    places = ["code that this build compiles", *["allocation"] * (not artifact.is_for_python)]
+    places = ["code that this build compiles", *["allocation"] * artifact.has_programs]
     where = " or in ".join(places + ["strcmp"] * (strcmp_share(profile) >= 0.005))
     limit = max_speedup(profile, artifact)
     bound = f", so no build can be more than {limit:.2f} times as fast" if limit else ""
@@ -85,7 +85,8 @@ def _next_step(part: Share, artifact: Artifact) -> str | None:
         return "in system calls, which no build shortens"
     if part.kind in ("allocator", "kernel"):
         where = "the allocator" if part.kind == "allocator" else part.name
-        if artifact.is_for_python:
-            return f"in {where}, which only the program that loads a wheel may change"
+        if not artifact.has_programs:
+            kind = "wheel" if artifact.is_for_python else "library"
+            return f"in {where}, which only the program that loads a {kind} may change"
         return f"in {where}: pgo.build tries a faster allocator"
     return None

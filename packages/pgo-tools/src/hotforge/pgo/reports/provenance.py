@@ -3,16 +3,17 @@
 import os
 import shlex
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.metadata import distributions
 from pathlib import Path
 
 from hotforge.core import files, process
 from hotforge.core.credentials import without_credentials
 from hotforge.pgo.artifacts import install_tree
+from hotforge.pgo.reports.result import HotSource
 from hotforge.pgo.sources import listing
 from hotforge.pgo.sources.snapshot import Source
-from hotforge.pgo.toolchains.base import Injection
+from hotforge.pgo.toolchains.base import Profiling
 from hotforge.pgo.toolchains.recipe import Recipe
 
 
@@ -53,16 +54,19 @@ def checksum(path: Path) -> str:
     return f"{files.file_digest(file)}  {file.relative_to(path.parent)}"
 
 
-def recipe_in_full(recipe: Recipe) -> Iterator[tuple[str, str]]:
+def recipe_in_full(
+    recipe: Recipe, further_flags: Sequence[str], sources: Sequence[HotSource]
+) -> Iterator[tuple[str, str]]:
     """All that is added to the project's own flags. PROFILE stands for the bundle's counts."""
-    toolchain = recipe.toolchain
-    using = toolchain.profile_flags(Injection(flags=recipe.flags, profile=Path("PROFILE")))
+    using = recipe.toolchain.profile_flags(Profiling(profile=Path("PROFILE")))
     parts = {
-        "Flags before the project's": (*toolchain.default_flags, *toolchain.leading_flags),
         "Flags after the project's": (*recipe.flags, *using, *recipe.codegen_flags),
-        "Compiled without LTO": recipe.without_lto,
-        "Compiled as in the plain build": recipe.untouched,
+        "Flags that keep the plain build's meaning": further_flags,
+        "Merged sources": [each.path for each in sources if each.form == "merged"],
     }
     for label, words in parts.items():
         if words:
             yield label, shlex.join(map(without_credentials, words))
+    for each in (each for each in sources if each.form != "merged"):
+        label = "Left as in the plain build" if each.form == "plain" else f"Compiled {each.form}"
+        yield label, without_credentials(f"{each.path}: {each.reason or 'there is no LTO'}")

@@ -54,6 +54,17 @@ class Gain:
 
 
 @dataclass(frozen=True)
+class HotSource:
+    """A source that was chosen to be compiled again."""
+
+    path: str
+    form: str
+    """One of "merged", "alone", "with less inlining" and "plain"."""
+    reason: str
+    """Why it has stepped down from "merged"."""
+
+
+@dataclass(frozen=True)
 class Untrained:
     """A function that `eval` runs and the training does not."""
 
@@ -108,6 +119,7 @@ class BuildResult:
     """For a profile of other source, the share of its counts that no longer fit."""
     plain_artifact: Path | None = None
     """Where `keep_plain` put the plain build."""
+    sources: tuple[HotSource, ...] = ()
     untrained: tuple[Untrained, ...] = ()
     """Where `eval` spends time that training never reached, the largest share first."""
 

@@ -14,16 +14,11 @@ NATIVE = {".c", ".cc", ".cpp", ".cxx", ".c++", ".cp", ".C", ".pyx", ".i", ".rs",
 
 MAX_FILES, MAX_BYTES = 1_000_000, 20 << 30
 
-_NEVER_SOURCE = re.compile(
-    r"\.git|\.hg|\.nox|\.tox|__pycache__|\.mesonpy-\w+|\.\w+\.partial"
-    # Left-over profiles would be taken as new.
-    r"|.*\.(gcda|gcno|profraw|hfcounts|hfprofile(\.xz)?|report\.(md|html))",
-    re.DOTALL,
-)
-_PRODUCT = re.compile(r"CMakeCache\.txt|CMakeFiles|.*\.(cpython-[\w-]+|abi3)\.so", re.DOTALL)
-_SETUPTOOLS_OUTPUT = re.compile(r"lib|(lib|temp|bdist|scripts)[.-].+")
-_WHEEL_FOLDERS = ("", "dist/", "wheelhouse/")
-_MARKS_OF_OUTPUT = {"pyvenv.cfg", "conda-meta", "meson-info", "CACHEDIR.TAG"}
+_NEVER_SOURCE = re.compile(r"\.git|\.hg|__pycache__|\.[0-9a-f]{12}\.partial")
+_OWN_OUTPUT = re.compile(r".*\.(whl|hfprofile|report\.(md|html))", re.DOTALL)
+_SETUPTOOLS_OUTPUT = re.compile(r"build/(lib|(lib|temp|bdist|scripts)[.-][^/]+)")
+_OF_A_CONFIGURED_FOLDER = ("CMakeCache.txt", "CMakeFiles")
+_CACHE_TAG = b"Signature: 8a477f597d28d172789f06886806bc55"
 
 
 @dataclass
@@ -32,7 +27,9 @@ class Listing:
     """Each file's path in the tree, with its target if it is a link that stays inside."""
     folders: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
-    """Files and folders that look like the products of an earlier build."""
+    """The folders of earlier builds, and caches."""
+    environments: list[str] = field(default_factory=list)
+    """Venvs and conda environments, which a build may use and need not change."""
     size: int = 0
 
 
@@ -41,44 +38,46 @@ def source_files(root: Path) -> dict[str, str | None]:
 
 
 def of(
-    root: Path, skipped: Sequence[Path] = (), out: Path | None = None, kept: Collection[str] = ()
+    root: Path, skipped: Sequence[Path] = (), out: Path | None = None, tracked: Collection[str] = ()
 ) -> Listing:
     """A link that leaves the tree counts as what it points to.
 
-    Of the folder `out`, only what hotforge writes there is left out. `kept` has paths that count
-    as source with all that they hold, whatever they look like.
+    Of the folder `out`, only what hotforge writes there is left out. `tracked` has the files and
+    folders that git tracks, which count as source whatever they look like.
     """
     top, skipped_paths, found = os.path.realpath(root), {str(path) for path in skipped}, Listing()
 
-    def walk(prefix: str, real: str, above: tuple[str, ...], is_kept: bool) -> None:
+    def walk(prefix: str, real: str, above: tuple[str, ...]) -> None:
         with os.scandir(real) as scan:
             entries = sorted(scan, key=lambda entry: entry.name)
-        names = {entry.name for entry in entries}
+        names, folder = {entry.name for entry in entries}, prefix.rstrip("/")
         if prefix and ".hotforge-tree" in names:
             return
-        if prefix and not is_kept and _is_output(real, names):
-            found.left_out.append(prefix.rstrip("/"))
-            return
-        holds_wheels = prefix in _WHEEL_FOLDERS or real in (str(out), f"{out}/plain")
+        if prefix and folder not in tracked:
+            is_environment = not names.isdisjoint(["pyvenv.cfg", "conda-meta"])
+            if is_environment or _is_output(top, folder, names):
+                (found.environments if is_environment else found.left_out).append(folder)
+                return
+        is_out = real in (str(out), f"{out}/plain")
+        is_configured = "CMakeCache.txt" in names and _configured_for(real) is not None
         before = len(found.files)
         for entry in entries:
             name = prefix + entry.name
-            if _NEVER_SOURCE.fullmatch(entry.name) or (
-                holds_wheels and entry.name.endswith(".whl")
-            ):
+            is_product = (is_out and _OWN_OUTPUT.fullmatch(entry.name)) or (
+                is_configured and entry.name in _OF_A_CONFIGURED_FOLDER
+            )
+            if _NEVER_SOURCE.fullmatch(entry.name) or (is_product and name not in tracked):
                 continue
-            if not is_kept and name not in kept and _is_product(prefix, entry.name, names):
-                found.left_out.append(name)
-            elif entry.is_symlink() and _stays_inside(top, name):
+            if entry.is_symlink() and _stays_inside(top, name):
                 found.files[name] = os.readlink(entry.path)
             elif os.path.isfile(entry.path):
                 found.files[name] = None
                 found.size += entry.stat().st_size
             elif os.path.isdir(entry.path):
-                folder = os.path.realpath(entry.path)
-                is_loop = any(f"{each}/".startswith(f"{folder.rstrip('/')}/") for each in above)
-                if not is_loop and folder not in skipped_paths:
-                    walk(f"{name}/", folder, (*above, folder), is_kept or name in kept)
+                target = os.path.realpath(entry.path)
+                is_loop = any(f"{each}/".startswith(f"{target.rstrip('/')}/") for each in above)
+                if not is_loop and target not in skipped_paths:
+                    walk(f"{name}/", target, (*above, target))
         # The output folder comes and goes with hotforge's own runs.
         if len(found.files) > before or not (out and out.is_relative_to(real)):
             found.folders.append(prefix)
@@ -89,7 +88,7 @@ def of(
             )
 
     try:
-        walk("", top, (top,), False)
+        walk("", top, (top,))
     except PermissionError as error:
         raise HotforgeError(
             f"cannot read {error.filename}", "make it readable, or move it out of the source"
@@ -99,21 +98,27 @@ def of(
     return found
 
 
-def _is_output(folder: str, names: Collection[str]) -> bool:
-    """A folder that CMake configured in place is still source, and a build folder is not."""
-    if "CMakeCache.txt" in names and "CMakeLists.txt" not in names:
-        return b"CMAKE_HOME_DIRECTORY" in Path(folder, "CMakeCache.txt").read_bytes()
-    return not _MARKS_OF_OUTPUT.isdisjoint(names)
+def _is_output(top: str, name: str, entries: Collection[str]) -> bool:
+    """Whether a folder is a cache, or holds an earlier build of the project itself.
+
+    The build folder of a part of the project, such as a library in it, may be needed as it is.
+    """
+    folder = f"{top}/{name}"
+    if "CACHEDIR.TAG" in entries and Path(folder, "CACHEDIR.TAG").read_bytes()[:43] == _CACHE_TAG:
+        return True
+    if _SETUPTOOLS_OUTPUT.fullmatch(name):
+        return any(os.path.exists(f"{top}/{each}") for each in ("setup.py", "pyproject.toml"))
+    if "meson-info" in entries:
+        return os.path.exists(f"{folder}/meson-private/coredata.dat")
+    source = _configured_for(folder) if "CMakeLists.txt" not in entries else None
+    return source is not None and not source.startswith(f"{top}/")
 
 
-def _is_product(prefix: str, name: str, beside: Collection[str]) -> bool:
-    """An object is one only beside its source. The snapshot makes any other look out of date."""
-    stem, suffix = os.path.splitext(name)
-    return bool(
-        _PRODUCT.fullmatch(name)
-        or (suffix == ".o" and any(stem + each in beside for each in NATIVE))
-        or (prefix == "build/" and _SETUPTOOLS_OUTPUT.fullmatch(name))
-    )
+def _configured_for(folder: str) -> str | None:
+    """The source for which CMake has configured this folder."""
+    path = Path(folder, "CMakeCache.txt")
+    found = path.is_file() and re.search(rb"(?m)^CMAKE_HOME_DIRECTORY:\w+=(.*)", path.read_bytes())
+    return os.fsdecode(found[1]) if found else None
 
 
 def _stays_inside(top: str, name: str) -> bool:

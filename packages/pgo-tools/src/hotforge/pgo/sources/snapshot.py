@@ -7,13 +7,12 @@ import filecmp
 import hashlib
 import os
 import re
-import shutil
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hotforge.core import HotforgeError, UsageError, cache, files
+from hotforge.core import HotforgeError, UsageError, cache
 from hotforge.pgo.sources import listing, repository
 from hotforge.pgo.sources.location import Location
 
@@ -26,7 +25,6 @@ _BUILD_FILES |= {"Makefile.am", "Cargo.toml", "Cargo.lock"}
 _PRODUCT_MAGIC = (b"\x7fELF", b"!<arch>\n", b"!<thin>\n")
 _PRODUCT_SUFFIXES = (".o", ".lo", ".la", ".gch", ".pch")
 _EARLIEST_ZIP_DATE = 315_619_200
-_CHUNK_BYTES = 1 << 18
 _TICK_NS = 2 * 10**9
 
 
@@ -45,12 +43,14 @@ class Source:
     tree: Path
     subdirectory: str
     name: str
-    key: str
-    """Covers every file's content, mode and time."""
     digest: str
     """Covers what a profile depends on, and not documents, tests' data or line endings."""
     date: int
     """When the newest of the files in `digest` was changed, in seconds since 1970."""
+    home: Path | None
+    """The user's folder that `tree` is a copy of. Fetched source has none."""
+    borrowed: Mapping[str, Path]
+    """Folders that are not copied and that a build may read, by their paths in the tree."""
     original: Original = field(repr=False)
 
     @property
@@ -59,49 +59,39 @@ class Source:
         return self.tree / self.subdirectory
 
 
-class LeftOutError(HotforgeError):
-    """The plain build looked for what the snapshot took for the product of an earlier build."""
-
-    def __init__(self, *paths: str) -> None:
-        super().__init__(f"the build needs {', '.join(paths)}, which hotforge left out of its copy")
-        self.args = paths
-
-
-def take(
-    root: Path,
-    location: Location,
-    tree: Path,
-    store: cache.Cache,
-    out: Path,
-    kept: Collection[str] = (),
-) -> Source:
+def take(root: Path, location: Location, tree: Path, store: cache.Cache, out: Path) -> Source:
     """Copy the source files under `root` to the empty folder `tree`."""
     if not (root / location.subdirectory).is_dir():
         cause = f"the {location} has no {location.subdirectory}"
         raise UsageError(cause, "correct #subdirectory=")
-    listed, subdirectory = listing.of(root, [store.root], out, kept), location.subdirectory
+    root, subdirectory = root.resolve(), location.subdirectory
+    listed = listing.of(root, [store.root], out, repository.tracked(root))
     names, prefix, own_root = listed.files, "", root
     has_native_files = any(os.path.splitext(name)[1] in listing.NATIVE for name in names)
     if location.folder and (top := repository.enclosing(root)):
-        subdirectory = prefix = os.path.relpath(root.resolve(), top)
+        subdirectory = prefix = os.path.relpath(root, top)
         names = {f"{prefix}/{name}": link for name, link in names.items()}
         root, names = top, repository.files_outside(top, prefix) | names
     if not any(os.path.splitext(name)[1] in listing.NATIVE for name in names):
         _require_generated_code(root / subdirectory, location)
-    for folder in {
-        *map(os.path.dirname, names),
-        *(os.path.join(prefix, f) for f in listed.folders),
-    }:
+    folders = {*map(os.path.dirname, names), *(os.path.join(prefix, f) for f in listed.folders)}
+    for folder in folders:
         os.makedirs(os.path.join(tree, folder), exist_ok=True)
-    key, started = hashlib.sha256(), time.time_ns()
+    started = time.time_ns()
     for name, link in names.items():
         if link:
             os.symlink(link, f"{tree}/{name}")
-        key.update(os.fsencode(f"{name}\0{link or _copy(f'{root}/{name}', f'{tree}/{name}')}\0"))
+        else:
+            _copy(f"{root}/{name}", f"{tree}/{name}")
     digest, date = _native_digest(tree / prefix, listed.files, has_native_files)
-    whole = cache.key(key.hexdigest(), _copy_history(root, tree), subdirectory, listed.folders)
+    borrowed = {os.path.join(prefix, name): own_root / name for name in listed.environments}
+    for folder in {os.path.normpath(each) for each in folders}:
+        if os.path.exists(f"{root}/{folder}/.git"):
+            objects = repository.copy_history(root / folder, tree / folder)
+            borrowed |= {str(place.relative_to(tree)): real for place, real in objects.items()}
     original = Original(own_root, tree / prefix, started, tuple(listed.left_out))
-    return Source(tree, subdirectory, location.name(), whole, digest, date, original)
+    home = root if location.folder else None
+    return Source(tree, subdirectory, location.name(), digest, date, home, borrowed, original)
 
 
 def edited_since(source: Source, out: Path) -> list[str]:
@@ -109,7 +99,7 @@ def edited_since(source: Source, out: Path) -> list[str]:
     original = source.original
     then, now = listing.of(original.copy).files, listing.of(original.folder, out=out).files
     # Training may leave new files there, which are no edit unless they are code.
-    found = [name for name in now.keys() - then.keys() if _is_code(name)]
+    found = [name for name in now.keys() - then.keys() if is_code(name)]
     for name in then:
         path, copy = original.folder / name, original.copy / name
         if not os.path.lexists(path):
@@ -119,7 +109,7 @@ def edited_since(source: Source, out: Path) -> list[str]:
     return sorted(found)
 
 
-def _is_code(name: str) -> bool:
+def is_code(name: str) -> bool:
     return (
         os.path.splitext(name)[1] in listing.NATIVE | _INCLUDED
         or os.path.basename(name) in _BUILD_FILES
@@ -137,23 +127,18 @@ def _require_generated_code(project: Path, location: Location) -> None:
         )
 
 
-def _copy(original: str, copy: str) -> str:
-    """Copy a file with its time, by which make decides what to generate. Returns its state."""
-    with open(original, "rb", buffering=0) as source, open(copy, "wb") as target:
+def _copy(original: str, copy: str) -> None:
+    """Copy a file with its time, by which make decides what to generate."""
+    with open(original, "rb", buffering=0) as source, open(copy, "wb", buffering=0) as target:
         status = os.fstat(source.fileno())
-        modified, digest = status.st_mtime_ns, hashlib.sha256()
-        chunk = source.read(min(status.st_size, _CHUNK_BYTES) or 1)
-        if chunk.startswith(_PRODUCT_MAGIC) or original.endswith(_PRODUCT_SUFFIXES):
+        modified = status.st_mtime_ns
+        if source.read(8).startswith(_PRODUCT_MAGIC) or original.endswith(_PRODUCT_SUFFIXES):
             # So make builds anew what the user's own build left, and keeps what has no rule.
             modified = _EARLIEST_ZIP_DATE * 10**9
-        while chunk:
-            digest.update(chunk)
-            target.write(chunk)
-            chunk = source.read(_CHUNK_BYTES)
-        target.flush()
-        os.fchmod(target.fileno(), mode := status.st_mode & 0o777 | 0o600)
+        while os.sendfile(target.fileno(), source.fileno(), target.tell(), 1 << 30):
+            pass
+        os.fchmod(target.fileno(), status.st_mode & 0o777 | 0o600)
         os.utime(target.fileno(), ns=(modified, modified))
-    return f"{digest.hexdigest()} {mode} {modified}"
 
 
 def _native_digest(
@@ -161,31 +146,10 @@ def _native_digest(
 ) -> tuple[str, int]:
     total, date = hashlib.sha256(), _EARLIEST_ZIP_DATE
     for name in names:
-        counts = _is_code(name) or (name.endswith(".py") and not has_native_files)
+        counts = is_code(name) or (name.endswith(".py") and not has_native_files)
         if counts and os.path.isfile(path := f"{tree}/{name}"):
             with open(path, "rb", buffering=0) as stream:
                 content = hashlib.sha256(stream.readall().replace(b"\r\n", b"\n")).digest()
                 date = max(date, int(os.fstat(stream.fileno()).st_mtime))
             total.update(os.fsencode(name) + b"\0" + content)
     return total.hexdigest(), date
-
-
-def _copy_history(root: Path, tree: Path) -> object:
-    """Let builds ask git for a version. Returns the state of what was copied."""
-    history, copy = root.resolve() / ".git", tree / ".git"
-    if history.is_file():
-        pointer = os.fsdecode(history.read_bytes()).removeprefix("gitdir:").strip()
-        copy.write_bytes(os.fsencode(f"gitdir: {(root / pointer).resolve()}\n"))
-        return files.file_digest(copy)
-    state = {}
-    for parent, folders, names in os.walk(history):
-        (target := copy / os.path.relpath(parent, history)).mkdir()
-        for name in filter(lambda name: os.path.isfile(f"{parent}/{name}"), names):
-            shutil.copy2(f"{parent}/{name}", target)
-            if name != "index":  # Any `git status` rewrites it.
-                state[os.path.relpath(target / name, copy)] = files.file_digest(target / name)
-        if "objects" in folders and "HEAD" in names:  # Objects never change, and can be large.
-            (target / "objects/info").mkdir(parents=True)
-            (target / "objects/info/alternates").write_bytes(os.fsencode(f"{parent}/objects\n"))
-            folders[:] = set(folders) - {"objects", "logs", "lfs", "worktrees"}
-    return state

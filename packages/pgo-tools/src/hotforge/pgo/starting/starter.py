@@ -14,12 +14,12 @@ from hotforge.core.errors import suggest
 from hotforge.pgo import builders
 from hotforge.pgo.builders import offers, suites
 from hotforge.pgo.builders.system import System
-from hotforge.pgo.checks.base import listed
 from hotforge.pgo.pipeline import project
 from hotforge.pgo.settings import BuildSettings
 from hotforge.pgo.sources import listing
 from hotforge.pgo.starting import trying
 from hotforge.pgo.starting.trying import Training
+from hotforge.pgo.wording import listed
 
 _WORKLOAD = re.compile(r"(run[_-])?(pgo|train|bench|workload|perf)[\w-]*\.(py|sh)", re.IGNORECASE)
 _HELD_OUT = re.compile(r"eval[\w-]*\.(py|sh)")

@@ -11,15 +11,14 @@ from pathlib import Path
 from hotforge.core import CommandError, HotforgeError, UsageError
 from hotforge.core.errors import DiskFullError
 from hotforge.pgo.artifacts import elf
-from hotforge.pgo.builders import links, offers
+from hotforge.pgo.builders import offers
+from hotforge.pgo.builders.candidates import ProjectTarget
 from hotforge.pgo.builders.offers import Kind, Offer
 from hotforge.pgo.builders.project import Project
-from hotforge.pgo.pipeline import stages
+from hotforge.pgo.builders.target import Built
 from hotforge.pgo.pipeline.plan import Work
-from hotforge.pgo.pipeline.stages import Build
 from hotforge.pgo.pipeline.standings import summary
 from hotforge.pgo.sources import listing
-from hotforge.pgo.sources.snapshot import LeftOutError
 from hotforge.pgo.workloads import observation, time_profile
 from hotforge.pgo.workloads.shell import Workload
 from hotforge.pgo.workloads.time_profile import TimeProfile
@@ -42,23 +41,25 @@ class Training:
     """The delivered programs and libraries that the commands never run."""
 
 
-def find(folder: Path, names: Sequence[str], work: Work) -> Training:
+def find(folder: Path, names: Sequence[str], work: Work, project: Project) -> Training:
     """The benchmarks, or else the tests. `names` has the files of the project in `folder`."""
-    project, refusals = work.target, list[str]()
-    assert isinstance(project, Project)
-    for kind, offer in _offers(folder, names, project):
+    refusals = list[str]()
+    for number, (kind, offer) in enumerate(_offers(folder, names, project)):
         options = (*offer.option, *project.options)
-        asked = replace(project, options=options, also_build=offer.also_build)
+        asked = replace(project, options=options, also_build=offer.also_build, is_confined=True)
+        asked = replace(asked, workspace=project.workspace / str(number))
         try:
-            build = stages.make_plain(replace(work, target=asked))
+            build = ProjectTarget(asked).build_plain().with_build_folder()
         except HotforgeError as error:
-            if isinstance(error, DiskFullError | LeftOutError) or not (
-                offer.option or offer.also_build
-            ):
+            if isinstance(error, DiskFullError) or not (offer.option or offer.also_build):
                 raise
             refusals.append(f"the {kind} do not build: {summary(error)}")
             continue
-        trial = _Trial(work, replace(work.plan.workload, cwd=folder), build, refusals)
+        record = build.assembly.record
+        copy = Path(record.view.seen(record.root / "src" / project.source.subdirectory))
+        trial = _Trial(
+            work, replace(work.plan.workload, cwd=copy, is_confined=True), build, refusals
+        )
         if commands := trial.commands_that_run(kind, offer.commands):
             workload = replace(trial.workload, train=commands)
             return Training(
@@ -90,7 +91,7 @@ def _offers(folder: Path, names: Sequence[str], project: Project) -> Iterator[tu
 class _Trial:
     work: Work
     workload: Workload
-    build: Build
+    build: Built
     refusals: list[str]
     """It gets the reason for each command that does not serve."""
     reached: set[str] = field(default_factory=set)
@@ -113,12 +114,12 @@ class _Trial:
     def _programs(self, kind: Kind) -> list[str]:
         """The programs that are named like that kind, or are made from files that are."""
         wanted = offers.TEST if kind == "tests" else offers.BENCHMARK
-        root, found = self.build.compiled.workspace, set()
-        for link in links.by_code(Path(root)).values():
-            own = [arg for arg in link.argv if arg.endswith((".o", ".c", ".cc", ".cpp"))]
-            paths = [os.path.join(link.cwd, each) for each in (link.output, *own[:1])]
-            inside = (os.path.relpath(os.path.normpath(each), root) for each in paths)
-            if link.argv and not elf.is_library(link.output) and any(map(wanted.search, inside)):
+        record, found = self.build.assembly.record, set()
+        for link in record.links:
+            own = [arg for arg in link.call.words if arg.endswith((".o", ".c", ".cc", ".cpp"))]
+            paths = [link.output, *(record.place(link.call.process, each) for each in own[:1])]
+            inside = (os.path.relpath(each, record.root) for each in paths)
+            if not elf.is_library(link.output) and any(map(wanted.search, inside)):
                 found.add(os.path.basename(link.output))
         with self.workload.installed(self.build.artifact, self.work.store) as installed:
             # Another program of that name on PATH must not be started in its place.
@@ -138,8 +139,7 @@ class _Trial:
             return f"`{command}` {_how_it_ended(error)}"
         except HotforgeError as error:
             return f"`{command}`: {summary(error)}"
-        opened = (path for path, learnt in seen.usage.read.items() if "content" in learnt)
-        if any(_COMPILER.fullmatch(os.path.basename(path)) for path in opened):
+        if any(_COMPILER.fullmatch(os.path.basename(path)) for path in seen.opened):
             return f"`{command}` compiles each time that it runs"
         if not seen.trained:
             return f"`{command}` runs nothing that the project builds"

@@ -39,7 +39,7 @@ def find(
 
 
 def alternatives(first: Toolchain, *, every_version: bool = False) -> list[Toolchain]:
-    """A usable compiler of each other family for the same language, with the first's defaults.
+    """A usable compiler of each other family for the same language.
 
     A newer gcc than the first follows, such as gcc-14. With `every_version`, all on PATH do.
     """
@@ -55,9 +55,7 @@ def alternatives(first: Toolchain, *, every_version: bool = False) -> list[Toolc
     found = {str(first.compiler): first}
     for name in names:
         with suppress(MissingError):
-            if str((other := find(name)).compiler) not in found:
-                lacking = first.built_in_defaults() - other.built_in_defaults()
-                found[str(other.compiler)] = other.with_default_flags(sorted(lacking))
+            found.setdefault(str((other := find(name)).compiler), other)
     return list(found.values())[1:]
 
 

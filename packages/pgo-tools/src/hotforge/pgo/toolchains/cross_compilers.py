@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import shutil
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,12 +10,11 @@ from pathlib import Path
 from hotforge.core import MissingError, UsageError, cache, process
 from hotforge.pgo import c_compiler
 from hotforge.pgo.cross import Cross
-from hotforge.pgo.toolchains import wrappers
 from hotforge.pgo.toolchains.base import Toolchain
 from hotforge.pgo.toolchains.clang import Clang
 from hotforge.pgo.toolchains.gcc import Gcc
 
-_BINUTILS = ("ar", "ranlib", "nm", "strip", "objcopy", "objdump")
+BINUTILS = ("ar", "ranlib", "nm", "strip", "objcopy", "objdump")
 """as and ld stay this machine's own, since a build may compile helper programs for it."""
 
 
@@ -25,7 +23,7 @@ def find(name: str | None, project: Path, cross: Cross, *, instrumenting: bool) 
     name = name or c_compiler.from_environment() or "gcc"
     if name == "rustc":
         raise UsageError("--target is for C and C++, and this is Rust", "leave out --target")
-    for tool in _BINUTILS:
+    for tool in BINUTILS:
         cross.tool(tool)
     if re.fullmatch(r"g?cc(-\d+)?", name):
         name = cross.tool(re.sub("^cc", "gcc", name))
@@ -56,15 +54,9 @@ def _for_target(clang: str, name: str, cross: Cross) -> str:
     return str(folder / f"{cross.triple}-{name}")
 
 
-def environment(cross: Cross, folder: Path, env: Mapping[str, str]) -> dict[str, str]:
-    """Complete the `folder` of a build's wrappers, and return the build's variables."""
-    env = cross.with_libraries(env)
-    for name in _BINUTILS:
-        if not (folder / name).exists():  # clang's LTO brings its own archiver.
-            wrappers.write_script(folder / name, f'exec {shlex.quote(cross.tool(name))} "$@"')
-        env[name.upper()] = str(folder / name)
-    for name in ("gcc", "g++", *_BINUTILS):
-        (folder / f"{cross.triple}-{name}").symlink_to(name)
+def environment(cross: Cross, env: Mapping[str, str]) -> dict[str, str]:
+    """A cross build's variables, apart from its compilers."""
+    env = cross.with_libraries(env) | {name.upper(): cross.tool(name) for name in BINUTILS}
     of_this_machine = {"CC_FOR_BUILD": shutil.which("cc"), "CXX_FOR_BUILD": shutil.which("c++")}
     return {
         **{name: path for name, path in of_this_machine.items() if path},

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Self
@@ -11,9 +12,9 @@ from hotforge.core import MissingError, process
 from hotforge.pgo.toolchains.base import (
     NOWHERE,
     Compiler,
-    Injection,
     Knobs,
     Option,
+    Profiling,
     codegen,
     flags,
 )
@@ -28,11 +29,7 @@ MIN_VERSION = 11
 _FRAMES_GROW_BY = "--param=max-inline-recursive-depth-auto=0 --param=large-stack-frame-growth="
 _LESS_INLINING = "-fno-inline-functions -fno-inline-functions-called-once"
 _KNOBS: Knobs = {
-    "lto": {
-        "on": codegen("-flto=auto"),
-        "off": Option(),
-        "full": codegen("-flto=auto -flto-partition=one"),
-    },
+    "lto": {"on": codegen("-flto"), "off": Option()},
     "level": {"own": Option(), "-O3": flags("-O3"), "-O2": flags("-O2")},
     "inlining": {
         "own": Option(),
@@ -58,10 +55,7 @@ _KNOBS: Knobs = {
 @dataclass(frozen=True)
 class Gcc(CToolchain):
     family: ClassVar[str] = "gcc"
-    cxx_name: ClassVar[str] = "g++"
     version_parts: ClassVar[int] = 2
-    strict_from = 14
-    names_profile_files: ClassVar[bool] = True
     fallback_options = (
         {"lto": "off"},
         {"value profiling": "off", "cloning": "off", "jump padding": "off"},
@@ -69,13 +63,8 @@ class Gcc(CToolchain):
     jump_padding_flag = "-Wa,-mbranches-within-32B-boundaries"
     # With these, and with `profiles.prior`, gcc takes no code for cold.
     untrained_flags = ("-fprofile-partial-training", "--param=hot-bb-count-ws-permille=1000")
-    early_flags = ("--param=large-stack-frame", "-fno-inline-functions")
-    lto_reorders_constructors = True
     post_link_flags = ("-fno-reorder-blocks-and-partition",)
     reproducible_flags = ("-gno-record-gcc-switches",)
-    # Resolving the links in each header's path takes over half of gcc's calls about files.
-    for_tracing = ("-fno-canonical-system-headers",)
-    bare_link_flags = ("-lgcov", "-lc")
     runtime_fix: ClassVar[str] = "install gcc's libgcov.a (Debian: apt install libgcc-{major}-dev)"
 
     @classmethod
@@ -94,36 +83,26 @@ class Gcc(CToolchain):
     def own_knobs(self) -> Knobs:
         return _KNOBS
 
-    def counter_flags(self, injection: Injection) -> list[str]:
-        if injection.instrument:
-            update = "prefer-atomic" if injection.has_threads else "single"
-            counting = [f"-fprofile-generate={NOWHERE}", f"-fprofile-update={update}"]
-            # The notes give the functions' names, and nobody debugs this build's variables.
-            return [
-                *counting,
-                "-ftest-coverage",
-                "-fno-var-tracking",
-                "-fno-var-tracking-assignments",
-            ]
-        if not injection.profile:
-            return []
-        # A worker that was forked or ended inside a function leaves counts that do not add up.
-        found = [f"-fprofile-use={injection.profile}", "-fprofile-correction"]
-        for warning in ("missing-profile", "coverage-mismatch"):
-            found += [f"-W{warning}", f"-Wno-error={warning}"]
-        found += ["-ftest-coverage"] * injection.survey
-        return [*found, "-fdiagnostics-color=never", "-fmessage-length=0"]
+    def profile_flags(self, profiling: Profiling) -> list[str]:
+        if profiling.profile:
+            # A worker that was forked or ended inside a function leaves counts that do not add up.
+            using = [f"-fprofile-use={profiling.profile}", "-fprofile-correction"]
+            return [*using, "-ftest-coverage", "-Wno-coverage-mismatch", "-Wno-missing-profile"]
+        update = "prefer-atomic" if profiling.has_threads else "single"
+        counting = [f"-fprofile-generate={NOWHERE}", f"-fprofile-update={update}"]
+        # The notes give the functions' names, and nobody debugs this build's variables.
+        return [*counting, "-ftest-coverage", "-fno-var-tracking", "-fno-var-tracking-assignments"]
 
-    def unwrapped_flags(self, injection: Injection, build_folder: Path) -> list[str]:
-        found = super().unwrapped_flags(injection, build_folder)
-        return [f"-fprofile-prefix-path={build_folder}", *found] if found else []
+    def runtime_library(self) -> str:
+        return process.run([self.compiler.cc, "-print-file-name=libgcov.a"]).stdout.strip()
 
-    def lto_to_native_command(self, source: Path, target: Path, built_in: str) -> list[str | Path]:
-        options = ["-r", "-nostdlib", "-flto", "-flinker-output=nolto-rel"]
-        # gcc spells the files in the debug information relative to the folder that it runs in.
-        folders = (built_in.lstrip("/") + each for each in ("", "/src", "/build"))
-        options += [*(f"-fdebug-prefix-map={each}=." for each in folders), *self.reproducible_flags]
-        return [self.compiler.cc, *options, source, "-o", target]
+    def unit_flags(self, name: str, cwd: str, notes: Path) -> list[str]:
+        naming = ["-dumpdir", "", "-dumpbase", name, f"-fprofile-prefix-path={cwd}"]
+        return [*naming, f"-frandom-seed={name}", f"-fprofile-note={notes}"]
+
+    def merge_flags(self, recipe_flags: Sequence[str]) -> list[str]:
+        """With several partitions, static functions would become global ones."""
+        return ["-flinker-output=nolto-rel", "-flto-partition=one", "-frandom-seed=0"]
 
 
 def _fortran_beside(compiler: Compiler) -> str | None:

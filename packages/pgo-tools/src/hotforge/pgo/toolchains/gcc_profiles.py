@@ -1,16 +1,13 @@
 """Handles gcc's profiles, which have a counter file for each compilation."""
 
-import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from hotforge.core import HotforgeError
 from hotforge.pgo.profiles import functions, gcda, gcno
-from hotforge.pgo.toolchains.base import NOWHERE, Compilation, Misses, ProfileTools
-
-_MISMATCHES = ("does not match its profile data", "profile count data file", "expected version")
-_NOT_FOUND = re.compile(r"function '?(.*?)'? not found in profile")
+from hotforge.pgo.profiles.functions import Counted
+from hotforge.pgo.toolchains.base import NOWHERE, Listing, ProfileTools
 
 
 class GccProfiles(ProfileTools):
@@ -47,14 +44,7 @@ class GccProfiles(ProfileTools):
             result |= {f"{path.name}:{function}": count for function, count in found.items()}
         return result
 
-    def surveyed(self, entry: Path, built: Sequence[Compilation]) -> set[str]:
-        return {
-            functions.gcc_key(file, each.number, each.checksum) for file, each in gcno.kept(entry)
-        }
-
-    def misses(self, counts: Mapping[str, int], built: Sequence[Compilation]) -> Misses:
-        warnings = [line for each in built for line in each.warnings]
-        names = tuple(each.name for each in built if each.name)
-        unread = [key for key, count in counts.items() if count and not key.startswith(names)]
-        mismatches = [line for line in warnings if any(words in line for words in _MISMATCHES)]
-        return Misses(mismatches, unread + _NOT_FOUND.findall("\n".join(warnings)))
+    def unused(self, counted: Sequence[Counted], listing: Listing) -> list[Counted]:
+        listed = gcno.listed(listing.notes)
+        keys = {functions.gcc_key(file, each.number, each.checksum) for file, each in listed}
+        return [each for each in counted if each.key not in keys]

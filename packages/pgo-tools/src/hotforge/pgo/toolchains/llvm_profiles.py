@@ -3,13 +3,14 @@
 import os
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from hotforge.core import process
 from hotforge.pgo.profiles import functions, profdata
-from hotforge.pgo.toolchains.base import Compilation, Misses, ProfileTools
+from hotforge.pgo.profiles.functions import Counted
+from hotforge.pgo.toolchains.base import Listing, ProfileTools
 
 ATOMIC = "-instrprof-atomic-counter-update-all"
 MERGED = "merged.profdata"
@@ -24,10 +25,9 @@ SMALL_FRAMES = ("-inline-max-stacksize=48",)
 SMALLEST_FRAMES = ("-inline-max-stacksize=0", "-hot-callsite-threshold=250")
 """These also limit the inlining that precedes instrumentation, so they need their own training."""
 
-_SURVEYED = re.compile(r"(?:Funcname=|Dump Function )(.+?),? Hash(?:=|: )(\d+)")
-"""A function's name and hash, as clang prints them in a survey."""
-_FULL_LTO_MODULE = "ld-temp.o"
-"""Under full LTO, context-sensitive counters are added to one module of this name."""
+_LISTED = re.compile(r"(?:Funcname=|Dump Function )(.+?),? Hash(?:=|: )(\d+)")
+"""A function's name and hash, as clang lists them."""
+_OWNER_FOLDER = re.compile(r"(?m)^[^#\n]*/(?=[^/\n]+[:;][^/\n]+$)")
 
 
 @dataclass(frozen=True)
@@ -64,30 +64,29 @@ class LlvmProfiles(ProfileTools):
         merged = profile / MERGED
         return profdata.counts(merged, self.llvm_profdata) if merged.exists() else {}
 
+    def write_empty(self, profile: Path) -> None:
+        self._write(":ir\n", profile)
 
-class ClangProfiles(LlvmProfiles):
-    def surveyed(self, entry: Path, built: Sequence[Compilation]) -> set[str]:
-        return {
-            functions.llvm_key(found[1].replace(";", ":").rpartition(":")[2], int(found[2]), owner)
-            for each in built
-            for found in filter(None, map(_SURVEYED.match, each.warnings))
-            for owner in ("", *each.sources)
-        }
+    def without_folders(self, profile: Path) -> None:
+        """Let the profile know a static function by the name of its file, and not by its path."""
+        text = profdata.as_text(profile / MERGED, self.llvm_profdata)
+        self._write(_OWNER_FOLDER.sub("", text), profile)
 
-    def misses(self, counts: Mapping[str, int], built: Sequence[Compilation]) -> Misses:
-        # A static function's name starts with its file's, as the command line spelt it.
-        owners = {name: re.match(r"(.*)[:;]", name) for name in counts}
-        profiled = {owner[1] for owner in owners.values() if owner}
-        profiled |= {source for each in built if each.is_trained for source in each.sources}
-        sources = {_FULL_LTO_MODULE, *(source for each in built for source in each.sources)}
-        moved = [
-            n for n, owner in owners.items() if owner and counts[n] and owner[1] not in sources
-        ]
-        # Programs that training never ran have functions of the same names, such as main, and a
-        # file may be compiled again for them with other macros. Those mismatches are no loss.
-        warned = [(each, [w for w in each.warnings if "mismatch)" in w]) for each in built]
-        suspect = profiled - {
-            source for each, lines in warned if not lines for source in each.sources
-        }
-        mismatches = [line for each, lines in warned if suspect & {*each.sources} for line in lines]
-        return Misses(mismatches, moved)
+    def _write(self, text: str, profile: Path) -> None:
+        with tempfile.NamedTemporaryFile(buffering=0) as copy:
+            copy.write(os.fsencode(text))
+            merge = [self.llvm_profdata, "merge", "-o", str(profile / MERGED), copy.name]
+            process.run(merge).check("writing the profile")
+
+    def unused(self, counted: Sequence[Counted], listing: Listing) -> list[Counted]:
+        """Without a list of all functions, the compiler's warnings tell which have changed."""
+        if keys := self.listed(listing):
+            return [each for each in counted if each.key not in keys]
+        warned = (functions.WARNED_OF.search(e) for e in listing.messages if "mismatch)" in e)
+        # Programs that training never ran have functions of the same names, such as main.
+        changed = {functions.bare_name(found[1]) for found in warned if found} - {"main"}
+        return [each for each in counted if each.name in changed]
+
+    def listed(self, listing: Listing) -> set[str]:
+        lines = filter(None, map(_LISTED.match, listing.messages))
+        return {functions.llvm_key(found[1], int(found[2])) for found in lines}

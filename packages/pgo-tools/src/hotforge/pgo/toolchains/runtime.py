@@ -8,10 +8,9 @@ from pathlib import Path
 from hotforge.core import MissingError, UsageError, cache, files, process
 from hotforge.core.identity import file_identity
 from hotforge.pgo import assets, c_compiler
-from hotforge.pgo.toolchains.base import Toolchain
+from hotforge.pgo.toolchains.base import Profiling, Toolchain
 
 OBJECT = "runtime.o"
-COLLECTOR_LINK_FLAGS = ("-Wl,--wrap=getenv,--wrap=__gcov_dump,--wrap=__gcov_reset",)
 
 _SOURCE = assets.FOLDER / "runtime.c"
 
@@ -21,6 +20,20 @@ def compiled(store: cache.Cache, toolchain: Toolchain, flags: Sequence[str]) -> 
     key = cache.key(toolchain.identity(), flags, files.file_digest(_SOURCE))
     entry = store.entry("runtime", key, lambda folder: toolchain.build_runtime(flags, folder))
     return entry / OBJECT
+
+
+def link_flags(
+    store: cache.Cache, toolchain: Toolchain, flags: Sequence[str], profiling: Profiling
+) -> list[str]:
+    """What a link of instrumented code needs, beside the compiler's own library."""
+    if profiling.collects_for:
+        linked = _collector(store, toolchain, profiling.collects_for)
+        own = "-Wl,--wrap=getenv,--wrap=__gcov_dump,--wrap=__gcov_reset"
+    else:
+        # LLVM copies the build id into the profile, which would then change with every edit.
+        linked, own = compiled(store, toolchain, flags), "-Wl,--build-id=0x0000000000000000"
+    # nodelete: the runtime's signal handlers must outlive a dlclose.
+    return [str(linked), own, "-pthread", "-Wl,-z,nodelete"]
 
 
 def build(
@@ -45,7 +58,7 @@ def build(
     (folder / "trial").unlink()
 
 
-def collector(store: cache.Cache, toolchain: Toolchain, build: str) -> Path:
+def _collector(store: cache.Cache, toolchain: Toolchain, build: str) -> Path:
     """The runtime of a build that counts in service. `build` is the line that describes it."""
     cc, *options = toolchain.runtime_compiler
     options += [f"-DBUILD={json.dumps(build)}", f'-DBUILD_ID="{cache.key(build)[:10]}"']

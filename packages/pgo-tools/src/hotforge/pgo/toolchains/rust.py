@@ -2,24 +2,23 @@
 
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Self
 
 from hotforge import probes
 from hotforge.core import MissingError, process
 from hotforge.pgo import c_compiler
-from hotforge.pgo.toolchains import runtime, wrappers
+from hotforge.pgo.toolchains import runtime
 from hotforge.pgo.toolchains.base import (
     NOWHERE,
     Compiler,
-    Injection,
     Knobs,
     Option,
+    Profiling,
     Toolchain,
-    WrapperSite,
     codegen,
     flags,
 )
@@ -110,21 +109,16 @@ class Rust(Toolchain):
     def own_knobs(self) -> Knobs:
         return _KNOBS
 
-    def profile_flags(self, injection: Injection) -> list[str]:
-        if injection.instrument:
-            return [
-                f"-Cprofile-generate={NOWHERE}",
-                *[f"-Cllvm-args={ATOMIC}"] * injection.has_threads,
-            ]
-        if injection.profile:
-            use = f"-Cprofile-use={injection.profile / MERGED}"
+    def profile_flags(self, profiling: Profiling) -> list[str]:
+        if profiling.profile:
+            use = f"-Cprofile-use={profiling.profile / MERGED}"
             return [use, "-Cllvm-args=-pgo-warn-missing-function"]
-        return []
+        return [f"-Cprofile-generate={NOWHERE}", *_for_llvm([ATOMIC] * profiling.has_threads)]
 
     def build_runtime(self, recipe_flags: Sequence[str], folder: Path) -> None:
         (folder / "main.rs").write_text("fn main() {}\n")
         own = [flag for flag in recipe_flags if not flag.startswith("-Clto")]
-        instrument = self.profile_flags(Injection(instrument=True))
+        instrument = self.profile_flags(Profiling())
         runtime.build(
             self,
             folder,
@@ -132,32 +126,3 @@ class Rust(Toolchain):
             link=[*own, *instrument, "main.rs", f"-Clink-arg={runtime.OBJECT}"],
             fix="install a rustc that has the profiler runtime, such as rustup's",
         )
-
-    def write_wrappers(self, site: WrapperSite, env: Mapping[str, str]) -> dict[str, str]:
-        config, wrapper = wrappers.common_config(self, site), site.root / "wrappers/rustc-wrapper"
-        lto = [flag for flag in site.injection.flags if flag.startswith("-Clto")]
-        config["flags"] = [flag for flag in site.injection.flags if flag not in lto]
-        config["flags"].append(f"--remap-path-prefix={site.root}=.")
-        config["flags"].append(f"--remap-path-prefix={site.root}/src=.")
-        config["keep_link_inputs"] = not site.injection.instrument and not site.python
-        wrappers.save_config(site, "rustc_wrapper.py", config)
-        wrappers.write_wrapper(wrapper, "rustc_wrapper.py", site)
-        env = dict(env)
-        if self.gcc:
-            for_c = replace(
-                site.injection,
-                flags=(),
-                codegen_flags=self.gcc.untrained_flags if site.injection.profile else (),
-            )
-            env = self.gcc.write_wrappers(replace(site, injection=for_c), env)
-        if lto:  # cargo must know of it, since the libraries are then compiled differently.
-            env["CARGO_PROFILE_RELEASE_LTO"] = lto[-1].partition("=")[2] or "fat"
-        return env | {
-            "RUSTC": self.compiler.cc,
-            "RUSTC_WRAPPER": str(wrapper),
-            # In a folder that the user's settings share between builds, nothing would be compiled.
-            "CARGO_TARGET_DIR": str(site.root / "src/target"),
-            "CARGO_BUILD_BUILD_DIR": str(site.root / "src/target"),
-            "CARGO_INCREMENTAL": "0",
-            "CARGO_PROFILE_RELEASE_BUILD_OVERRIDE_OPT_LEVEL": "0",
-        }

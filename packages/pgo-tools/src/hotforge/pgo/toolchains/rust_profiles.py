@@ -1,26 +1,25 @@
 """Handles the profiles of a Rust build: LLVM's for the crates, and gcc's for any C code."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from hotforge.core import HotforgeError, process
 from hotforge.pgo.profiles import functions
-from hotforge.pgo.toolchains.base import Compilation, Compiler, Misses
+from hotforge.pgo.profiles.functions import Counted
+from hotforge.pgo.toolchains.base import Compiler, Listing
 from hotforge.pgo.toolchains.gcc_profiles import GccProfiles
 from hotforge.pgo.toolchains.llvm_profiles import MERGED, LlvmProfiles
 
-_CRATE = r"(\w+)\.([0-9a-f]{8,})-cgu"
+SURVEYED = "surveyed: "
+"""Starts each warning of a build with an empty profile, in which LLVM warns of every function."""
+
 _OF_C = GccProfiles()
 
 
 @dataclass(frozen=True)
 class RustProfiles(LlvmProfiles):
     compiler: Compiler
-
-    # rustc's threads would mix the lines that clang prints in a survey. Its warnings stay whole.
-    surveys_apart = True
 
     def counting_into(self, raw: Path) -> dict[str, str]:
         return super().counting_into(raw) | _OF_C.counting_into(raw)
@@ -36,17 +35,15 @@ class RustProfiles(LlvmProfiles):
     def counts(self, profile: Path) -> dict[str, int]:
         return super().counts(profile) | _OF_C.counts(profile)
 
-    def write_empty(self, profile: Path) -> None:
-        (text := profile / "empty.proftext").write_text(":ir\n")
-        process.run([self.llvm_profdata, "merge", "-o", profile / MERGED, text]).check()
+    def listed(self, listing: Listing) -> set[str]:
+        lines = (each for each in listing.messages if each.startswith(SURVEYED))
+        warned = filter(None, map(functions.WARNED_OF.search, lines))
+        return {functions.llvm_key(found[1], int(found[2])) for found in warned}
 
-    def surveyed(self, entry: Path, built: Sequence[Compilation]) -> set[str]:
-        return {
-            functions.llvm_key(name, int(checksum), owner)
-            for each in built
-            for name, checksum in functions.WARNED_OF.findall("\n".join(each.warnings))
-            for owner in ("", *each.sources)
-        } | _OF_C.surveyed(entry, built)
+    def unused(self, counted: Sequence[Counted], listing: Listing) -> list[Counted]:
+        in_c = [each for each in counted if ".gcda:" in each.key]
+        in_rust = [each for each in counted if ".gcda:" not in each.key]
+        return super().unused(in_rust, listing) + _OF_C.unused(in_c, listing)
 
     def require_readable(self, profile: Path, scratch: Path) -> None:
         """rustc succeeds with a profile that it cannot read. Only its output shows which it was."""
@@ -64,19 +61,3 @@ class RustProfiles(LlvmProfiles):
                 f"{self.compiler} would ignore the profile: {why}",
                 "train again, with the llvm-profdata of rustc's own LLVM version",
             )
-
-    def misses(self, counts: Mapping[str, int], built: Sequence[Compilation]) -> Misses:
-        """Code that the linker dropped has no profile either, so only renamed crates count."""
-        warnings = [line for each in built for line in each.warnings]
-        compiled = {match.groups() for line in warnings if (match := re.search(_CRATE, line))}
-        owners = {n: match[1] for n in counts if counts[n] and (match := re.match(_CRATE, n))}
-        names = {name for name, _ in compiled}
-        # Two versions of one crate may be in a build, and only one of them in the warnings.
-        known = {
-            crate[0] for crate in compiled if any(n.startswith(".".join(crate)) for n in counts)
-        }
-        renamed = [function for function, crate in owners.items() if crate in names - known]
-        mismatches = [w for w in warnings if "mismatch)" in w and "mismatch) main " not in w]
-        in_c = {name: count for name, count in counts.items() if ".gcda:" in name}
-        of_gcc = _OF_C.misses(in_c, built)
-        return Misses([*mismatches, *of_gcc.mismatches], [*renamed, *of_gcc.functions])

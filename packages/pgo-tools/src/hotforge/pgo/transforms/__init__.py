@@ -3,9 +3,6 @@
 from hotforge.pgo.transforms.auditwheel import Auditwheel
 from hotforge.pgo.transforms.base import Transform
 from hotforge.pgo.transforms.bolt import Bolt
-from hotforge.pgo.transforms.static_libraries import StaticLibraries
 
-TRANSFORMS: dict[str, Transform] = {
-    each.name: each for each in (StaticLibraries(), Bolt(), Auditwheel())
-}
+TRANSFORMS: dict[str, Transform] = {each.name: each for each in (Bolt(), Auditwheel())}
 """In the order in which they run."""

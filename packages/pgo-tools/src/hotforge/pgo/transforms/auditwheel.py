@@ -2,24 +2,17 @@
 
 import os
 import re
-import shutil
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from pathlib import Path
 
 from hotforge.core import UsageError, progress
-from hotforge.core.cache import key as cache_key
 from hotforge.pgo.artifacts import licences
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.artifacts.wheel import Wheel
-from hotforge.pgo.builders import target
-from hotforge.pgo.monitor import inputs
-from hotforge.pgo.monitor.inputs import Inputs
 from hotforge.pgo.monitor.launcher import Monitor
 from hotforge.pgo.python import interpreter, venvs
 from hotforge.pgo.transforms.base import Context, Transform, Transformed
 
-_UNLICENSED = "unlicensed.txt"
 _ADDED_HASH = re.compile(r"-[0-9a-f]{8}(?=\.)")
 
 
@@ -35,41 +28,26 @@ class Auditwheel(Transform):
             )
 
     def apply(self, artifact: Artifact, context: Context) -> Transformed:
-        store, packages = context.cache.store, context.workload.packages
+        store, packages = context.store, context.workload.packages
         tools = replace(packages, requirements=("auditwheel", "patchelf"), inherited=False)
-        venv = tools.venv(store)
-
-        @progress.stage(self.stage)
-        def fill(folder: Path) -> Inputs:
-            with store.scratch() as scratch:
-                env = interpreter.without_foreign_packages(inputs.environment())
-                env = venvs.activated(venvs.clone(venv, scratch / "env"), env)
-                argv = ["python", "-m", "auditwheel", "repair", "-w", str(scratch / "out")]
-                monitor = Monitor(store)
-                monitor.run(
-                    [*argv, artifact.path],
-                    cwd=scratch,
-                    env=env | {"TMPDIR": str(scratch)},
-                    log=store.new_log("repair"),
-                ).check("auditwheel", "set AUDITWHEEL_PLAT, or build in a manylinux image")
-                (folder / "artifact").mkdir()
-                repaired = Wheel.read(next((scratch / "out").glob("*.whl")))
-                copied = {*repaired.native} - {*artifact.files}
-                texts, lacking = _licences(copied, monitor.usage.read)
-                if texts:
-                    repaired.with_files(repaired.as_licences(texts), folder / "artifact")
-                else:
-                    shutil.move(repaired.path, folder / "artifact")
-                (folder / _UNLICENSED).write_text(", ".join(lacking))
-                return inputs.collect(monitor.usage, [store.root, scratch])
-
-        with store.heavy_work():
-            entry = context.cache.entry("repaired", cache_key(artifact.path, venv), fill)
-        lacking = (entry.folder / _UNLICENSED).read_text()
+        venv, folder = tools.venv(store), context.steps.new_folder()
+        with store.heavy_work(), progress.stage(self.stage), store.scratch() as scratch:
+            env = interpreter.without_foreign_packages(os.environ)
+            env = venvs.activated(venvs.clone(venv, scratch / "env"), env)
+            monitor = Monitor(store)
+            monitor.run(
+                ["python", "-m", "auditwheel", "repair", "-w", folder / "repaired", artifact.path],
+                cwd=scratch,
+                env=env | {"TMPDIR": str(scratch)},
+                log=store.new_log("repair"),
+            ).check("auditwheel", "set AUDITWHEEL_PLAT, or build in a manylinux image")
+        repaired = artifact.at(next((folder / "repaired").glob("*.whl")))
+        assert isinstance(repaired, Wheel)
+        texts, unlicensed = _licences({*repaired.native} - {*artifact.files}, monitor.usage.opened)
+        repaired = repaired.with_files(repaired.as_licences(texts), folder) if texts else repaired
+        lacking = ", ".join(unlicensed)
         note = f"the wheel has a copy of {lacking}, whose licence was not found: add it yourself"
-        return Transformed(
-            artifact.at(target.artifact_path(entry.folder)), notes=[note] if lacking else []
-        )
+        return Transformed(repaired, notes=[note] if lacking else [])
 
 
 def _licences(copies: Iterable[str], read: Collection[str]) -> tuple[dict[str, bytes], list[str]]:

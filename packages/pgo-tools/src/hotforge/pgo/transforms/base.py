@@ -6,21 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
+from hotforge.core.cache import Cache
 from hotforge.pgo.artifacts.base import Artifact
-from hotforge.pgo.builders.target import Built
-from hotforge.pgo.monitor.reuse import RunCache
-from hotforge.pgo.toolchains.base import Toolchain
-from hotforge.pgo.toolchains.recipe import Recipe
+from hotforge.pgo.steps import Steps
 from hotforge.pgo.workloads.shell import Workload
 
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
-    built: Built
-    """The build before any transform."""
-    toolchain: Toolchain
     workload: Workload
-    cache: RunCache
+    store: Cache
+    steps: Steps
+    stripped: Sequence[str]
+    """The binaries that the project strips. A build for a transform may have kept their symbols."""
     saved_profile: Path | None
     """The folder of a bundle's profile. A transform that finds its counts there does not train."""
     has_other_code: bool = False
@@ -43,7 +41,6 @@ class Transform(ABC):
     """What `--dry-run` says that it does."""
     is_optimisation: ClassVar[bool] = False
     """An optimisation is part of a recipe. Any other transform goes to the plain build too."""
-    needs_relocations: ClassVar[bool] = False
 
     def require_tools(self) -> None:  # noqa: B027
         """Raise `MissingError` if this machine cannot do it."""
@@ -51,10 +48,6 @@ class Transform(ABC):
     def require_fitting(self, kind: type[Artifact]) -> None:  # noqa: B027
         """Raise `UsageError` if it is not for this kind of artifact."""
 
-    def is_implied_by(self, recipe: Recipe) -> bool:
-        """Whether a build by this recipe needs it, though nobody asked for it."""
-        return False
-
     @abstractmethod
     def apply(self, artifact: Artifact, context: Context) -> Transformed:
-        """The artifact is in the cache, and so must the result be."""
+        """The result must lie among the context's steps."""

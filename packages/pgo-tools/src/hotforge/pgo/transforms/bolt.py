@@ -8,13 +8,8 @@ from pathlib import Path
 
 from hotforge import probes
 from hotforge.core import HotforgeError, MissingError, cache, process, progress
-from hotforge.core.identity import file_identity
 from hotforge.pgo.artifacts import elf
 from hotforge.pgo.artifacts.base import Artifact
-from hotforge.pgo.builders import target
-from hotforge.pgo.monitor.inputs import Inputs
-from hotforge.pgo.monitor.reuse import code_version
-from hotforge.pgo.profiles import bundle
 from hotforge.pgo.transforms.base import Context, Transform, Transformed
 from hotforge.pgo.workloads import training
 from hotforge.probes.internal_api import Bolt as Tool
@@ -32,21 +27,15 @@ class Bolt(Transform):
     stage = "BOLT"
     description = "trains again, and gives each binary that ran a new layout"
     is_optimisation = True
-    needs_relocations = True
 
     def require_tools(self) -> None:
         _find()
 
     def apply(self, artifact: Artifact, context: Context) -> Transformed:
-        store, tool = context.cache.store, _find()
-        with store.heavy_work():
+        tool, entry = _find(), context.steps.new_folder()
+        with context.store.heavy_work():
             profile = context.saved_profile or _train(tool, artifact, context)
-            key = artifact.path, file_identity(tool.path), bundle.folder_key(profile)
-            entry = store.entry(
-                "bolt",
-                cache.key(key, context.has_other_code, code_version()),
-                lambda folder: _rearrange(tool, artifact, profile, context, folder),
-            )
+            rearranged = _rearrange(tool, artifact, profile, context, entry)
         notes = []
         if context.has_other_code:
             notes.append("BOLT's counts are of an earlier release's code, and may fit only in part")
@@ -57,7 +46,7 @@ class Bolt(Transform):
                 "GNU strip ruins what BOLT wrote: to split its debug information off, "
                 f"strip it with the llvm-strip of LLVM {tool.version}"
             )
-        return Transformed(artifact.at(target.artifact_path(entry)), profile, notes)
+        return Transformed(rearranged, profile, notes)
 
 
 def _find() -> Tool:
@@ -69,10 +58,10 @@ def _find() -> Tool:
 
 
 def _train(tool: Tool, artifact: Artifact, context: Context) -> Path:
-    store, workload = context.cache.store, context.workload
+    store, workload = context.store, context.workload
 
     @progress.stage("training for BOLT")
-    def fill(folder: Path) -> Inputs:
+    def fill(folder: Path) -> None:
         log = store.new_log("bolt")
         with store.scratch() as scratch:
             paths = _unpacked(artifact, scratch)
@@ -84,21 +73,19 @@ def _train(tool: Tool, artifact: Artifact, context: Context) -> Path:
                 _rewrite(tool, path, ["-instrument", *output], log)
             instrumented = artifact.with_files(_contents(paths), scratch)
             with workload.installed(instrumented, store) as build:
-                read = training.run(build, "training for BOLT", {}, scratch, store)
+                training.run(build, "training for BOLT", {})
             (folder / "profile").mkdir()
             for name, path in paths.items():
                 _merge(tool, path.parent / "bolt-counts", folder / "profile" / _profile_name(name))
-        return read
 
-    key = cache.key(training.key(workload, artifact, store), file_identity(tool.path))
-    return context.cache.entry("bolt-profile", key, fill).folder / "profile"
+    return context.steps.folder("bolt", (artifact.run_key(), workload.inputs), fill) / "profile"
 
 
 @progress.stage(Bolt.stage)
 def _rearrange(
     tool: Tool, artifact: Artifact, profile: Path, context: Context, folder: Path
-) -> None:
-    store = context.cache.store
+) -> Artifact:
+    store = context.store
     log = store.new_log("bolt")
     with store.scratch() as scratch:
         paths = _unpacked(artifact, scratch)
@@ -116,12 +103,12 @@ def _rearrange(
                     f"BOLT's profile does not fit {stale}% of the functions of {name}",
                     "train again, with a build that gives the same code every time",
                 )
-        if context.built.strip_deferred and not all(_strip(tool, p) for p in paths.values()):
+        if not all(_strip(tool, paths[name]) for name in context.stripped):
             (folder / "unstripped").touch()
         if any(_has_debug_information(paths[name]) for name in trained):
             (folder / "debug-information").touch()
         (folder / "artifact").mkdir()
-        artifact.with_files(_contents(paths), folder / "artifact")
+        return artifact.with_files(_contents(paths), folder / "artifact")
 
 
 def _profile_name(binary: str) -> str:

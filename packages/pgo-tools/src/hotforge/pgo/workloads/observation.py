@@ -4,16 +4,20 @@ import os
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from hotforge.core import HotforgeError, cache
 from hotforge.pgo.artifacts import elf
 from hotforge.pgo.artifacts.base import Artifact
+from hotforge.pgo.artifacts.install_tree import NO_BUILD_FOLDER
 from hotforge.pgo.benchmark.meter import Meter, Method
 from hotforge.pgo.monitor.launcher import Usage
 from hotforge.pgo.workloads import outputs
 from hotforge.pgo.workloads.outputs import Output, Recorder
 from hotforge.pgo.workloads.shell import Installed, Workload
+
+
+class BuildFolderNeeded(Exception):
+    """A command uses $HOTFORGE_BUILD, and the artifact came without that folder."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,10 +37,10 @@ class Observation:
     """False if the timed commands ran only binaries that the build does not install."""
     trained: frozenset[str]
     """The build's programs and libraries that the training ran."""
-    usage: Usage
-    """The paths that all commands used."""
-    folder: Path
-    """Where the build was installed."""
+    has_threads: bool
+    opened: frozenset[str]
+    inputs: str
+    """Changes with the size or the time of any file that the commands read and did not write."""
 
     @property
     def is_silent(self) -> bool:
@@ -63,14 +67,16 @@ def observe(
         store.heavy_work(),
         workload.installed(artifact, store) as build,
         workload.exclusive_use(store),
+        build.in_use() as running,
     ):
-        server, of_server = build.monitor(), (Recorder(folder), Recorder(folder))
-        with build.serving(server, options=["sockets", *options], copies=of_server):
+        server, of_server = running.monitor(), (Recorder(folder), Recorder(folder))
+        with running.serving(server, options=["sockets", *options], copies=of_server):
             started = time.monotonic()
             for command in dict.fromkeys([*workload.train, *workload.evaluate]):
-                monitor, printed = build.monitor(), (Recorder(folder), Recorder(folder))
-                finished = build.run(command, monitor, options=options, copies=printed)
+                monitor, printed = running.monitor(), (Recorder(folder), Recorder(folder))
+                finished = running.run(command, monitor, options=options, copies=printed)
                 commands[command] = outputs.of_command(printed, monitor.usage, build, folder)
+                _require_no_build_folder(build, monitor.usage, has_failed=not finished.ok)
                 kind = "training" if command in workload.train else "the evaluation"
                 build.require_success(f"{kind} on the {name} build", finished)
                 used, was_used = _used(build, monitor.usage), build.installation.was_used()
@@ -81,7 +87,9 @@ def observe(
                     Meter(method).read(name, finished)
                     timed_build |= was_used
                     evaluation_seconds += finished.wall
-                    times_delivered |= not used or not used.isdisjoint(artifact.files)
+                    times_delivered |= not used or not artifact.with_copies(used).isdisjoint(
+                        artifact.files
+                    )
                 usages.append(monitor.usage)
             seconds = time.monotonic() - started
         served = outputs.of_command(of_server, server.usage, build, folder)
@@ -92,12 +100,9 @@ def observe(
         _require_own_libraries(build, (path for usage in usages for path in usage.loaded))
         if not timed_build:
             raise build.evaluation_misses(f"the evaluation of the {name} build")
-    total = Usage(has_threads=any(usage.has_threads for usage in usages))
-    for usage in usages:
-        total.merge(usage)
+    opened = {path for usage in usages for path in usage.opened}
+    read = outputs.real_files(opened.difference(*(usage.written for usage in usages)))
     return Observation(
-        usage=total,
-        folder=build.folder,
         commands=commands,
         saw_files=all(usage.is_traced for usage in usages),
         cut_streams=frozenset(
@@ -110,7 +115,22 @@ def observe(
         evaluation_seconds=evaluation_seconds,
         times_delivered=times_delivered,
         trained=frozenset(trained),
+        has_threads=any(usage.has_threads or not usage.is_traced for usage in usages),
+        opened=frozenset(opened),
+        inputs=cache.key(
+            {p: (os.path.getsize(p), os.path.getmtime(p)) for p in read if os.path.isfile(p)}
+        ),
     )
+
+
+def _require_no_build_folder(build: Installed, usage: Usage, *, has_failed: bool) -> None:
+    """Where commands cannot be traced, any failure may be for lack of that folder."""
+    if (stand_in := build.folder / NO_BUILD_FOLDER).exists():
+        paths = (*usage.opened, *usage.sought, *usage.written)
+        if any(path.startswith(str(stand_in)) for path in paths) or (
+            has_failed and not usage.is_traced
+        ):
+            raise BuildFolderNeeded
 
 
 def _used(build: Installed, usage: Usage) -> set[str]:
@@ -118,9 +138,8 @@ def _used(build: Installed, usage: Usage) -> set[str]:
     binaries = build.installation.binaries()
     if not usage.is_traced:
         return set(build.installation.used_binaries())
-    opened = {path for path, learnt in usage.read.items() if "content" in learnt}
-    ran = opened if not build.artifact.is_for_python else usage.loaded
-    return {name for name, path in binaries.items() if os.path.realpath(path) in ran}
+    ran = usage.loaded if build.artifact.is_for_python else usage.opened | usage.loaded
+    return {name for name, path in binaries.items() if ran & {str(path), os.path.realpath(path)}}
 
 
 def _require_own_libraries(build: Installed, loaded: Iterable[str]) -> None:

@@ -2,12 +2,13 @@
 
 import hashlib
 import os
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from hotforge.pgo.monitor import inputs
+from hotforge.core import cache
 from hotforge.pgo.monitor.launcher import Usage
 from hotforge.pgo.workloads.shell import Installed
 
@@ -20,6 +21,7 @@ STREAMS = {
 """The name of each kind of stream among a command's outputs. Files go by their paths."""
 MAX_KEPT_BYTES = 64 << 20
 """Of a larger output only the digest is kept."""
+_NOT_A_FILE = re.compile(r"^(/proc/|/sys/|/dev/(?!shm/)|[^/])|/__pycache__/")
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,11 @@ def of_command(
     return found
 
 
+def real_files(paths: Iterable[str]) -> set[str]:
+    """Without devices and Python's byte code."""
+    return {path for path in paths if not _NOT_A_FILE.search(f"{os.path.normpath(path)}/")}
+
+
 def _recorded(chunks: Iterable[bytes], folder: Path, *, is_file: bool = False) -> Output:
     recorder = Recorder(folder)
     for chunk in chunks:
@@ -88,7 +95,7 @@ def _written_files(usage: Usage, build: Installed, folder: Path) -> Iterator[tup
     offsets = {
         os.path.realpath(path): 0 for path in usage.opened_for_update if _changed(path, usage)
     }
-    for path in inputs.outside(usage.written, ()):
+    for path in real_files(usage.written):
         if os.path.islink(path) and os.lstat(path).st_ctime_ns >= usage.started_ns:
             offsets[
                 os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
@@ -97,7 +104,7 @@ def _written_files(usage: Usage, build: Installed, folder: Path) -> Iterator[tup
         offsets[os.path.realpath(path)] = usage.written[path]
         for parent, _, names in os.walk(path):
             offsets |= {os.path.join(parent, name): 0 for name in names}  # A renamed folder.
-    for path in sorted(inputs.outside(offsets, ())):
+    for path in sorted(real_files(offsets)):
         if not (name := _name_of(path, build)):
             continue
         if os.path.islink(path):
@@ -116,7 +123,9 @@ def _name_of(path: str, build: Installed) -> str | None:
     if path.startswith(f"{build.folder}/tree/"):
         return path.replace(f"{build.folder}/tree", "$HOTFORGE_TREE", 1)
     store = build.store
-    if path.startswith((f"{build.folder}/", f"{store.root}/")) or store.scratch_prefix in path:
+    if path.startswith((f"{build.folder}/", f"{store.root}/")) or cache.RUN_SCRATCH_NAME.search(
+        path
+    ):
         return None
     return path.removeprefix(f"{build.workload.cwd}/")
 

@@ -3,24 +3,19 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from hotforge.core import HotforgeError, cache, locks, process
 from hotforge.pgo.artifacts.base import Artifact, Installation
-from hotforge.pgo.artifacts.install_tree import NO_BUILD_FOLDER
 from hotforge.pgo.benchmark.meter import Meter, fix_for
-from hotforge.pgo.monitor import inputs
-from hotforge.pgo.monitor.launcher import Monitor, Sink
+from hotforge.pgo.monitor.launcher import Monitor, Sink, confined_to, with_private_home
+from hotforge.pgo.monitor.view import View
 from hotforge.pgo.python.venvs import Packages
 from hotforge.pgo.workloads.server import Server
 
 _NOT_FOUND = 127
 """The shell's exit status when there is no such program."""
-
-
-class BuildFolderNeeded(Exception):
-    """A command uses $HOTFORGE_BUILD, and the build was made without keeping that folder."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,8 +28,10 @@ class Workload:
     cwd: Path
     timeout: float
     packages: Packages
-    outputs: tuple[Path, ...] = ()
-    """Folders that hotforge writes to. Their coming and going is no change to the workload."""
+    inputs: str = ""
+    """Once they have run, a digest of the state of the files that the commands read."""
+    is_confined: bool = False
+    """Whether the commands are hotforge's own guess, and so may write only in the build's folder."""
 
     @property
     def evaluate(self) -> tuple[str, ...]:
@@ -57,13 +54,7 @@ class Workload:
             if self.server and _is_root()
             else store.scratch() as folder
         ):
-            build = Installed(self, artifact, folder, artifact.install(folder, venv), store)
-            try:
-                yield build
-            except HotforgeError:
-                build.require_no_build_folder(has_failed=True)
-                raise
-            build.require_no_build_folder(has_failed=False)
+            yield Installed(self, artifact, folder, artifact.install(folder, venv), store)
 
     def exclusive_use(self, store: cache.Cache) -> AbstractContextManager[None]:
         """Held while commands run, since they may write to the folder that they share."""
@@ -79,61 +70,16 @@ class Installed:
     folder: Path
     installation: Installation
     store: cache.Cache
-    monitors: list[Monitor] = field(default_factory=list)
 
-    def monitor(self) -> Monitor:
-        """A new monitor for commands on this build."""
-        self.monitors.append(Monitor(self.store))
-        return self.monitors[-1]
-
-    def run(
-        self,
-        command: str,
-        monitor: Monitor,
-        *,
-        log: Path | None = None,
-        variables: Mapping[str, str] | None = None,
-        options: Sequence[str] = (),
-        copies: tuple[Sink, Sink] | None = None,
-    ) -> process.Finished:
-        argv, env = process.shell(command), self.environment(variables)
-        return monitor.run(
-            argv,
-            cwd=self.workload.cwd,
-            env=env,
-            log=log,
-            timeout=self.workload.timeout,
-            options=options,
-            copies=copies,
-        )
-
-    def require_no_build_folder(self, *, has_failed: bool) -> None:
-        """Where commands cannot be traced, any failure may be for lack of that folder."""
-        stand_in = self.folder / NO_BUILD_FOLDER
-        for usage in (each.usage for each in self.monitors if stand_in.exists()):
-            was_used = any(path.startswith(str(stand_in)) for path in (*usage.read, *usage.written))
-            if was_used or (has_failed and not usage.is_traced):
-                raise BuildFolderNeeded
+    @contextmanager
+    def in_use(self) -> Iterator["Running"]:
+        """Held while commands run on the build."""
+        with self.installation.entered() as view:
+            yield Running(self, view)
 
     def environment(self, variables: Mapping[str, str] | None = None) -> dict[str, str]:
-        return self.installation.environment(inputs.environment()) | dict(variables or {})
-
-    def serving(
-        self,
-        monitor: Monitor | None = None,
-        variables: Mapping[str, str] | None = None,
-        options: Sequence[str] = (),
-        copies: tuple[Sink, Sink] | None = None,
-    ) -> AbstractContextManager[Callable[[], float] | None]:
-        """Run the workload's server, if it has one, and give the clock of its processor time."""
-        workload = self.workload
-        if not workload.server:
-            return nullcontext()
-        monitor = monitor or Monitor(self.store, traces=False)
-        env = self.environment(variables)
-        return workload.server.running(
-            workload.cwd, env, monitor, workload.timeout, options, copies
-        )
+        env = self.installation.environment(os.environ) | dict(variables or {})
+        return with_private_home(env, self.folder) if self.workload.is_confined else env
 
     def require_success(self, what: str, finished: process.Finished) -> process.Finished:
         lacks_program = finished.status == _NOT_FOUND and not self.artifact.is_for_python
@@ -154,12 +100,74 @@ class Installed:
     def measure(self, meter: Meter, name: str, timeout: float | None = None) -> list[float]:
         """Time the evaluation once. `name` is the build's, such as "plain"."""
         what, workload = f"the timed run of the {name} build", self.workload
-        with self.serving() as clock:
-            env = self.environment()
-            values = meter.measure(what, workload.evaluate, workload.cwd, env, timeout, clock)
+        with self.in_use() as running, running.serving() as clock:
+            env, launcher = self.environment(), running.launcher()
+            values = meter.measure(
+                what, workload.evaluate, workload.cwd, env, timeout, clock, launcher
+            )
         if not self.installation.was_used():
             raise self.evaluation_misses(what)
         return values
+
+
+@dataclass(frozen=True)
+class Running:
+    """A build while commands can see it."""
+
+    build: Installed
+    view: View
+
+    def monitor(self, *, traces: bool = True) -> Monitor:
+        return Monitor(self.build.store, self.view, traces=traces)
+
+    def launcher(self) -> list[str]:
+        """What starts a command that is not watched."""
+        options = [*self.view.options(), "folder", str(self.build.workload.cwd)]
+        return [str(self.monitor().program), os.devnull, *options, "--"] if self.view.mounts else []
+
+    def run(
+        self,
+        command: str,
+        monitor: Monitor,
+        *,
+        log: Path | None = None,
+        variables: Mapping[str, str] | None = None,
+        options: Sequence[str] = (),
+        copies: tuple[Sink, Sink] | None = None,
+    ) -> process.Finished:
+        build, workload = self.build, self.build.workload
+        if workload.is_confined:
+            own = [build.folder, *(self.view.moved or ())]
+            options = [
+                *options,
+                "private-memory",
+                *(w for each in own for w in confined_to(each, self.view)),
+            ]
+        return monitor.run(
+            process.shell(command),
+            cwd=Path(self.view.real(workload.cwd)) if self.view.mounts else workload.cwd,
+            env=build.environment(variables),
+            log=log,
+            timeout=workload.timeout,
+            options=options,
+            copies=copies,
+        )
+
+    def serving(
+        self,
+        monitor: Monitor | None = None,
+        variables: Mapping[str, str] | None = None,
+        options: Sequence[str] = (),
+        copies: tuple[Sink, Sink] | None = None,
+    ) -> AbstractContextManager[Callable[[], float] | None]:
+        """Run the workload's server, if it has one, and give the clock of its processor time."""
+        workload, env = self.build.workload, self.build.environment(variables)
+        if not workload.server:
+            return nullcontext()
+        monitor = monitor or self.monitor(traces=False)
+        return workload.server.running(
+            workload.cwd, env, monitor, workload.timeout, options, copies
+        )
 
 
 def counting_folder(store: cache.Cache) -> AbstractContextManager[Path]:

@@ -4,11 +4,10 @@ import mmap
 import os
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from hotforge.core import HotforgeError, cache, process, progress
+from hotforge.core import HotforgeError, cache, progress
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.monitor import sampling
 from hotforge.pgo.monitor.launcher import Usage
@@ -16,7 +15,7 @@ from hotforge.pgo.monitor.sampling import Sampler
 from hotforge.pgo.profiles.functions import demangled
 from hotforge.pgo.workloads import attribution
 from hotforge.pgo.workloads.attribution import Place
-from hotforge.pgo.workloads.shell import Installed, Workload, counting_folder
+from hotforge.pgo.workloads.shell import Running, Workload, counting_folder
 
 PAGE_FAULTS = "page faults"
 
@@ -42,6 +41,8 @@ class TimeProfile:
     seconds: float
     """The processor time of all processes, and the time in which none was ready to run."""
     sampler: str
+    by_function: Mapping[tuple[str, str], float] = field(default_factory=dict, repr=False)
+    """The seconds in each of the build's functions, by its binary and its symbol."""
 
     def of_kind(self, *kinds: str) -> float:
         return sum(each.share for each in self.shares if each.kind in kinds)
@@ -76,36 +77,30 @@ def by_symbol(workload: Workload, artifact: Artifact, store: cache.Cache) -> Tim
         workload.installed(artifact, store) as build,
         workload.exclusive_use(store),
         counting_folder(store) as folder,
+        build.in_use() as running,
     ):
-        *better, last = sampling.available(store, folder)
+        *better, last = sampling.available(store, running.view, folder)
         for sampler in better:
             try:
-                return _sample(build, sampler)
+                return _sample(running, sampler)
             except HotforgeError:  # If the cause is a command's, it shows again below.
                 continue
-        return _sample(build, last)
+        return _sample(running, last)
 
 
-def _sample(build: Installed, sampler: Sampler) -> TimeProfile:
-    workload = build.workload
-    with build.serving(sampler):
+def _sample(running: Running, sampler: Sampler) -> TimeProfile:
+    build, workload = running.build, running.build.workload
+    with running.serving(sampler):
         for command in workload.train or workload.evaluate:
-            finished = (process.run if workload.server else sampler.run)(
-                process.shell(command),
-                cwd=workload.cwd,
-                env=build.environment(),
-                log=None,
-                timeout=workload.timeout,
+            finished = running.run(
+                command, running.monitor(traces=False) if workload.server else sampler
             )
             build.require_success("training for the time profile", finished)
     own = {os.path.realpath(path): name for name, path in build.installation.binaries().items()}
     places = Counter[Place]()
     for path, samples in sampler.samples().items():
-        if path in own:
-            name = own[path]
-            is_installed = name in build.artifact.files
-            content = build.artifact.unstripped(name) if is_installed else Path(path).read_bytes()
-            places += attribution.of_own_binary(name, content, samples)
+        if name := own.get(os.path.realpath(running.view.real(path))):
+            places += attribution.of_own_binary(name, build.artifact.unstripped(name), samples)
         else:
             places += attribution.of_other_file(path, samples)
     seconds = _in_user_mode(_merged(places), sampler)
@@ -124,6 +119,7 @@ def _sample(build: Installed, sampler: Sampler) -> TimeProfile:
         ),
         seconds=total,
         sampler=sampler.name,
+        by_function={(p.file, p.name): time / 1e6 for p, time in places.items() if p.kind == "own"},
     )
 
 

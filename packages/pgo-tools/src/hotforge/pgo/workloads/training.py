@@ -1,23 +1,17 @@
 """Runs the training commands on an instrumented build, and makes sure that they counted."""
 
-import json
 import os
 import re
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from hotforge.core import HotforgeError, process, progress
 from hotforge.core.cache import Cache
-from hotforge.core.cache import key as cache_key
 from hotforge.pgo.artifacts.base import Artifact
-from hotforge.pgo.monitor import inputs
-from hotforge.pgo.monitor.inputs import Inputs
-from hotforge.pgo.monitor.launcher import Monitor
-from hotforge.pgo.monitor.reuse import RunCache
 from hotforge.pgo.profiles import gcno
-from hotforge.pgo.toolchains.base import Toolchain
+from hotforge.pgo.steps import Steps
+from hotforge.pgo.toolchains.base import Listing, Toolchain
 from hotforge.pgo.workloads.shell import Installed, Workload, counting_folder
 
 _RUNTIME_ERROR = re.compile(r"^(libgcov profiling error|profiling:/|LLVM Profile Error).*", re.M)
@@ -32,51 +26,40 @@ class ProfileError(HotforgeError):
 class Profile:
     folder: Path
     functions: int
-    """How many functions the whole build has."""
+    """How many functions were instrumented."""
     notes: Sequence[str] = ()
-    inputs: Sequence[Inputs] = ()
-    """What the instrumented builds read."""
 
 
-def key(workload: Workload, artifact: Artifact, store: Cache) -> str:
-    """A digest of all that hotforge gives to a training run."""
-    venv = artifact.venv(workload.packages, store)
-    return cache_key(artifact.run_key(), venv, workload.train, repr(workload.server), workload.cwd)
-
-
-def run(
-    build: Installed, what: str, variables: Mapping[str, str], scratch: Path, store: Cache
-) -> Inputs:
-    """Run the training commands, and tell what they read. `scratch` is where they count into."""
-    workload, monitor, log = build.workload, Monitor(store), store.new_log("training")
-    with workload.exclusive_use(store):
-        with build.serving(monitor, variables):
-            for command in workload.train:
-                finished = build.run(command, monitor, log=log, variables=variables)
-                if complaint := _RUNTIME_ERROR.search(build.require_success(what, finished).stderr):
-                    raise ProfileError(
-                        f"training could not save its profile: {complaint[0]}",
-                        "keep GCOV_PREFIX and LLVM_PROFILE_FILE as hotforge sets them, "
-                        "and check that the disk has room",
-                    )
-        return inputs.collect(monitor.usage, [store.root, build.folder, scratch], workload.outputs)
+def run(build: Installed, what: str, variables: Mapping[str, str]) -> None:
+    """Run the training commands."""
+    workload, log = build.workload, build.store.new_log("training")
+    with (
+        workload.exclusive_use(build.store),
+        build.in_use() as running,
+        running.serving(variables=variables),
+    ):
+        for command in workload.train:
+            finished = running.run(
+                command, running.monitor(traces=False), log=log, variables=variables
+            )
+            if complaint := _RUNTIME_ERROR.search(build.require_success(what, finished).stderr):
+                raise ProfileError(
+                    f"training could not save its profile: {complaint[0]}",
+                    "keep GCOV_PREFIX and LLVM_PROFILE_FILE as hotforge sets them, "
+                    "and check that the disk has room",
+                )
 
 
 def train(
     workload: Workload,
     toolchain: Toolchain,
     artifact: Artifact,
-    names: Path,
-    cache: RunCache,
-    first: Profile | None = None,
+    listing: Listing,
+    store: Cache,
+    steps: Steps,
 ) -> Profile:
-    """Make a profile, or add to the `first`. `names` is the build's cache entry."""
-    store = cache.store
-
     @progress.stage(f"training ({toolchain.compiler})")
-    def fill(folder: Path) -> Inputs:
-        if first:
-            shutil.copytree(first.folder, folder / "profile")
+    def fill(folder: Path) -> None:
         with workload.installed(artifact, store) as build, counting_folder(store) as scratch:
             (scratch / "raw").mkdir()
             (scratch / "raw").chmod(0o777)
@@ -84,25 +67,20 @@ def train(
             (scratch / "events").chmod(0o666)
             variables = toolchain.profiles.counting_into(scratch / "raw")
             variables["HOTFORGE_TRAINING_EVENTS"] = str(scratch / "events")
-            read = run(build, "training on the instrumented build", variables, scratch, store)
+            run(build, "training on the instrumented build", variables)
             counts = _merged(toolchain, scratch / "raw", folder / "profile")
             on_load = _counts_of_loading(build, toolchain, scratch)
             loads, lost = _count_processes(scratch / "events")
         if not any(total > on_load.get(name, 0) * max(loads, 1) for name, total in counts.items()):
             raise _never_entered(artifact, loads, lost)
-        gcno.complete(folder / "profile", names)
-        (folder / "facts.json").write_text(json.dumps([len(counts.keys() | on_load.keys()), lost]))
-        return read
+        gcno.complete(folder / "profile", listing.notes)
+        (folder / "facts").write_text(f"{len(counts.keys() | on_load.keys())} {lost}")
 
     with store.heavy_work():
-        entry = cache.entry(
-            "profile", cache_key(key(workload, artifact, store), first and first.folder), fill
-        )
-    functions, lost = json.loads((entry.folder / "facts.json").read_text())
-    notes = (
-        [f"{lost} training processes lost their counts ({_WAYS_TO_LOSE_COUNTS})"] if lost else []
-    )
-    return Profile(entry.folder / "profile", first.functions if first else functions, notes)
+        folder = steps.folder("profile", (artifact.run_key(), workload.inputs), fill)
+    functions, lost = map(int, (folder / "facts").read_text().split())
+    notes = [f"{lost} training processes lost their counts ({_WAYS_TO_LOSE_COUNTS})"] * bool(lost)
+    return Profile(folder / "profile", functions, notes)
 
 
 def _merged(toolchain: Toolchain, raw: Path, profile: Path) -> dict[str, int]:

@@ -1,46 +1,29 @@
-/* Keeps a command from changing files outside one folder, or from reaching the network.
+/* Keeps a command from changing files outside some folders, or from reaching the network.
  *
- * The tracer lets a change outside that folder seem to succeed, so that an install step goes on.
+ * The tracer lets a change outside them seem to succeed, so that an install step goes on.
  * Landlock, where the kernel has it, refuses whatever the tracer cannot see. */
 
 #include "monitor.h"
 
 #include <elf.h>
-#include <libgen.h>
 #include <net/if.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/user.h>
 
-/* Resolves the links on the way to a file that need not exist, and its own if it is `followed`. */
-static void resolve(const char *path, int is_followed, char *real, int depth) {
-    char parent[TEXT], name[TEXT], target[PATH_MAX] = "", joined[2 * TEXT];
-    char *last = basename(strcpy(name, path));
-    if ((is_followed || !strcmp(last, "..")) && realpath(path, real))
-        return;
-    if (!realpath(dirname(strcpy(parent, path)), real))
-        strcpy(real, parent);
-    if (is_followed && depth < 40 && readlink(path, target, sizeof target - 1) > 0) {
-        snprintf(joined, TEXT, "%s/%s", *target == '/' ? "" : real, target);
-        resolve(joined, 1, real, depth + 1);
-    } else {
-        strncat(strcat(real, "/"), last, NAME_MAX);
-    }
-}
-
 static int is_outside(const char *path, int is_followed) {
     char real[TEXT + NAME_MAX + 2];
     struct stat status;
-    size_t length = strlen(options.confine);
     /* These mean the traced process's own descriptors, which the tracer cannot resolve. */
     if (!strncmp(path, "/dev/std", 8) || !strncmp(path, "/dev/fd/", 8) || !strncmp(path, "/proc/self/", 11))
         return 0;
     if (is_followed && !stat(path, &status) && S_ISCHR(status.st_mode))
         return 0;
     resolve(path, is_followed, real, 0);
-    if (!strncmp(real, options.confine, length) && (real[length] == '/' || !real[length]))
-        return 0;
+    for (int index = 0; index < options.confined_count; index++)
+        if (is_below(real, options.confined[index]))
+            return 0;
     record('d', real);
     return 1;
 }
@@ -116,38 +99,29 @@ int confine_by_landlock(void) {
     uint64_t changes = WRITE_FILE | MAKE_OR_REMOVE | REFER | (version >= 3 ? TRUNCATE : 0);
     /* The first version forbids every rename from one folder to another. */
     int rules = version >= 2 ? syscall(CREATE_RULESET, &changes, sizeof changes, 0) : -1;
-    const char *places[] = {options.confine, "/dev/null", "/dev/zero", "/dev/tty"};
-    for (size_t index = 0; rules >= 0 && index < sizeof places / sizeof *places; index++) {
+    const char *devices[] = {"/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts"};
+    for (int index = -(int)(sizeof devices / sizeof *devices); rules >= 0 && index < options.confined_count; index++) {
         struct __attribute__((packed)) {
             uint64_t allowed;
             int32_t place;
-        } rule = {index ? changes & (WRITE_FILE | TRUNCATE) : changes, open(places[index], O_PATH | O_CLOEXEC)};
+        } rule = {index < 0 ? changes & (WRITE_FILE | TRUNCATE) : changes,
+                  open(index < 0 ? devices[-index - 1] : options.confined[index], O_PATH | O_CLOEXEC)};
         syscall(ADD_RULE, rules, PATH_BENEATH, &rule, 0);
     }
     return rules >= 0 && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) && !syscall(RESTRICT_SELF, rules, 0);
 }
 
-static int write_file(const char *path, const char *format, unsigned id) {
-    int file = open(path, O_WRONLY | O_CLOEXEC);
-    return dprintf(file, format, id, id) > 0 && !close(file);
-}
-
-static int enter_new_network(void) {
-    uid_t user = geteuid(), group = getegid();
+int enter_new_network(void) {
     struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_RUNNING};
-    if (unshare(CLONE_NEWNET) &&
-        (unshare(CLONE_NEWUSER | CLONE_NEWNET) || !write_file("/proc/self/setgroups", "deny", 0) ||
-         !write_file("/proc/self/uid_map", "%u %u 1", user) ||
-         !write_file("/proc/self/gid_map", "%u %u 1", group)))
-        return 0;
-    return !ioctl(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), SIOCSIFFLAGS, &loopback);
+    return enter_namespace(CLONE_NEWNET) &&
+           !ioctl(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), SIOCSIFFLAGS, &loopback);
 }
 
 /* A child tries first, since a process that gets only half way cannot go back. */
-int leave_the_network(void) {
+int succeeds_in_full(int (*step)(void)) {
     int status;
     pid_t trial = fork();
     if (trial == 0)
-        _exit(!enter_new_network());
-    return trial > 0 && waitpid(trial, &status, 0) == trial && !status && enter_new_network();
+        _exit(!step());
+    return trial > 0 && waitpid(trial, &status, 0) == trial && !status && step();
 }

@@ -2,8 +2,7 @@
 
 #include "monitor.h"
 
-#include <sys/socket.h>
-#include <sys/un.h>
+#include <libgen.h>
 
 static int absolute(pid_t pid, int descriptor, const char *name, char *path) {
     char base[PATH_MAX];
@@ -38,6 +37,22 @@ uint64_t open_flags(const struct stop *stop) {
     return flags;
 }
 
+/* Resolves the links on the way to a file that need not exist, and its own if it is `followed`. */
+void resolve(const char *path, int is_followed, char *real, int depth) {
+    char parent[TEXT], name[TEXT], target[PATH_MAX] = "", joined[2 * TEXT];
+    char *last = basename(strcpy(name, path));
+    if ((is_followed || !strcmp(last, "..")) && realpath(path, real))
+        return;
+    if (!realpath(dirname(strcpy(parent, path)), real))
+        strcpy(real, parent);
+    if (is_followed && depth < 40 && readlink(path, target, sizeof target - 1) > 0) {
+        snprintf(joined, TEXT, "%s/%s", *target == '/' ? "" : real, target);
+        resolve(joined, 1, real, depth + 1);
+    } else {
+        strncat(strcat(real, "/"), last, NAME_MAX);
+    }
+}
+
 /* Also records where the path leads, since a link in a build's own folder may lead out of it. */
 static void record_followed(char letter, const char *path) {
     char real[PATH_MAX];
@@ -65,48 +80,39 @@ static void record_open(const char *path, uint64_t flags) {
     }
 }
 
-static void record_address(const struct stop *stop) {
-    struct { struct sockaddr_un local; char end; } address = {0};
-    char path[TEXT];
-    size_t size = stop->arguments[2] < sizeof address.local ? stop->arguments[2] : sizeof address.local;
-    int is_connecting = stop->call->action == CONNECT;
-    peek(stop->pid, stop->arguments[1], &address, size);
-    sa_family_t family = address.local.sun_family;
-    if (is_connecting && (family == AF_INET || family == AF_INET6))
-        record('n', "");
-    if (family == AF_UNIX && *address.local.sun_path &&
-        absolute(stop->pid, AT_FDCWD, address.local.sun_path, path))
-        record(!is_connecting ? 'w' : access(path, F_OK) ? 's' : 'S', path);
-}
-
-void record_paths(struct stop *stop) {
+void record_paths(const struct stop *stop) {
     char path[TEXT];
     struct stat status;
     enum action action = stop->call->action;
     if (action == HIDE || action == TRACE) {
         record(action == HIDE ? '?' : '!', "");
-    } else if (action == CONNECT || action == BIND) {
-        record_address(stop);
     } else if (action == METADATA || !path_of(stop, stop->call->folder, stop->call->path, path)) {
         return;
     } else if (action == OPEN || action == OPEN_HOW) {
         record_open(path, open_flags(stop));
     } else if (action == MOVE || action == LINK) {
-        record_followed('r', path);
         if (second_path_of(stop, path))
             record('w', path);
     } else if (action == EXECUTE) {
         record_followed('r', path);
         if (!stat(path, &status) && status.st_mode & (S_ISUID | S_ISGID))
             record('!', "");
-    } else if (action == STATUS) {
-        record_followed('s', path);
-        if (!options.confine && !strcmp(strrchr(path, '/'), "/hotforge-unit"))
-            stop->unit = strdup(path);
     } else {
         static const char letters[] = {
-            [ATTRIBUTES] = 'e', [MAP] = 'x', [LIST] = 'l', [WRITE] = 'w', [UPDATE] = 'u', [PRESENCE] = 'p',
+            [STATUS] = 's', [MAP] = 'x', [WRITE] = 'w', [UPDATE] = 'u', [CREATE] = 's', [REMOVE] = 's',
         };
         record(letters[action], path);
     }
+}
+
+/* Tells the journal of the files that a call is about to change or remove. */
+void note_changes(const struct stop *stop) {
+    char path[TEXT];
+    enum action action = stop->call->action;
+    int is_opened = (action == OPEN || action == OPEN_HOW) && open_flags(stop) & (O_ACCMODE | O_TRUNC);
+    int is_changed = is_opened || action == WRITE || action == UPDATE || action == MOVE;
+    if ((is_changed || action == REMOVE) && path_of(stop, stop->call->folder, stop->call->path, path))
+        note_change(path, action == REMOVE);
+    if (action == MOVE && second_path_of(stop, path))
+        note_change(path, !access(path, F_OK));
 }

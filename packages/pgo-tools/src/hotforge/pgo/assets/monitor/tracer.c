@@ -21,8 +21,8 @@
 
 /* Older headers lack these. The numbers are alike on both architectures. */
 enum {
-    IO_URING_SETUP = 425, OPEN_TREE = 428, OPENAT2 = 437, FACCESSAT2 = 439, FCHMODAT2 = 452,
-    SETXATTRAT = 463, GETXATTRAT = 464, LISTXATTRAT = 465, REMOVEXATTRAT = 466, FILE_GETATTR = 468,
+    IO_URING_SETUP = 425, OPENAT2 = 437, FACCESSAT2 = 439, FCHMODAT2 = 452, SETXATTRAT = 463,
+    REMOVEXATTRAT = 466,
     GET_SYSCALL_INFO = 0x420e,
 };
 struct syscall_info {
@@ -33,22 +33,13 @@ struct syscall_info {
 static const struct call calls[] = {
     {SYS_newfstatat, STATUS, 0, 1},      {SYS_statx, STATUS, 0, 1},
     {SYS_faccessat, STATUS, 0, 1},       {FACCESSAT2, STATUS, 0, 1},
-    {SYS_readlinkat, STATUS, 0, 1},      {SYS_chdir, STATUS, CWD, 0},
-    {SYS_chroot, STATUS, CWD, 0},        {SYS_statfs, STATUS, CWD, 0},
-    {OPEN_TREE, STATUS, 0, 1},           {SYS_name_to_handle_at, STATUS, 0, 1},
-    {FILE_GETATTR, STATUS, 0, 1},        {SYS_inotify_add_watch, STATUS, CWD, 1},
-    {SYS_getxattr, ATTRIBUTES, CWD, 0},  {SYS_lgetxattr, ATTRIBUTES, CWD, 0},
-    {SYS_listxattr, ATTRIBUTES, CWD, 0}, {SYS_llistxattr, ATTRIBUTES, CWD, 0},
-    {GETXATTRAT, ATTRIBUTES, 0, 1},      {LISTXATTRAT, ATTRIBUTES, 0, 1},
-    {SYS_fgetxattr, ATTRIBUTES, 0, NO_PATH}, {SYS_flistxattr, ATTRIBUTES, 0, NO_PATH},
+    {SYS_chdir, STATUS, CWD, 0},         {SYS_mmap, MAP, 4, NO_PATH},
     {SYS_execve, EXECUTE, CWD, 0},       {SYS_execveat, EXECUTE, 0, 1},
-    {SYS_mmap, MAP, 4, NO_PATH},         {SYS_getdents64, LIST, 0, NO_PATH},
-    {SYS_connect, CONNECT, 0, NO_PATH},  {SYS_bind, BIND, 0, NO_PATH},
     {SYS_openat, OPEN, 0, 1},            {OPENAT2, OPEN_HOW, 0, 1},
     {SYS_symlinkat, WRITE, 1, 2},        {SYS_truncate, UPDATE, CWD, 0},
     {SYS_renameat, MOVE, 0, 1},          {SYS_renameat2, MOVE, 0, 1},
-    {SYS_linkat, LINK, 0, 1},            {SYS_mkdirat, PRESENCE, 0, 1},
-    {SYS_unlinkat, PRESENCE, 0, 1},      {SYS_mknodat, PRESENCE, 0, 1},
+    {SYS_linkat, LINK, 0, 1},            {SYS_mkdirat, CREATE, 0, 1},
+    {SYS_unlinkat, REMOVE, 0, 1},        {SYS_mknodat, CREATE, 0, 1},
     {SYS_fchmodat, METADATA, 0, 1},      {FCHMODAT2, METADATA, 0, 1},
     {SYS_fchownat, METADATA, 0, 1},      {SYS_utimensat, METADATA, 0, 1},
     {SYS_fchmod, METADATA, 0, NO_PATH},  {SYS_fchown, METADATA, 0, NO_PATH},
@@ -62,18 +53,18 @@ static const struct call calls[] = {
     {SYS_writev, SEND_VECTOR},           {SYS_sendmsg, SEND_MESSAGE},
 #ifdef SYS_open
     {SYS_stat, STATUS, CWD, 0},          {SYS_lstat, STATUS, CWD, 0},
-    {SYS_access, STATUS, CWD, 0},        {SYS_readlink, STATUS, CWD, 0},
-    {SYS_getdents, LIST, 0, NO_PATH},    {SYS_open, OPEN, CWD, 0},
+    {SYS_access, STATUS, CWD, 0},        {SYS_open, OPEN, CWD, 0},
     {SYS_creat, WRITE, CWD, 0},          {SYS_symlink, WRITE, CWD, 1},
     {SYS_rename, MOVE, CWD, 0},          {SYS_link, LINK, CWD, 0},
-    {SYS_mkdir, PRESENCE, CWD, 0},       {SYS_rmdir, PRESENCE, CWD, 0},
-    {SYS_unlink, PRESENCE, CWD, 0},      {SYS_mknod, PRESENCE, CWD, 0},
+    {SYS_mkdir, CREATE, CWD, 0},         {SYS_rmdir, REMOVE, CWD, 0},
+    {SYS_unlink, REMOVE, CWD, 0},        {SYS_mknod, CREATE, CWD, 0},
     {SYS_chmod, METADATA, CWD, 0},       {SYS_chown, METADATA, CWD, 0},
     {SYS_lchown, METADATA, CWD, 0},      {SYS_utime, METADATA, CWD, 0},
     {SYS_utimes, METADATA, CWD, 0},      {SYS_futimesat, METADATA, 0, 1},
 #endif
 };
 enum { CALLS = sizeof calls / sizeof *calls };
+static pid_t monitor;
 
 int read_link(char *target, const char *format, int first, int second) {
     char link[64];
@@ -103,7 +94,7 @@ static struct stop *stop_of(pid_t pid) {
     static void *stops;
     struct stop **found = tfind(&(struct stop){pid}, &stops, by_thread), *new;
     if (!found && (new = calloc(1, sizeof *new)))
-        new->pid = pid, found = tsearch(new, &stops, by_thread);
+        new->pid = pid, new->start = -1, found = tsearch(new, &stops, by_thread);
     if (!found)
         _exit(1);
     return *found;
@@ -123,45 +114,62 @@ static int at_system_call(pid_t pid, int has_returned) {
         stop->is_diverted ? restore_arguments(stop) : capture(stop, info.number_or_result);
         return 0;
     }
-    *stop = (struct stop){pid, calls, .unit = stop->unit};
+    *stop = (struct stop){pid, calls, .start = stop->start};
     memcpy(stop->arguments, info.arguments, sizeof info.arguments);
     while (stop->call->number != info.number_or_result)
         if (++stop->call == calls + CALLS)
             return 0; /* The program has a filter of its own. */
     if (stop->call->action >= SEND)
         return is_captured(stop);
-    if (options.confine && divert_if_outside(stop))
+    if (options.confined_count && divert_if_outside(stop))
         return stop->is_diverted;
-    record_paths(stop);
+    if (options.journal)
+        note_changes(stop);
+    if (options.trace || stop->call->action == TRACE)
+        record_paths(stop);
     return 0;
 }
 
-/* A new process or thread belongs to the unit of its parent. */
-static void adopt(pid_t pid) {
+/* The journal's entry for the program that a process, or the nearest of its ancestors, runs. */
+static long start_of(pid_t pid) {
     char text[512];
-    sprintf(text, "/proc/%d/stat", pid);
-    int parent = 0, descriptor = open(text, O_RDONLY);
-    ssize_t length = read(descriptor, text, sizeof text - 1);
-    text[length > 0 ? length : 0] = 0;
-    close(descriptor);
-    if (strrchr(text, ')'))
-        sscanf(strrchr(text, ')'), ") %*c %d", &parent);
-    stop_of(pid)->unit = stop_of(parent)->unit;
+    while (pid > 1 && stop_of(pid)->start < 0) {
+        sprintf(text, "/proc/%d/stat", pid);
+        int descriptor = open(text, O_RDONLY);
+        ssize_t length = read(descriptor, text, sizeof text - 1);
+        text[length > 0 ? length : 0] = 0;
+        close(descriptor);
+        if (!strrchr(text, ')') || sscanf(strrchr(text, ')'), ") %*c %d", &pid) != 1 || pid == monitor)
+            return -1;
+    }
+    return stop_of(pid)->start;
+}
+
+/* As waitpid. The journal gets the end of a process before its parent can learn of it. */
+static pid_t next_event(int *status) {
+    siginfo_t event = {0};
+    if (!options.journal || waitid(P_ALL, 0, &event, WEXITED | WSTOPPED | WNOWAIT | __WALL))
+        return waitpid(-1, status, __WALL);
+    struct stop *stop = stop_of(event.si_pid);
+    if (event.si_code != CLD_TRAPPED && event.si_code != CLD_STOPPED && stop->start >= 0) {
+        note_end(stop->start, event.si_code == CLD_EXITED && !event.si_status);
+        stop->start = -1;
+    }
+    return waitpid(event.si_pid, status, __WALL);
 }
 
 static void trace_until_all_have_ended(void) {
     char program[PATH_MAX];
     int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, __WALL)) > 0;) {
+    for (pid_t pid; (pid = next_event(&status)) > 0;) {
         if (!WIFSTOPPED(status))
             continue;
         int event = status >> 16, signal = WSTOPSIG(status), has_returned = signal == (SIGTRAP | 0x80);
-        if (event == PTRACE_EVENT_STOP && signal == SIGTRAP)
-            adopt(pid);
-        unit_file = stop_of(pid)->unit;
         if (event == PTRACE_EVENT_CLONE)
             record('T', "");
-        if (event == PTRACE_EVENT_EXEC && read_link(program, "/proc/%d/exe", pid, 0))
+        if (event == PTRACE_EVENT_EXEC && options.journal)
+            stop_of(pid)->start = note_start(pid, start_of(pid), NULL);
+        if (event == PTRACE_EVENT_EXEC && options.trace && read_link(program, "/proc/%d/exe", pid, 0))
             record('x', program); /* For a script, its interpreter. */
         if (event == PTRACE_EVENT_SECCOMP || has_returned)
             ptrace(at_system_call(pid, has_returned) ? PTRACE_SYSCALL : PTRACE_CONT, pid, 0, 0L);
@@ -174,8 +182,12 @@ static void trace_until_all_have_ended(void) {
 
 static int is_watched(const struct call *call) {
     if (call->action == METADATA)
-        return options.confine != NULL;
-    return call->action < SEND || options.streams;
+        return options.confined_count;
+    if (call->action >= SEND)
+        return options.streams != NULL;
+    if (call->action == CREATE || call->action == LINK)
+        return options.trace || options.confined_count;
+    return options.trace || call->action >= OPEN;
 }
 
 static int install_filter(void) {
@@ -183,28 +195,29 @@ static int install_filter(void) {
     (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
 #define JUMP(test, value, yes, no) (struct sock_filter)BPF_JUMP(BPF_JMP | test, value, yes, no)
 #define RETURN(verdict) (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, verdict)
-    struct sock_filter code[2 * CALLS + 20] = {
+    struct sock_filter code[5 * CALLS + 5] = {
         LOAD(arch),
         JUMP(BPF_JEQ, ARCHITECTURE, 1, 0),
         RETURN(SECCOMP_RET_TRACE),
         LOAD(nr),
-        /* glibc's fstat is newfstatat without a path. */
-        JUMP(BPF_JEQ, SYS_newfstatat, 0, 2),
-        LOAD(args[3]),
-        JUMP(BPF_JSET, AT_EMPTY_PATH, 3, 4),
-        /* Only a mapping of code shows that a library is loaded. */
-        JUMP(BPF_JEQ, SYS_mmap, 0, 4),
-        LOAD(args[2]),
-        JUMP(BPF_JSET, PROT_EXEC, 1, 0),
-        RETURN(SECCOMP_RET_ALLOW),
-        RETURN(SECCOMP_RET_TRACE),
     };
-    unsigned short length = 12;
-    for (const struct call *call = calls; call < calls + CALLS; call++)
-        if (is_watched(call)) {
-            code[length++] = JUMP(BPF_JEQ, call->number, 0, 1);
-            code[length++] = RETURN(SECCOMP_RET_TRACE);
+    unsigned short length = 4;
+    for (const struct call *call = calls; call < calls + CALLS; call++) {
+        /* Only a mapping of code shows that a library is loaded, glibc's fstat is newfstatat without
+         * a path, and a build is not slowed by watching what it reads. */
+        int is_fstat = call->number == SYS_newfstatat, is_open = call->action == OPEN && !options.trace;
+        int position = call->action == MAP ? 2 : is_fstat ? 3 : is_open ? call->path + 1 : 0;
+        unsigned bits = is_open ? O_ACCMODE | O_CREAT | O_TRUNC : is_fstat ? AT_EMPTY_PATH : PROT_EXEC;
+        if (!is_watched(call))
+            continue;
+        code[length++] = JUMP(BPF_JEQ, call->number, 0, position ? 4 : 1);
+        if (position) {
+            code[length++] = LOAD(args[position]);
+            code[length++] = JUMP(BPF_JSET, bits, !is_fstat, is_fstat);
+            code[length++] = RETURN(SECCOMP_RET_ALLOW);
         }
+        code[length++] = RETURN(SECCOMP_RET_TRACE);
+    }
     code[length++] = RETURN(SECCOMP_RET_ALLOW);
     struct sock_fprog program = {length, code};
     return !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
@@ -218,6 +231,7 @@ int start_tracing(void) {
     pid_t command = getpid();
     int attached[2];
     char byte = 0;
+    monitor = getppid();
     if (!ARCHITECTURE || pipe2(attached, O_CLOEXEC) < 0)
         return 0;
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);

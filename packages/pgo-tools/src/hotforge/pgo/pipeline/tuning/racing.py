@@ -68,7 +68,7 @@ def judge(
     costs, ranking = timings.costs, timings.ranking
     for number, error in timings.errors.items():
         runner = runners[number]
-        standings = standings.updated(Out(point=runner.point, build=runner.build, reason=error))
+        standings = standings.updated(Out(recipe=runner.recipe, build=runner.build, reason=error))
     if not costs:
         return standings
     # The plain build runs in few rounds, so all speeds are relative to a runner that ran in all.
@@ -79,11 +79,11 @@ def judge(
         timed = runners[number].with_runs(speed * race.gain(costs[anchor], own), len(own))
         standings = standings.updated(timed)
     pair = costs[anchor], costs[longest]
-    if runners[longest].point.remedies == runners[anchor].point.remedies:
+    if runners[longest].recipe.remedies == runners[anchor].recipe.remedies:
         has_won = race.lead(*pair) >= 0.5
     else:
         has_won = race.lead(*pair) >= 1.5 and race.gain(*pair) >= MIN_REMEDY_GAIN
-    return replace(standings, leading=runners[longest if has_won else anchor].point)
+    return replace(standings, leading=runners[longest if has_won else anchor].recipe)
 
 
 def compare(

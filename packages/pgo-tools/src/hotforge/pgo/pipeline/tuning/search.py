@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
 
-from hotforge.pgo.pipeline.space import Point, Space
+from hotforge.pgo.pipeline.space import Space
 from hotforge.pgo.pipeline.standings import Standings
+from hotforge.pgo.toolchains.recipe import Recipe
 
 RACE_SHARE = 0.6
 """A race's time, over that of the builds before it."""
@@ -22,52 +23,52 @@ def race_seconds(budget: float, spent: float, building: float) -> float:
     return max(min(wanted, budget - spent - building), 1e-3)
 
 
-def next_wave(space: Space, standings: Standings, budget: float, size: int) -> list[Point]:
-    """The points to build next, with the leader's remedies. There are none once the time is up."""
+def next_wave(space: Space, standings: Standings, budget: float, size: int) -> list[Recipe]:
+    """The recipes to build next, with the leader's remedies. There are none once the time is up."""
     leader, left = standings.leader, budget - standings.seconds
     if not leader or left <= 0:
         return []
     affordable = math.floor(left * len(standings.trials) / standings.seconds)
-    remedies, bare = leader.point.remedies, replace(leader.point, remedies={})
-    # Points that were tried before the remedies won would gain as much from them.
+    remedies, bare = leader.recipe.remedies, replace(leader.recipe, remedies={}, hot={})
+    # Recipes that were tried before the remedies won would gain as much from them.
     gain = math.prod(standings.remedy_gains().values())
     speeds = [
         (
-            replace(each.point, remedies={}),
-            each.speed and each.speed * (1 if each.point.remedies else gain),
+            replace(each.recipe, remedies={}, hot={}),
+            each.speed and each.speed * (1 if each.recipe.remedies else gain),
         )
-        for each in (leader, *standings.trials)
-        if each.point.remedies in ({}, remedies)
+        for each in (leader, *standings.shown)
+        if each.recipe.remedies in (space.forced_remedies, remedies)
     ]
     found = proposals(space, bare, speeds)[: min(affordable, size)]
-    return [replace(point, remedies=remedies) for point in found]
+    return [replace(recipe, remedies=remedies) for recipe in found]
 
 
 def proposals(
-    space: Space, best: Point, tried: Sequence[tuple[Point, float | None]]
-) -> list[Point]:
-    """New points, the likeliest first. `tried` has each point's speed, or None if it failed."""
-    speeds = [(point, speed) for point, speed in tried if speed]
-    top = next(speed for point, speed in speeds if point == best)
+    space: Space, best: Recipe, tried: Sequence[tuple[Recipe, float | None]]
+) -> list[Recipe]:
+    """New recipes, the likeliest first. `tried` has each recipe's speed, or None if it failed."""
+    speeds = [(recipe, speed) for recipe, speed in tried if speed]
+    top = next(speed for recipe, speed in speeds if recipe == best)
     centres = [best]
-    for point, speed in sorted(speeds, key=lambda each: -each[1]):
-        if speed >= _CLOSE * top and all(point.toolchain != c.toolchain for c in centres):
-            centres.append(point)
+    for recipe, speed in sorted(speeds, key=lambda each: -each[1]):
+        if speed >= _CLOSE * top and all(recipe.toolchain != c.toolchain for c in centres):
+            centres.append(recipe)
     # What did well apart may do better together.
     merged = best
-    for point, speed in sorted(speeds, key=lambda each: each[1]):
-        if point.toolchain == best.toolchain and speed >= 0.99 * top:
-            merged = space.with_options(merged, {**point.options, **best.options})
+    for recipe, speed in sorted(speeds, key=lambda each: each[1]):
+        if recipe.toolchain == best.toolchain and speed >= 0.99 * top:
+            merged = space.with_options(merged, {**recipe.options, **best.options})
     seen = [
-        (point.toolchain, (knob, point.options.get(knob, options[0])))
-        for point, _ in tried
-        for knob, options in space.knobs(point.toolchain).items()
+        (recipe.toolchain, (knob, recipe.options.get(knob, options[0])))
+        for recipe, _ in tried
+        for knob, options in space.knobs(recipe.toolchain).items()
     ]
     steps = [[(centre, change) for change in space.steps(centre)] for centre in centres]
     in_turn = filter(None, chain.from_iterable(zip_longest(*steps)))
     ordered = sorted(in_turn, key=lambda step: (step[0].toolchain, step[1]) in seen)
-    known, found = [point for point, _ in tried], []
-    for point in [merged, *(space.with_options(c, dict([change])) for c, change in ordered)]:
-        if point not in known and point not in found:
-            found.append(point)
+    known, found = [recipe for recipe, _ in tried], []
+    for recipe in [merged, *(space.with_options(c, dict([change])) for c, change in ordered)]:
+        if recipe not in known and recipe not in found:
+            found.append(recipe)
     return found

@@ -1,0 +1,77 @@
+"""Names the recipes to try next. Nothing is built or run here."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from hotforge.core import HotforgeError, UsageError
+from hotforge.pgo.checks.base import ProjectError
+from hotforge.pgo.checks.stack import DeeperStackError
+from hotforge.pgo.pipeline.plain import Plain
+from hotforge.pgo.pipeline.stages import Build
+from hotforge.pgo.pipeline.standings import Out, Runner, Standings
+from hotforge.pgo.pipeline.tuning import search
+from hotforge.pgo.toolchains.recipe import Recipe
+from hotforge.pgo.workloads.training import ProfileError
+
+_LAST_KNOBS = 6
+_HOPELESS_SPEED = 0.5
+"""No knob makes up for a loss beyond this."""
+
+
+def next_recipes(
+    plain: Plain, standings: Standings, search_seconds: float, wave_size: int
+) -> list[Recipe]:
+    """There are none once the leader is ready to be confirmed, or once all hope is gone."""
+    waves = map(standings.untried, _waves(plain, standings, search_seconds, wave_size))
+    return next(filter(None, waves), [])
+
+
+def _waves(
+    plain: Plain, standings: Standings, search_seconds: float, wave_size: int
+) -> Iterator[Sequence[Recipe]]:
+    space, leader = plain.space, standings.leader
+    yield [] if standings.trials else plain.first_recipes
+    yield [each.successor for each in standings.trials if isinstance(each, Out) and each.successor]
+    if not leader:
+        own = [error for each, error in standings.errors if each.toolchain == space.baseline]
+        if not own or not isinstance(own[-1], ProjectError | ProfileError | UsageError):
+            yield from (
+                [each] for each in (*plain.first_recipes, space.most_cautious, *space.fallbacks())
+            )
+        return
+    if not leader.is_confirmed:
+        for name, option in plain.remedies.items():  # Each is added to the leader, so they add up.
+            yield [replace(leader.recipe, remedies={**leader.recipe.remedies, name: option})]
+        yield search.next_wave(
+            space, standings, search_seconds, 0 if plain.is_silent else wave_size
+        )
+    # Once, turn the last knobs, which take back what a profile does. A search has tried them.
+    measured = ((each, each.comparison) for each in standings.trials if isinstance(each, Runner))
+    slower = [
+        (each, found.speedup) for each, found in measured if found and found.verdict == "slower"
+    ]
+    is_first_loss = len(slower) == 1 and slower[0][0] is leader and slower[0][1] > _HOPELESS_SPEED
+    if is_first_loss and not search_seconds and not plain.is_silent:
+        yield space.with_other_code(leader.recipe)[-_LAST_KNOBS:]
+
+
+def successor(plain: Plain, recipe: Recipe, build: Build, error: HotforgeError) -> Recipe | None:
+    """The recipe with a step down for the sources that made a build fail a check, if that helps."""
+    if not isinstance(error, DeeperStackError):
+        return None
+    placements, blamed = build.built.placements, {}
+    for name, source in plain.baseline.hot.sources.items():
+        functions = source.functions.intersection(error.functions)
+        if functions and name in placements and placements[name].form != "plain":
+            has_tried = placements[name].form == "with less inlining"
+            blamed[name] = placements[name]._replace(
+                form="plain" if has_tried else "with less inlining",
+                reason=f"a recursion through {min(functions)} would take more stack",
+            )
+    if blamed:
+        return replace(recipe, hot={**recipe.hot, **blamed})
+    # In a whole build, or under the project's own LTO, only a knob reaches the function.
+    cures = [{"stack frames": "small"}, {"stack frames": "smallest"}, {"lto": "off"}]
+    done = [n for n, each in enumerate(cures) if each.items() <= recipe.options.items()]
+    others = (plain.space.with_options(recipe, each) for each in cures[max(done, default=-1) + 1 :])
+    return next((each for each in others if each.all_flags != recipe.all_flags), None)

@@ -1,0 +1,203 @@
+"""Lets another compiler compile a source only if it is given all that the plain one meant."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+
+from hotforge.pgo.recording import command_line
+from hotforge.pgo.recording.record import Record, Unit
+from hotforge.pgo.replacing import preprocessing
+from hotforge.pgo.replacing.hot import HotSource
+from hotforge.pgo.toolchains.c_family import LENIENT, CToolchain
+
+_MEANING = re.compile(
+    r"__(SSP\w*|CET|PI[CE]|STRICT_ANSI|CHAR_UNSIGNED|FINITE_MATH_ONLY|NO_MATH_ERRNO|GLIBCXX"
+    r"|GNUC_GNU_INLINE|SIZEOF_(INT|LONG|POINTER|LONG_DOUBLE|WCHAR_T)|(SSE|AVX|BMI)\d\w*|AVX|FMA)__"
+    r"|__EXCEPTIONS|__GXX_RTTI|__ARM_FEATURE_\w+_DEFAULT|_GLIBCXX_USE_CXX11_ABI"
+)
+"""The macros by which a compiler tells what code means, where two must agree."""
+_OF_THE_LIBRARIES = re.compile(r"_[A-Z][A-Z0-9_]*(SOURCE|ASSERTIONS|BITS)")
+"""Macros such as _FORTIFY_SOURCE, which a distribution's compiler may define unasked."""
+_STANDARDS = {"199901": "99", "201112": "11", "201710": "17", "199711": "98", "201103": "11"}
+_STANDARDS |= {"201402": "14", "201703": "17", "202002": "20", "202311": "2x"}
+_REORDERS_ARITHMETIC = ("__FAST_MATH__", "__ASSOCIATIVE_MATH__", "__RECIPROCAL_MATH__")
+_IGNORED = re.compile(
+    r"(?m)^(?:(.+?:\d+):\d+|.*?): warning: (.*) \[-W(?:unknown-(?:attributes|pragmas)|ignored-(?:attributes|pragmas|optimization-argument)|attributes)\]"
+)
+_WARNINGS = ("-Wunknown-pragmas", "-Wattributes")
+_TOKEN = re.compile(rb'\w+|"(?:[^"\\]|\\.)*"|\S')
+_NO_LAYOUT = re.compile(
+    rb"__attribute__ \( \( (?!\w*(?:packed|aligned|mode|vector_size|order))(?:[^()]|\([^()]*\))* \) \) "
+)
+
+
+class UnfitError(Exception):
+    """The compiler cannot be used for a source. The message is the reason, as a clause."""
+
+
+def is_other(source: HotSource, toolchain: CToolchain) -> bool:
+    plain, own = source.preprocessed.compiler, toolchain.compiler
+    return (plain.family, plain.version) != (own.family, own.version)
+
+
+def obstacle(source: HotSource, toolchain: CToolchain) -> str | None:
+    """What rules the compiler out for a source at first sight."""
+    if not is_other(source, toolchain):
+        return None
+    if source.language == "fortran":
+        return "it is Fortran, which keeps the plain build's compiler"
+    if source.language == "c++" and source.meets_other_cxx:
+        return "C++ that meets other C++ across a library keeps the plain build's compiler"
+    if source.language == "c++" and not toolchain.compiler.cxx:
+        return f"{toolchain.compiler} has no C++ compiler of its version"
+    return None
+
+
+def command(record: Record, source: HotSource, toolchain: CToolchain) -> list[str]:
+    """The compiler, with the source's flags and the plain compiler's defaults. May raise `UnfitError`."""
+    unit = record.by_name[source.name]
+    if reason := obstacle(source, toolchain):
+        raise UnfitError(reason)
+    own = command_line.joined(preprocessing.without_precompiled(unit))
+    if not is_other(source, toolchain):
+        return [unit.call.program, *own]
+    is_cxx, is_clang = source.language == "c++", toolchain.family == "clang"
+    plain, text = (
+        _macros(record, unit, [unit.call.program, *own]),
+        source.preprocessed.text.read_bytes(),
+    )
+    if unit.level in ("-O0", "-Og") or unit.lto_switch == "-flto" or "_OPENMP" in plain:
+        raise UnfitError("its own flags tie it to the plain build's compiler")
+    fuses = "__FP_FAST_FMA" in plain and "-ffp-contract=off" not in own
+    has_floats = re.search(rb"\b(float|double)\b", _own_lines(text))
+    if has_floats and (fuses or any(name in plain for name in _REORDERS_ARITHMETIC)):
+        raise UnfitError("with its flags, each compiler rounds in its own way")
+    # clang would take gcc's precompiled header for its own.
+    words = [
+        w
+        for a in unit.flags
+        for w in (("-Xclang", a[0], "-Xclang", a[1]) if is_clang and a[0] == "-include" else a)
+    ]
+    defaults = [*_defaults(record, unit, own, plain), *(() if is_cxx else LENIENT)]
+    if source.preprocessed.compiler.family == "gcc":
+        defaults += toolchain.for_traps * (source.traps_show and bool(has_floats))
+        defaults += toolchain.for_weak_pragmas * (b"pragma weak" in text)
+    argv = [str(toolchain.compiler.cxx if is_cxx else toolchain.compiler.cc), *defaults, *words]
+    other = _macros(record, unit, argv)
+    for name in filter(_MEANING.fullmatch, sorted({*plain, *other})):
+        if plain.get(name) != other.get(name):
+            raise UnfitError(f"{toolchain.compiler} gives {name} another value")
+    if differing := _types(text) ^ _types(_preprocessed(record, source, argv)):
+        start = os.fsdecode(min(differing).partition(b" {")[0][:60])
+        raise UnfitError(f"it defines `{start}` in another way for {toolchain.compiler}")
+    return [*argv, *_WARNINGS]
+
+
+def require_nothing_ignored(record: Record, source: HotSource, said: str) -> None:
+    """Raise if the compiler warned that it ignores something which the plain one knows."""
+    if not (ignored := _IGNORED.findall(said)):
+        return
+    unit = record.by_name[source.name]
+    words = [*command_line.joined(unit.flags), *_WARNINGS, "-fsyntax-only", *unit.operand()]
+    plain = record.replay(unit.call, [unit.call.program, *words], source.preprocessed.changed_later)
+    known = {place for place, _ in _IGNORED.findall(plain.stderr) if place}
+    for place, message in ignored:
+        if place not in known:
+            raise UnfitError(f"{place or 'a flag'}: {message}")
+
+
+def _asked(record: Record, unit: Unit, argv: Sequence[str], *options: str) -> tuple[str, str]:
+    """What a compiler prints for a nearly empty source. Most units have the same flags."""
+
+    def ask() -> tuple[str, str]:
+        with record.store.scratch() as scratch:
+            is_cxx = unit.source.language == "c++"
+            (path := scratch / "empty").write_text("#include <cstddef>\n" * is_cxx)
+            finished = record.replay(unit.call, [*argv, *options, "-x", unit.source.language, path])
+        if not finished.ok:
+            raise UnfitError(preprocessing.first_error(finished))
+        return finished.stdout, finished.stderr
+
+    return record.steps.value(
+        "answer", (argv, options, unit.source.language, unit.call.process.cwd), ask
+    )
+
+
+def _macros(record: Record, unit: Unit, argv: Sequence[str]) -> dict[str, str]:
+    return dict(re.findall(r"(?m)^#define (\w+) ?(.*)", _asked(record, unit, argv, "-dM", "-E")[0]))
+
+
+def _defaults(
+    record: Record, unit: Unit, own: Sequence[str], macros: Mapping[str, str]
+) -> Iterator[str]:
+    """The options and macros that the plain compiler adds to a source's flags by itself."""
+    steps = _asked(record, unit, [unit.call.program, *own], "-###", "-S", "-o", os.devnull)[1]
+    for line in (each for each in steps.splitlines() if re.match(r' "?\S*/cc1', each)):
+        yield from (w for w in shlex.split(line) if w.startswith(("-f", "-m")) and w not in own)
+    stated = " ".join(own)
+    for name in filter(_OF_THE_LIBRARIES.fullmatch, sorted(macros)):
+        if name.startswith(("_FORTIFY", "_GLIBCXX_ASS", "_TIME", "_FILE")) and name not in stated:
+            yield f"-D{name}={macros[name]}"
+    if not any(word.lower() in ("-fpic", "-fpie", "-fno-pic", "-fno-pie") for word in own):
+        yield {"2": "-fPIE", "1": "-fpie"}.get(macros.get("__PIE__", ""), "-fno-pie")
+    version = (macros.get("__cplusplus") or macros.get("__STDC_VERSION__", "")).rstrip("L")
+    if version in _STANDARDS:
+        yield f"-std=gnu{'++' * ('__cplusplus' in macros)}{_STANDARDS[version]}"
+
+
+def _preprocessed(record: Record, source: HotSource, argv: Sequence[str]) -> bytes:
+    unit = record.by_name[source.name]
+    words = [*argv, "-w", "-E", *unit.operand()]
+    if not (finished := record.replay(unit.call, words, source.preprocessed.changed_later)).ok:
+        raise UnfitError(preprocessing.first_error(finished))
+    return finished.stdout.encode(errors="replace")
+
+
+def _own_lines(text: bytes) -> bytes:
+    """The text that comes from no system header. gcc marks the use of their macros alike."""
+    _, *parts = preprocessing.LINE_MARKER.split(text)
+    rows = list(zip(parts[::3], parts[1::3], parts[2::3], strict=True))
+    own = {name for name, flags, _ in rows if b"3" not in flags and not name.startswith(b"<")}
+    system = {name for name, flags, _ in rows if flags.split()[:2] == [b"1", b"3"]}
+    return b"".join(lines for name, _, lines in rows if name in own - system)
+
+
+def _types(text: bytes) -> set[bytes]:
+    """The project's structures and classes, whose layout the hot and the cold objects must share.
+
+    A header may test for the compiler or its version. The bodies of functions are left out.
+    """
+    own = re.sub(rb"(?m)^\s*#(?!\s*pragma\s+pack).*", b"", _own_lines(text))
+    tokens = _NO_LAYOUT.sub(b"", b" ".join(_TOKEN.findall(own)) + b" ").split()
+    found, statement, open_braces = set(), list[bytes](), list[str]()
+    for token in tokens:
+        is_skipped = "code" in open_braces
+        if token == b"{":
+            head = statement[
+                max((n for n, t in enumerate(statement) if t in b";{}"), default=-1) + 1 :
+            ]
+            is_type = b"(" not in head or b"__attribute__" in head
+            is_type = (
+                is_type
+                and b"=" not in head
+                and not {b"struct", b"union", b"class"}.isdisjoint(head)
+            )
+            is_scope = b"namespace" in head or (head[:1] == [b"extern"] and len(head) == 2)
+            open_braces.append(
+                "code" if is_skipped else "type" if is_type else "scope" if is_scope else "code"
+            )
+        if not is_skipped:
+            statement.append(token)
+        closed = open_braces.pop() if token == b"}" and open_braces else ""
+        if closed == "code" and "code" not in open_braces:
+            statement.append(token)
+        if (
+            "type" not in open_braces
+            and "code" not in open_braces
+            and (token == b";" or closed in ("code", "scope") or (token == b"{"))
+        ):
+            if token == b";" and b"{" in statement:
+                found.add(b" ".join(statement))
+            statement = []
+    return found
