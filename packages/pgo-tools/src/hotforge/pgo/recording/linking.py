@@ -266,14 +266,17 @@ def _written(inputs: Sequence[Input], scratch: Path) -> Iterator[Argument]:
         if library:
             path = folder / os.path.basename(library)
             path.write_bytes(ar.without_index((os.fsencode(e.name), e.content) for e in run))
-            words = "--whole-archive", str(path), "--no-whole-archive"
-            yield from ((_FOR_LINKER, word) for word in words)
+            yield from [
+                (_FOR_LINKER, "--whole-archive"),
+                (str(path),),
+                (_FOR_LINKER, "--no-whole-archive"),
+            ]
             continue
         for count, each in enumerate(run):
             if not each.word:
                 (path := folder / str(count) / each.name).parent.mkdir()
                 path.write_bytes(each.content)
-            yield _FOR_LINKER, each.word or str(path)
+            yield (each.word or str(path),)
 
 
 def _with_inputs(

@@ -4,7 +4,7 @@ A call into another object is opaque to a compiler, and correct programs rely on
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -12,6 +12,8 @@ from hotforge.pgo.artifacts import disassembly, objects
 from hotforge.pgo.recording.record import Unit
 from hotforge.pgo.replacing import interface
 from hotforge.pgo.toolchains.recipe import Form
+
+OWN_LTO = "the project's own LTO merges it"
 
 _SIMD_REDUCTION = re.compile(rb"(?i)(#\s*pragma\s+|[!c*]\$)omp\b.*\b(simd|loop)\b.*(reduction|&)")
 _OWN_PROFILING = re.compile(
@@ -24,6 +26,8 @@ _STARTS_THREADS = re.compile(
     r"pthread_create|thrd_create|_ZNSt6thread15_M_start_thread.*|GOMP_parallel"
 )
 _SWITCHES_STACKS = re.compile(r"(swap|set|make)context|\w*_fcontext")
+_IS_CXX_BUT_NO_CONSTRUCTOR = re.compile(r"_Z(?!.*C[12]E)")
+_HIDDEN = "__hidden_by_hotforge"
 _IS_PER_THREAD = {"pthread_self", "__errno_location", "thrd_current"}
 _SETS_FLOATING_POINT = {"fesetround", "fesetenv", "feupdateenv", "fetestexcept", "feclearexcept"}
 
@@ -52,7 +56,7 @@ def of(unit: Unit, plain: bytes, text: bytes, around: Surroundings) -> tuple[For
 def _reasons(unit: Unit, plain: bytes, around: Surroundings) -> Iterator[str]:
     own = interface.of(plain)
     if unit.lto_switch == "-flto":
-        yield "the project's own LTO merges it"
+        yield OWN_LTO
     if unit.lto_switch or unit.level in ("-O0", "-Og"):
         yield f"the project compiles it with {unit.lto_switch or unit.level}"
     if script := next(filter(_LINKER_SCRIPT.fullmatch, around.words), None):
@@ -75,8 +79,27 @@ def _reasons(unit: Unit, plain: bytes, around: Surroundings) -> Iterator[str]:
     has_fibers = any(map(_SWITCHES_STACKS.fullmatch, around.symbols))
     if has_threads and (own.uses_thread_state or (has_fibers and _IS_PER_THREAD & {*own.needed})):
         yield "it uses a thread's own state, whose address must not be kept across a call"
-    for name in disassembly.functions_that_only_clear(plain):
+    for name in filter(
+        _IS_CXX_BUT_NO_CONSTRUCTOR.match, disassembly.functions_that_only_clear(plain)
+    ):
         yield f"{name} clears memory, which a compiler that sees its callers may leave out"
+
+
+def opaque_functions(plain: bytes) -> frozenset[str]:
+    """The C functions that may wipe a secret. Their source is merged, and calls of them stay calls."""
+    return frozenset(
+        n for n in disassembly.functions_that_only_clear(plain) if not n.startswith("_Z")
+    )
+
+
+def hiding(names: Iterable[str]) -> str:
+    """A header that makes a source call these functions by names of which LTO sees no code."""
+    return "".join(f"#pragma redefine_extname {name} {name}{_HIDDEN}\n" for name in names)
+
+
+def revealed(merged: bytes) -> bytes:
+    """The object with the true names again. Each is cut short where it lies in the string table."""
+    return merged.replace(f"{_HIDDEN}\0".encode(), bytes(len(_HIDDEN) + 1))
 
 
 def _wrapped(words: Sequence[str]) -> Iterator[str]:

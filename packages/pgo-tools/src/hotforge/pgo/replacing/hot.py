@@ -36,6 +36,7 @@ class HotSource:
     placement: Placement
     preprocessed: Preprocessed
     functions: frozenset[str]
+    opaque_functions: frozenset[str]
     links: Sequence[int]
     """The trained links that it goes into, by their places in the record."""
     in_shared_library: bool
@@ -152,6 +153,7 @@ class Candidates:
                     unit.path, *(("plain", read.problem) if read.problem else (form, reason))
                 ),
                 preprocessed=read,
+                opaque_functions=boundaries.opaque_functions(self.record.object_of(unit)),
                 functions=interface.of(self.record.object_of(unit)).functions,
                 links=[self.record.links.index(link) for link in own],
                 in_shared_library=is_shared,

@@ -14,7 +14,7 @@ from hotforge.pgo.profiles import bundle, gcno
 from hotforge.pgo.recording import command_line, linking
 from hotforge.pgo.recording.linking import Input
 from hotforge.pgo.recording.record import Link, Record, Unit
-from hotforge.pgo.replacing import interface, other_compiler, preprocessing
+from hotforge.pgo.replacing import boundaries, interface, other_compiler, preprocessing
 from hotforge.pgo.replacing.hot import Hot, is_provided
 from hotforge.pgo.replacing.interface import Difference
 from hotforge.pgo.replacing.other_compiler import UnfitError
@@ -166,6 +166,7 @@ class NewObjects:
             if self.profiling.profile
             else ["-fno-lto"]
         )
+        flags += self._keeping_calls(name) if is_merged else []
         profile = self.profiling.profile
 
         def fill(folder: Path) -> None:
@@ -194,6 +195,16 @@ class NewObjects:
             self._step_down(name, "plain", (folder / _PROBLEM).read_text())
             return None
         return folder
+
+    def _keeping_calls(self, name: str) -> list[str]:
+        """The flags with which a source's calls of functions that wipe memory stay calls."""
+        opaque = {each for source in self.hot.sources.values() for each in source.opaque_functions}
+        called = sorted(opaque.intersection(self._plain(name).needed))
+        if not called or self.hot.sources[name].language == "fortran":
+            return []
+        text = boundaries.hiding(called)
+        folder = self.steps.folder("header", text, lambda new: (new / "calls.h").write_text(text))
+        return ["-include", f"{folder}/calls.h"]
 
     def _for_compiler(self) -> Profiling:
         if not (profile := self.profiling.profile):
@@ -276,6 +287,8 @@ class NewObjects:
                 (folder / _PROBLEM).write_text(
                     preprocessing.first_error(finished), errors="replace"
                 )
+            else:
+                (folder / _OBJECT).write_bytes(boundaries.revealed((folder / _OBJECT).read_bytes()))
 
         folder = self.steps.folder("merged", (folders, flags), fill)
         if (folder / _PROBLEM).exists():

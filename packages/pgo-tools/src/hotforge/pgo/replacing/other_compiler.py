@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from hotforge.pgo.recording import command_line
 from hotforge.pgo.recording.record import Record, Unit
-from hotforge.pgo.replacing import preprocessing
+from hotforge.pgo.replacing import boundaries, layouts, preprocessing
 from hotforge.pgo.replacing.hot import HotSource
 from hotforge.pgo.toolchains.c_family import LENIENT, CToolchain
 
@@ -26,10 +26,6 @@ _IGNORED = re.compile(
     r"(?m)^(?:(.+?:\d+):\d+|.*?): warning: (.*) \[-W(?:unknown-(?:attributes|pragmas)|ignored-(?:attributes|pragmas|optimization-argument)|attributes)\]"
 )
 _WARNINGS = ("-Wunknown-pragmas", "-Wattributes")
-_TOKEN = re.compile(rb'\w+|"(?:[^"\\]|\\.)*"|\S')
-_NO_LAYOUT = re.compile(
-    rb"__attribute__ \( \( (?!\w*(?:packed|aligned|mode|vector_size|order))(?:[^()]|\([^()]*\))* \) \) "
-)
 
 
 class UnfitError(Exception):
@@ -45,6 +41,8 @@ def obstacle(source: HotSource, toolchain: CToolchain) -> str | None:
     """What rules the compiler out for a source at first sight."""
     if not is_other(source, toolchain):
         return None
+    if source.placement.reason == boundaries.OWN_LTO:
+        return "the project's own LTO needs the plain build's compiler"
     if source.language == "fortran":
         return "it is Fortran, which keeps the plain build's compiler"
     if source.language == "c++" and source.meets_other_cxx:
@@ -67,10 +65,10 @@ def command(record: Record, source: HotSource, toolchain: CToolchain) -> list[st
         _macros(record, unit, [unit.call.program, *own]),
         source.preprocessed.text.read_bytes(),
     )
-    if unit.level in ("-O0", "-Og") or unit.lto_switch == "-flto" or "_OPENMP" in plain:
+    if unit.level in ("-O0", "-Og") or "_OPENMP" in plain:
         raise UnfitError("its own flags tie it to the plain build's compiler")
     fuses = "__FP_FAST_FMA" in plain and "-ffp-contract=off" not in own
-    has_floats = re.search(rb"\b(float|double)\b", _own_lines(text))
+    has_floats = re.search(rb"\b(float|double)\b", layouts.own_lines(text))
     if has_floats and (fuses or any(name in plain for name in _REORDERS_ARITHMETIC)):
         raise UnfitError("with its flags, each compiler rounds in its own way")
     # clang would take gcc's precompiled header for its own.
@@ -88,7 +86,7 @@ def command(record: Record, source: HotSource, toolchain: CToolchain) -> list[st
     for name in filter(_MEANING.fullmatch, sorted({*plain, *other})):
         if plain.get(name) != other.get(name):
             raise UnfitError(f"{toolchain.compiler} gives {name} another value")
-    if differing := _types(text) ^ _types(_preprocessed(record, source, argv)):
+    if differing := layouts.types(text) ^ layouts.types(_preprocessed(record, source, argv)):
         start = os.fsdecode(min(differing).partition(b" {")[0][:60])
         raise UnfitError(f"it defines `{start}` in another way for {toolchain.compiler}")
     return [*argv, *_WARNINGS]
@@ -152,52 +150,3 @@ def _preprocessed(record: Record, source: HotSource, argv: Sequence[str]) -> byt
     if not (finished := record.replay(unit.call, words, source.preprocessed.changed_later)).ok:
         raise UnfitError(preprocessing.first_error(finished))
     return finished.stdout.encode(errors="replace")
-
-
-def _own_lines(text: bytes) -> bytes:
-    """The text that comes from no system header. gcc marks the use of their macros alike."""
-    _, *parts = preprocessing.LINE_MARKER.split(text)
-    rows = list(zip(parts[::3], parts[1::3], parts[2::3], strict=True))
-    own = {name for name, flags, _ in rows if b"3" not in flags and not name.startswith(b"<")}
-    system = {name for name, flags, _ in rows if flags.split()[:2] == [b"1", b"3"]}
-    return b"".join(lines for name, _, lines in rows if name in own - system)
-
-
-def _types(text: bytes) -> set[bytes]:
-    """The project's structures and classes, whose layout the hot and the cold objects must share.
-
-    A header may test for the compiler or its version. The bodies of functions are left out.
-    """
-    own = re.sub(rb"(?m)^\s*#(?!\s*pragma\s+pack).*", b"", _own_lines(text))
-    tokens = _NO_LAYOUT.sub(b"", b" ".join(_TOKEN.findall(own)) + b" ").split()
-    found, statement, open_braces = set(), list[bytes](), list[str]()
-    for token in tokens:
-        is_skipped = "code" in open_braces
-        if token == b"{":
-            head = statement[
-                max((n for n, t in enumerate(statement) if t in b";{}"), default=-1) + 1 :
-            ]
-            is_type = b"(" not in head or b"__attribute__" in head
-            is_type = (
-                is_type
-                and b"=" not in head
-                and not {b"struct", b"union", b"class"}.isdisjoint(head)
-            )
-            is_scope = b"namespace" in head or (head[:1] == [b"extern"] and len(head) == 2)
-            open_braces.append(
-                "code" if is_skipped else "type" if is_type else "scope" if is_scope else "code"
-            )
-        if not is_skipped:
-            statement.append(token)
-        closed = open_braces.pop() if token == b"}" and open_braces else ""
-        if closed == "code" and "code" not in open_braces:
-            statement.append(token)
-        if (
-            "type" not in open_braces
-            and "code" not in open_braces
-            and (token == b";" or closed in ("code", "scope") or (token == b"{"))
-        ):
-            if token == b";" and b"{" in statement:
-                found.add(b" ".join(statement))
-            statement = []
-    return found
