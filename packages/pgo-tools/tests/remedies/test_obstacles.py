@@ -90,6 +90,19 @@ def test_a_library_of_the_system_that_loads_plug_ins_counts_too(remedy):
     assert "libtheirs.so calls dlopen" in found
 
 
+@pytest.mark.parametrize(
+    ("code", "reason"),
+    [
+        ("void *load(char *name) { return dlopen(name, 1); }", "libtheirs.so calls dlopen"),
+        ("void *malloc(unsigned long size) { return 0; }", "a malloc of its own"),
+    ],
+)
+def test_a_library_that_is_linked_by_its_path_counts_too(code, reason):
+    library = Path("their folder/libtheirs.so").resolve()
+    compile_to(library, code, "-shared", "-fPIC")
+    assert reason in obstacle("slabs", "", "int main() {}", library)
+
+
 def test_libraries_stay_apart_if_a_library_of_the_system_needs_them():
     compile_to("tree/lib/libown.so", "int own;", "-shared", "-fPIC")
     own = "-Ltree/lib", "-lown"

@@ -64,9 +64,11 @@ class Programs:
         """A program and each library that it starts with, the system's too, but for glibc's."""
         found = {os.path.basename(name): self.interfaces[name]}
         listing = self.ask_loader(name).stdout if self.interfaces[name].loader else ""
-        for soname, path in re.findall(r"(?m)^\t(\S+) => (.+) \(0x\w+\)$", listing):
-            if not _OF_GLIBC.fullmatch(soname):
-                found[soname] = elf.interface(Path(path).read_bytes())
+        # The loader, and a library that was linked by its path, are listed by that path alone.
+        for soname, path in re.findall(r"(?m)^\t(?:(.+?) => )?(.*/.+) \(0x\w+\)$", listing):
+            file = os.path.basename(path)
+            if not _OF_GLIBC.fullmatch(soname or file) and not re.match(r"ld(-linux|64\.)", file):
+                found[soname or path] = elf.interface(Path(path).read_bytes())
         return found
 
     def first_call(self, name: str, functions: Collection[str]) -> str | None:
