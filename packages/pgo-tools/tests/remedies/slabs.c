@@ -25,10 +25,19 @@ static long resident(void) {
     return pages * getpagesize() >> 20;
 }
 
+/* getrusage would count the peak of the test that started this program. */
 static long peak(void) {
+    char line[256];
+    long kilobytes = 0;
+    for (FILE *status = fopen("/proc/self/status", "r"); fgets(line, sizeof line, status);)
+        sscanf(line, "VmHWM: %ld", &kilobytes);
+    return kilobytes >> 10;
+}
+
+static long page_faults(void) {
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
-    return usage.ru_maxrss >> 10;
+    return usage.ru_minflt;
 }
 
 /* Each block is filled with its number, so any overlap or lost copy shows. */
@@ -83,6 +92,8 @@ int main(int count, char **words) {
     long result = 0;
     if (!strcmp(words[1], "contents")) {
         shuffle((void *)0), shuffle((void *)1);
+        fill(MANY, 40), free_all_but(MANY, 30), fill(100000, 700); /* Slabs are dissolved. */
+        shuffle((void *)0);
         pthread_create(threads, NULL, shuffle, (void *)1);
         if (fork() == 0)
             alarm(60), _exit(shuffle((void *)0) != NULL);
@@ -97,7 +108,50 @@ int main(int count, char **words) {
     } else if (!strcmp(words[1], "small-then-large")) {
         fill(MANY, 150), free_all_but(MANY, 5000), fill(100000, 3000);
         result = peak();
-    } else if (!strcmp(words[1], "survivors")) { /* Idle slabs go back, and their neighbours stay. */
+    } else if (!strcmp(words[1], "large-then-small")) { /* No gap is as large as a page. */
+        fill(100000, 1500);
+        for (int i = 0; i < 100000; i += 2)
+            free(many[i]);
+        fill(700000, 72);
+        result = peak();
+    } else if (!strcmp(words[1], "small-then-aligned")) {
+        fill(MANY, 50), free_all_but(MANY, 200);
+        for (int i = 0; i < 100000; i++)
+            memset(aligned_alloc(64, 1024), 1, 1024);
+        result = peak();
+    } else if (!strcmp(words[1], "late-thread")) {
+        fill(500000, 200);
+        pthread_barrier_init(&all, NULL, 2);
+        pthread_create(threads, NULL, serve, NULL);
+        for (int i = 0, at; i < 1000000; i++)
+            free(many[at = random() % 500000]), many[at] = memset(malloc(200), 1, 200);
+        result = peak();
+    } else if (!strcmp(words[1], "rounds")) { /* The last block keeps glibc's heap from shrinking. */
+        for (int round = 0; round < 100; round++) {
+            fill(atoi(words[2]), atoi(words[3]));
+            void *record = malloc(200);
+            free_all_but(atoi(words[2]), 0), free(record);
+        }
+        result = page_faults();
+    } else if (!strcmp(words[1], "rounds-then-huge")) {
+        for (int round = 0; round < 5; round++)
+            fill(100000, 400), free_all_but(100000, 0);
+        fill(1, 50 << 20);
+        result = peak();
+    } else if (!strcmp(words[1], "rounds-then-idle")) {
+        fill(MANY / 2, 200);
+        memcpy(many + MANY / 2, many, sizeof many / 2);
+        for (int round = 0; round < 5; round++)
+            fill(100, 10000), free_all_but(100, 0);
+        memcpy(many, many + MANY / 2, sizeof many / 2), free_all_but(MANY / 2, 0);
+        result = resident();
+    } else if (!strcmp(words[1], "foreign-break")) { /* The heap goes on elsewhere, and then in maps. */
+        fill(50000, 150), memset(sbrk(5000), 1, 5000), shuffle((void *)0);
+        mmap((char *)sbrk(0) + 8192, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        for (int round = 0; round < 4; round++)
+            fill(200000, 150), free_all_but(200000, 0);
+        shuffle((void *)0);
+    } else if (!strcmp(words[1], "survivors")) { /* Empty slabs go back, and their neighbours stay. */
         fill(100000, 150), free_all_but(100000, 500);
         *(volatile char *)malloc(16 << 20) = 1;
         for (int i = 0; i < 100000; i += 500)
@@ -128,6 +182,18 @@ int main(int count, char **words) {
         result = pthread_create(threads, NULL, serve, NULL) || !(many[0] = malloc(300 << 20));
     } else if (!strcmp(words[1], "twice")) {
         fill(9, 40), free(many[3]), free(many[4]), free(many[3]);
+    } else if (!strcmp(words[1], "twice-when-empty")) {
+        fill(5000, 200), free_all_but(4900, 0), free(many[2000]);
+    } else if (!strcmp(words[1], "middle")) {
+        fill(9, 200), free((char *)many[3] + 32);
+    } else if (!strcmp(words[1], "middle-resized")) {
+        fill(9, 200), many[0] = realloc((char *)many[3] + 32, 300);
+    } else if (!strcmp(words[1], "middle-of-reused")) { /* A smaller block once started there. */
+        fill(5000, 40), free_all_but(5000, 0);
+        char *former = many[3000], *block;
+        while (block = malloc(1000), former <= block || former >= block + 960)
+            assert(++result < 5000);
+        free(former);
     } else {
         result = malloc_usable_size(malloc(1));
     }

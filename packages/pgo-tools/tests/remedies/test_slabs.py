@@ -18,34 +18,69 @@ QUICK = {"metric": "stdout", "budget": 0.01}
 OPTION = "slab allocator with huge pages"
 
 
-@pytest.fixture(scope="module")
-def programs(tmp_path_factory):
+def with_and_without(folder, name):
     """The same program with glibc's allocator and with the slabs."""
-    folder, how = tmp_path_factory.mktemp("slabs"), REMEDIES["slabs"].exported(OPTION)
-    common = ["gcc", "-O2", "-fno-builtin", "-pthread", Path(__file__).with_name("slabs.c")]
+    how = REMEDIES["slabs"].exported(OPTION)
+    common = ["gcc", "-O2", "-fno-builtin", "-pthread", Path(__file__).with_name(name)]
     output(*common, "-o", folder / "plain")
     output(*common, *how.flags, assets.FOLDER / how.source, *how.link_flags, "-o", folder / "slabs")
     return folder / "plain", folder / "slabs"
 
 
-@pytest.mark.parametrize("use", ["contents", "limit"])
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    return with_and_without(tmp_path_factory.mktemp("slabs"), "slabs.c")
+
+
+@pytest.fixture(scope="module")
+def traces(tmp_path_factory):
+    return with_and_without(tmp_path_factory.mktemp("traces"), "traces.c")
+
+
+@pytest.mark.parametrize("use", ["contents", "limit", "foreign-break"])
 def test_blocks_keep_their_contents_and_limits_are_met(programs, use):
     assert [output(each, use) for each in programs] == ["0", "0"]
 
 
-@pytest.mark.parametrize("use", ["idle", "small-then-large", "untouched", "threads"])
+@pytest.mark.parametrize(
+    "use",
+    [
+        "idle",
+        "small-then-large",
+        "large-then-small",
+        "small-then-aligned",
+        "size-after-size",
+        "late-thread",
+        "rounds-then-huge",
+        "rounds-then-idle",
+        "untouched",
+        "threads",
+    ],
+)
 def test_memory_stays_near_glibcs(programs, use):
     plain, slabs = (int(output(each, use)) for each in programs)
-    assert slabs <= max(plain * 1.25, plain + 16)
+    assert slabs <= plain * 1.15 + 10
 
 
-def test_gaps_that_one_size_leaves_do_not_add_up_over_sizes(programs):
-    plain, slabs = (int(output(each, "size-after-size")) for each in programs)
-    assert slabs <= plain * 2  # Each of the 24 sizes leaves 40 MB of gaps.
+@pytest.mark.parametrize("seed", range(1, 17))
+def test_the_peak_of_a_random_trace_stays_near_glibcs(traces, seed):
+    plain, slabs = (int(output(each, str(seed), "32")) / 1024 for each in traces)
+    assert slabs <= plain * 1.15 + 10
 
 
-def test_a_second_free_still_aborts(programs):
-    assert {subprocess.run([each, "twice"]).returncode for each in programs} == {-signal.SIGABRT}
+@pytest.mark.parametrize(("count", "size"), [("100", "50000"), ("10000", "480"), ("50000", "90")])
+def test_the_heap_does_not_shrink_and_grow_in_each_round(programs, count, size):
+    plain, slabs = (int(output(each, "rounds", count, size)) for each in programs)
+    assert slabs <= plain * 4  # The page faults of 4 rounds in 100.
+
+
+@pytest.mark.parametrize(
+    "use", ["twice", "twice-when-empty", "middle", "middle-resized", "middle-of-reused"]
+)
+def test_freeing_what_is_no_block_in_use_aborts(programs, use):
+    ended = subprocess.run([programs[1], use], capture_output=True, text=True)
+    assert ended.returncode == -signal.SIGABRT
+    assert ended.stderr.startswith(("free()", "realloc()", "double free", "munmap_chunk()"))
 
 
 def test_the_slabs_give_way_to_a_preloaded_allocator_and_to_glibcs_settings(programs):
@@ -54,6 +89,19 @@ def test_the_slabs_give_way_to_a_preloaded_allocator_and_to_glibcs_settings(prog
     assert output(programs[1], "size", env={}) == "16"
     for env in ({"LD_PRELOAD": os.path.abspath("own.so")}, {"MALLOC_PERTURB_": "1"}):
         assert output(programs[1], "size", env=env) == output(programs[0], "size", env=env)
+
+
+def test_glibcs_heap_checker_gets_every_call(programs, traces):
+    env = {"LD_PRELOAD": "libc_malloc_debug.so.0", "MALLOC_CHECK_": "3"}
+    assert output(programs[1], "size", env=env) == output(programs[0], "size", env=env)
+    assert int(output(traces[1], "3", "1", env=env))
+
+
+def test_a_program_may_bring_its_own_aligned_alloc():
+    code = "void *aligned_alloc(unsigned long a, unsigned long n) { return 0; } int main() { return !!aligned_alloc(8, 8); }"
+    how, source = REMEDIES["slabs"].exported(OPTION), helpers.write(".", main_c=code) / "main.c"
+    output("gcc", *how.flags, source, assets.FOLDER / how.source, *how.link_flags, "-o", "main")
+    output("./main")
 
 
 def test_the_time_profile_calls_for_them_and_the_bundle_and_the_export_repeat_them(monkeypatch):

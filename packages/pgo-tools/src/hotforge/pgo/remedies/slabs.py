@@ -1,4 +1,4 @@
-"""Serves a program's small blocks from slabs, in front of glibc's allocator: `assets/slabs.c`."""
+"""Serves a program's small blocks from slabs, within glibc's own heap: `assets/slabs.c`."""
 
 import platform
 
@@ -16,7 +16,7 @@ _RULED_OUT_BY = {
     ),
     "which knows only glibc's own blocks": (
         "malloc_trim", "mallopt", "mallinfo", "mallinfo2", "malloc_info", "malloc_stats",
-        "mcheck", "mtrace", "__libc_free", "__libc_realloc",
+        "mcheck", "mcheck_pedantic", "mtrace", "__libc_free", "__libc_realloc",
     ),
     "and so may forbid the system calls that the slabs need": ("prctl", "seccomp_load"),
 }  # fmt: skip
@@ -54,7 +54,7 @@ class Slabs(Remedy):
         programs.require_malloc_in(name, name, f"give {self.off_flag}")
 
     def price(self, option: str) -> str:
-        return "up to 10 MB of freed memory is kept, and a gap in a slab serves only its own size"
+        return "the peak of memory can be 15% and 10 MB higher, and freed memory may go back later"
 
     def exported(self, option: str) -> Exported:
         return Exported(
