@@ -105,6 +105,19 @@ int main(int count, char **words) {
     } else if (!strcmp(words[1], "idle")) {
         fill(MANY, 150), free_all_but(MANY, 0);
         result = resident();
+    } else if (!strcmp(words[1], "idle-after-many-sizes")) {
+        for (int i = 0; i < MANY / 2; i++)
+            many[i] = memset(malloc(1 + i * 7 % 300), 1, 1);
+        many[MANY / 2] = malloc(200), free_all_but(MANY / 2 + 1, 0);
+        result = resident();
+    } else if (!strcmp(words[1], "records-then-large")) { /* A record has blocks of six sizes. */
+        for (int i = 0; i < MANY; i++)
+            many[i] = memset(malloc(24 + i % 6 * 16), 1, 24);
+        for (int i = 0; i < MANY; i++)
+            if (i / 6 % 1000)
+                free(many[i]);
+        fill(500, 200000);
+        result = peak();
     } else if (!strcmp(words[1], "small-then-large")) {
         fill(MANY, 150), free_all_but(MANY, 5000), fill(100000, 3000);
         result = peak();
@@ -126,7 +139,7 @@ int main(int count, char **words) {
         for (int i = 0, at; i < 1000000; i++)
             free(many[at = random() % 500000]), many[at] = memset(malloc(200), 1, 200);
         result = peak();
-    } else if (!strcmp(words[1], "rounds")) { /* The last block keeps glibc's heap from shrinking. */
+    } else if (!strcmp(words[1], "rounds")) { /* The record keeps glibc's heap from shrinking. */
         for (int round = 0; round < 100; round++) {
             fill(atoi(words[2]), atoi(words[3]));
             void *record = malloc(200);
@@ -145,13 +158,13 @@ int main(int count, char **words) {
             fill(100, 10000), free_all_but(100, 0);
         memcpy(many, many + MANY / 2, sizeof many / 2), free_all_but(MANY / 2, 0);
         result = resident();
-    } else if (!strcmp(words[1], "foreign-break")) { /* The heap goes on elsewhere, and then in maps. */
+    } else if (!strcmp(words[1], "foreign-break")) { /* The heap has a hole, and then a wall. */
         fill(50000, 150), memset(sbrk(5000), 1, 5000), shuffle((void *)0);
         mmap((char *)sbrk(0) + 8192, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         for (int round = 0; round < 4; round++)
             fill(200000, 150), free_all_but(200000, 0);
         shuffle((void *)0);
-    } else if (!strcmp(words[1], "survivors")) { /* Empty slabs go back, and their neighbours stay. */
+    } else if (!strcmp(words[1], "survivors")) { /* Empty slabs go, and their neighbours stay. */
         fill(100000, 150), free_all_but(100000, 500);
         *(volatile char *)malloc(16 << 20) = 1;
         for (int i = 0; i < 100000; i += 500)

@@ -46,6 +46,8 @@ def test_blocks_keep_their_contents_and_limits_are_met(programs, use):
     "use",
     [
         "idle",
+        "idle-after-many-sizes",
+        "records-then-large",
         "small-then-large",
         "large-then-small",
         "small-then-aligned",

@@ -118,8 +118,8 @@ static void *run_phase(void *is_first) {
         sizes[at] = at < kinds ? least + below(most - least) : sizes[at - kinds];
     way = ONE_OF(MALLOC, MALLOC, MALLOC, MALLOC, CALLOC, REALLOC, ALIGNED);
     fprintf(stderr, "%zu sizes of %zu to %zu, %s: ", kinds, least, most, WAYS[way]);
-    void (*actions[])(void) = {refill, refill, refill, replace, replace, rounds, rounds, temporaries};
-    actions[is_first ? 0 : below(8)]();
+    void (*steps[])(void) = {refill, refill, refill, replace, replace, rounds, rounds, temporaries};
+    steps[is_first ? 0 : below(8)]();
     return NULL;
 }
 

@@ -19,6 +19,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/single_threaded.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -91,8 +92,10 @@ static struct ring *all_slabs, *idle_slabs;
 static void *last_stray;             /* The last small block to be freed that was in no slab. */
 static char *reserve;                /* A block in a huge page, from which slabs are cut. */
 static size_t growth;                /* What slabs have added to the heap since it could shrink. */
-static char *stopper;                /* A block at the heap's end, which keeps it from shrinking... */
+static char *stopper;                /* A block that keeps the heap's end from falling... */
 static size_t stopped;               /* ...by so much. */
+static size_t given_back;            /* What slabs have freed and not taken again. */
+static int is_emptying;              /* Whether a slab of larger blocks went since one was added. */
 static char *heap, *highest_end;
 static char *known_end; /* While the heap ends here, `look_at_heap` has nothing to do. */
 
@@ -140,6 +143,7 @@ static void forget(struct slab *slab) {
     if (spares[slab->class] == slab)
         spares[slab->class] = NULL;
     leave(&all_slabs, &slab->all);
+    given_back += size_of(slab) - slab->used * slab->block_size;
 }
 
 static void free_stopper_if_gap_is(size_t over, size_t under) {
@@ -234,13 +238,35 @@ static void regrow_if_shrinking_often(void) {
 }
 
 /* A gap in a slab serves one size alone, so the heap may not grow far while there are many. */
-static void dissolve_if_growing(void) {
+static void dissolve_if_growing(size_t request) {
     static size_t next_look;
     size_t size = heap_size(), later = size + size / 32 + MEGABYTE;
+    if (request >= PIECE) /* It may be mapped, which does not show in the heap's size. */
+        next_look -= request < next_look ? request : next_look;
     if (size > next_look && visit_gaps(0) > SLACK / 2 + size / 16)
         visit_gaps(1), free_reserve();
     if (size > next_look || later < next_look)
         next_look = later;
+}
+
+/* Survivors of several sizes lie apart, where glibc would have them side by side. So the gaps
+ * between them are shorter, and their pages go back to the system if the peak rises all the same. */
+static void trim_if_peak_rises(size_t request) {
+    static size_t requested;
+    static long peak;
+    struct rusage usage;
+    if (given_back < SLACK + heap_size() / 16) {
+        peak = 0;
+    } else if ((requested += request + PIECE) > HUGE_PAGE && !getrusage(RUSAGE_SELF, &usage)) {
+        requested = 0;
+        peak = peak ? peak : usage.ru_maxrss;
+        if (usage.ru_maxrss > peak + MEGABYTE / 1024) {
+            char *first = (char *)(((uintptr_t)heap + HUGE_PAGE) & -HUGE_PAGE);
+            madvise(first, __curbrk - first, MADV_NOHUGEPAGE); /* Or the kernel fills them again. */
+            malloc_trim(0);
+            given_back = 0;
+        }
+    }
 }
 
 static void dissolve_all(void) {
@@ -267,7 +293,8 @@ SLOW_PATH static void look_at_heap(size_t request) {
         if (__curbrk < highest_end)
             regrow_if_shrinking_often();
         free_stopper_if_gap_is(SLACK, request); /* The block would be mapped beside the gap. */
-        dissolve_if_growing();
+        dissolve_if_growing(request);
+        trim_if_peak_rises(request);
         known_end = highest_end = __curbrk;
     }
     errno = saved_errno;
@@ -275,7 +302,7 @@ SLOW_PATH static void look_at_heap(size_t request) {
 
 /* Comes before glibc is asked for memory. */
 static inline void make_way(size_t request) {
-    if (served_below && !LIKELY(__libc_single_threaded && __curbrk == known_end && request < SLACK))
+    if (served_below && !LIKELY(__libc_single_threaded && __curbrk == known_end && request < PIECE))
         look_at_heap(request);
 }
 
@@ -294,17 +321,21 @@ static int may_have_huge_pages(void) {
     return !strstr(modes, "[never]");
 }
 
+/* Lengthens the heap's last block. realloc would leave a scrap behind it, which glibc keeps. */
+static int extend(char *block, size_t size) {
+    char *piece = __libc_malloc(size - HEADER);
+    if (piece != after(block))
+        return __libc_free(piece), 0;
+    return resize(block, size_of(block) + size_of(piece)), 1;
+}
+
 /* Adds to the heap's last block until it covers a huge page, or all but the start of one. */
 static void start_reserve(char *block) {
-    char *page = (char *)(((uintptr_t)block + HUGE_PAGE / 8 * 7) & -HUGE_PAGE), *piece;
-    for (reserve = block; after(block) < page + HUGE_PAGE + STEP;) {
-        if ((piece = __libc_malloc(PIECE)) != after(block)) {
-            __libc_free(piece);
+    char *page = (char *)(((uintptr_t)block + HUGE_PAGE / 8 * 7) & -HUGE_PAGE);
+    for (reserve = block; after(block) < page + HUGE_PAGE + STEP;)
+        if (!extend(block, PIECE))
             return;
-        }
-        resize(block, size_of(block) + size_of(piece));
-    }
-    if (heap_size() / MEGABYTE < 16384) /* It splits a mapping, of which there may be only so many. */
+    if (heap_size() / MEGABYTE < 16384) /* It splits a mapping, and their number is limited. */
         madvise(page, HUGE_PAGE, MADV_HUGEPAGE);
     madvise(page, HUGE_PAGE, MADV_COLLAPSE);
 }
@@ -318,21 +349,24 @@ static void *cut_from_reserve(void) {
     return slab;
 }
 
-static int is_worth_a_slab(size_t room, size_t block_size) { return room >= 2048 + 12 * block_size; }
+static int is_worth_a_slab(size_t room, size_t size) { return room >= 2048 + 12 * size; }
 
 /* Widens a block of glibc's into the free memory behind it, if that is worth a slab. */
 static void *widened(char *block) {
     if (block == last_stray || !is_in_heap(block))
         return NULL;
     size_t room = size_of(block) + size_of(after(block));
-    int was_last = is_last(block), saved_errno = errno;
-    if (!was_last && (!is_worth_a_slab(room, size_of(block)) || block + room > __curbrk ||
-                      *header(block + room) & FOLLOWS_USED))
-        return NULL;
-    if (was_last || room >= 2 * SLAB)
-        room = heap_size() < 2 * MEGABYTE ? SLAB / 8 : SLAB;
-    block = __libc_realloc(block, room - HEADER);
-    if (HUGE_PAGES && block && was_last && (growth += room) > HUGE_PAGE && may_have_huge_pages())
+    size_t usual = heap_size() < 2 * MEGABYTE ? SLAB / 8 : SLAB;
+    if (!is_last(block)) {
+        if (!is_worth_a_slab(room, size_of(block)) || block + room > __curbrk ||
+            *header(block + room) & FOLLOWS_USED)
+            return NULL;
+        return __libc_realloc(block, (room < 2 * SLAB ? room : usual) - HEADER);
+    }
+    int saved_errno = errno;
+    if (!extend(block, usual))
+        block = NULL;
+    else if (HUGE_PAGES && (growth += usual) > HUGE_PAGE && may_have_huge_pages())
         start_reserve(block), block = cut_from_reserve();
     errno = saved_errno;
     return block;
@@ -345,13 +379,16 @@ static size_t room_in(size_t class) { return class ? class * STEP + HEADER : siz
 static void add_slab(struct slab *slab, size_t class) {
     size_t size = size_in(class), count = (size_of(slab) - FIRST_BLOCK) / size;
     char *block = (char *)slab + FIRST_BLOCK;
-    *slab = (struct slab){.free = (void *)block, .capacity = count, .block_size = size, .class = class};
+    *slab = (struct slab){
+        .free = (void *)block, .capacity = count, .block_size = size, .class = class};
     for (; count--; block += size) {
         *header(block) = ~(uintptr_t)slab;
         set_link((struct block *)block, count ? block + size : NULL);
     }
     join(&rings[class], &slab->with_room);
     join(&all_slabs, &slab->all);
+    given_back -= given_back < size_of(slab) ? given_back : size_of(slab);
+    is_emptying = 0;
 }
 
 /* Blocks. */
@@ -409,7 +446,7 @@ SLOW_PATH static void abort_unless_used(struct slab *slab, struct block *block) 
 }
 
 /* What glibc would keep is kept here too, or the heap would shrink and grow where the plain
- * build's does not: the first memory to come free, and tiny blocks until a larger one is used. */
+ * build's does not: the first memory to come free, and tiny blocks until a larger one is freed. */
 SLOW_PATH static void after_last_free(struct slab *slab) {
     struct slab **spare = &spares[slab->class];
     if (*spare == slab || !*spare || (*spare)->used) {
@@ -419,7 +456,7 @@ SLOW_PATH static void after_last_free(struct slab *slab) {
     forget(slab);
     join(&idle_slabs, &slab->with_room);
     known_end = NULL;
-    if (slab->block_size > LARGEST_TINY)
+    if ((is_emptying |= slab->block_size > LARGEST_TINY))
         free_idle_slabs();
 }
 
@@ -507,7 +544,7 @@ SLOW_PATH static void find_next(void) {
     next_calloc = NEXT("calloc");
     next_malloc = NEXT("malloc");
     next_memalign = NEXT("memalign");
-    next_aligned_alloc = is_checked ? next_memalign : NEXT("aligned_alloc");
+    next_aligned_alloc = NEXT(is_checked ? "memalign" : "aligned_alloc");
     next_posix_memalign = NEXT("posix_memalign");
     next_usable_size = NEXT("malloc_usable_size");
 }
