@@ -250,7 +250,7 @@ static void dissolve_if_growing(size_t request) {
 }
 
 /* Survivors of several sizes lie apart, where glibc would have them side by side. So the gaps
- * between them are shorter, and their pages go back to the system if the peak rises all the same. */
+ * between them are shorter. Their pages go back to the system if the peak still rises. */
 static void trim_if_peak_rises(size_t request) {
     static size_t requested;
     static long peak;
