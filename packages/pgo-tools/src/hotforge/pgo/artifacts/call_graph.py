@@ -3,8 +3,8 @@
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, cached_property
 
 from hotforge.pgo.artifacts.disassembly import Binary
 from hotforge.pgo.artifacts.symbols import stable_name
@@ -22,7 +22,8 @@ class CallGraph:
     def __init__(self, binaries: Iterable[Binary]) -> None:
         self.frames: dict[str, int] = defaultdict(int)
         self.callees: dict[str, set[str]] = defaultdict(set)
-        jumps: dict[str, set[str]] = defaultdict(set)
+        self.jumps: dict[str, set[str]] = defaultdict(set)
+        jumps = self.jumps
         for binary in binaries:
             names = {address: stable_name(name) for address, name in binary.names.items()}
             taken = binary.pointed_to.union(*(code.addresses for code in binary.functions.values()))
@@ -56,6 +57,21 @@ class CallGraph:
         direct = _distances(self.edges, callees, goal=name, limit=least)
         return frame + min(least, direct.get(name, math.inf))
 
+    def lost_tail_calls(self, new: "CallGraph") -> Iterator[str]:
+        """The functions in a cycle of tail calls, which in a new build call the next one instead."""
+        jumps = {name: dict.fromkeys(targets - {name}, 0) for name, targets in self.jumps.items()}
+        jumps_from = cache(lambda name: _distances(jumps, jumps.get(name, ()), pointers=True).keys())
+        for name in [each for each in jumps if jumps[each] and each in new.frames]:
+            lost = jumps[name].keys() & new.callees[name] - new.jumps[name]
+            if gained := new.callees[name] - self.callees[name] - lost:
+                # A callee may be inlined with its calls, also one that this function jumps to.
+                before = (self.callees[each] for each in _distances(jumps, [name]))
+                called = set[str]().union(*before)
+                called |= {c for each in _distances(self.edges, called) for c in self.edges.get(each, ())}
+                lost |= gained - called
+            if any(each in jumps_from(name) and name in jumps_from(each) for each in lost):
+                yield name
+
     @cached_property
     def _from_pointer(self) -> dict[str, int]:
         return _distances(self.edges, self.edges[_POINTER])
@@ -66,7 +82,7 @@ class CallGraph:
         for caller, callees in self.edges.items():
             for callee, cost in callees.items():
                 callers[callee][caller] = cost
-        return _distances(callers, [_POINTER], through_pointers=True)
+        return _distances(callers, [_POINTER], pointers=True)
 
 
 def _distances(
@@ -75,13 +91,13 @@ def _distances(
     goal: str | None = None,
     limit: float = math.inf,
     *,
-    through_pointers: bool = False,
+    pointers: bool = False,
 ) -> dict[str, int]:
-    """Dijkstra's algorithm. It stops at the `goal`, or at distances of `limit`."""
+    """Dijkstra's algorithm. It stops at the `goal`, at the `limit`, and unless asked at `pointers`."""
     found, waiting = dict[str, int](), sorted((0, each) for each in starts)
     while waiting and goal not in found and waiting[0][0] < limit:
         distance, name = heapq.heappop(waiting)
-        if name not in found and (through_pointers or name != _POINTER):
+        if name not in found and (pointers or name != _POINTER):
             found[name] = distance
             for callee, cost in edges.get(name, {}).items():
                 heapq.heappush(waiting, (distance + cost, callee))

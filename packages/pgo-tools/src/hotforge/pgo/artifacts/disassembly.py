@@ -104,7 +104,7 @@ def _last_number(operands: str) -> int:
 
 def _scan_x86_64(instructions: Iterable[Instruction]) -> Code:
     code, pushed, probed, reserved, since_epilogue = Code(), set[str](), 0, 0, 99
-    in_register: dict[str, int] = {}
+    in_register, summed = dict[str, int](), ""
     for address, size, mnemonic, operands in instructions:
         since_epilogue += 1
         target = None
@@ -118,8 +118,9 @@ def _scan_x86_64(instructions: Iterable[Instruction]) -> Code:
         if mnemonic.endswith("call"):
             code.calls.add(target or in_register.get(operands))
         elif mnemonic.endswith("jmp") or mnemonic[0] == "j":
-            # Before the frame is left, a jump through a pointer is a switch.
-            if target or since_epilogue <= 4 or not (pushed or reserved):
+            # A jump through a pointer is a switch if it stays in the frame, or goes to a sum.
+            has_left = since_epilogue <= 4 or not (pushed or reserved)
+            if target or (has_left and operands != summed):
                 code.jumps.add(target)
         elif mnemonic == "push":
             pushed.add(operands if operands[0] == "r" else "")
@@ -143,6 +144,7 @@ def _scan_x86_64(instructions: Iterable[Instruction]) -> Code:
             code.addresses.add(target)
         elif mnemonic == "mov" and ", 0x" in operands:
             code.addresses.add(_last_number(operands))
+        summed = operands.partition(",")[0] if mnemonic == "add" else ""
     code.frame = 8 + 8 * len(pushed) + probed + reserved
     return code
 

@@ -51,6 +51,7 @@ def check(subject: Subject) -> Finding:
             allowed = 0
         if needed > (allowed and allowed * ratio + _ALWAYS_ALLOWED_BYTES):
             grown[name] = needed, allowed
+    grown |= {name: (after.frames[name], 0) for name in before.lost_tail_calls(after)}
     shown = dict(zip(grown, demangled([*grown]), strict=True))
     grown = {name: sizes for name, sizes in grown.items() if not _NEVER_NESTED.match(shown[name])}
     if grown:

@@ -13,12 +13,12 @@ from hotforge.pgo.toolchains.c_family import LENIENT, CToolchain
 
 _MEANING = re.compile(
     r"__(SSP\w*|CET|PI[CE]|STRICT_ANSI|CHAR_UNSIGNED|FINITE_MATH_ONLY|NO_MATH_ERRNO|GLIBCXX"
-    r"|GNUC_GNU_INLINE|SIZEOF_(INT|LONG|POINTER|LONG_DOUBLE|WCHAR_T)|(SSE|AVX|BMI)\d\w*|AVX|FMA)__"
+    r"|SIZEOF_(INT|LONG|POINTER|LONG_DOUBLE|WCHAR_T)|(SSE|AVX|BMI)\d\w*|AVX|FMA)__"
     r"|__EXCEPTIONS|__GXX_RTTI|__ARM_FEATURE_\w+_DEFAULT|_GLIBCXX_USE_CXX11_ABI"
 )
 """The macros by which a compiler tells what code means, where two must agree."""
-_OF_THE_LIBRARIES = re.compile(r"_[A-Z][A-Z0-9_]*(SOURCE|ASSERTIONS|BITS)")
-"""Macros such as _FORTIFY_SOURCE, which a distribution's compiler may define unasked."""
+_OF_THE_LIBRARIES = ("_FORTIFY_SOURCE", "_GLIBCXX_ASSERTIONS", "_TIME_BITS", "_FILE_OFFSET_BITS")
+"""The macros that a distribution's compiler may define unasked."""
 _STANDARDS = {"199901": "99", "201112": "11", "201710": "17", "199711": "98", "201103": "11"}
 _STANDARDS |= {"201402": "14", "201703": "17", "202002": "20", "202311": "2x"}
 _REORDERS_ARITHMETIC = ("__FAST_MATH__", "__ASSOCIATIVE_MATH__", "__RECIPROCAL_MATH__")
@@ -83,7 +83,8 @@ def command(record: Record, source: HotSource, toolchain: CToolchain) -> list[st
         defaults += toolchain.for_weak_pragmas * (b"pragma weak" in text)
     argv = [str(toolchain.compiler.cxx if is_cxx else toolchain.compiler.cc), *defaults, *words]
     other = _macros(record, unit, argv)
-    for name in filter(_MEANING.fullmatch, sorted({*plain, *other})):
+    of_c = () if is_cxx else ("__GNUC_GNU_INLINE__",)
+    for name in (*filter(_MEANING.fullmatch, sorted({*plain, *other})), *of_c):
         if plain.get(name) != other.get(name):
             raise UnfitError(f"{toolchain.compiler} gives {name} another value")
     if differing := layouts.types(text) ^ layouts.types(_preprocessed(record, source, argv)):
@@ -134,8 +135,8 @@ def _defaults(
     for line in (each for each in steps.splitlines() if re.match(r' "?\S*/cc1', each)):
         yield from (w for w in shlex.split(line) if w.startswith(("-f", "-m")) and w not in own)
     stated = " ".join(own)
-    for name in filter(_OF_THE_LIBRARIES.fullmatch, sorted(macros)):
-        if name.startswith(("_FORTIFY", "_GLIBCXX_ASS", "_TIME", "_FILE")) and name not in stated:
+    for name in _OF_THE_LIBRARIES:
+        if name in macros and name not in stated:
             yield f"-D{name}={macros[name]}"
     if not any(word.lower() in ("-fpic", "-fpie", "-fno-pic", "-fno-pie") for word in own):
         yield {"2": "-fPIE", "1": "-fpie"}.get(macros.get("__PIE__", ""), "-fno-pie")
