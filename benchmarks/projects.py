@@ -55,7 +55,7 @@ def _with_autotools(name: str, work: str, hot: str, product: str, *options: str)
     return Project(debian(name), "autotools", work, hot, by_hand, flags)
 
 
-def _with_command(name: str, work: str, hot: str, product: str, command: str) -> Project:
+def with_command(name: str, work: str, hot: str, product: str, command: str) -> Project:
     by_hand = f"{command} && {_COPY.format(product)}"
     return Project(debian(name), "--build", work, hot, by_hand, ("--build", command))
 
@@ -82,14 +82,14 @@ PROGRAMS = {
         ("--option=-Ddocs=disabled", "--option=-Dtests=disabled"),
     ),
     "mawk": _with_autotools("mawk", "mawk -f {0}.awk {0}.txt", "execute.c", "mawk"),
-    "bzip2": _with_command(
+    "bzip2": with_command(
         "bzip2",
         "bzip2 <{0}.small | bzip2 -d | cmp - {0}.small",
         "blocksort.c",
         "bzip2",
         'make -j"$JOBS" CC="$CC" bzip2',
     ),
-    "mujs": _with_command(
+    "mujs": with_command(
         "mujs",
         "mujs {}.js",
         "one.c",
@@ -106,7 +106,7 @@ PROGRAMS = {
         "b/xmllint b/libxml2.so*",
         *(f"LIBXML2_WITH_{each}=OFF" for each in _XML_OFF),
     ),
-    "picosat": _with_command(
+    "picosat": with_command(
         "picosat",
         "picosat -n {}.cnf; test $? -ge 10",
         "picosat.c",
@@ -114,14 +114,14 @@ PROGRAMS = {
         'CC=gcc ./configure.sh && make CC="$CC" picosat',
     ),
     "bc": _with_autotools("bc", "bc -lq {}.bc", "number.c", "bc/bc"),
-    "nasm": _with_command(
+    "nasm": with_command(
         "nasm",
         "nasm -f elf64 {0}.asm -o {0}.object",
         "assemble.c",
         "nasm",
         'CC=gcc LDFLAGS= sh configure && make -j"$JOBS" CC="$CC" nasm',
     ),
-    "lz4": _with_command(
+    "lz4": with_command(
         "lz4",
         "lz4 -9 <{0}.txt | lz4 -d | cmp - {0}.txt",
         "lz4hc.c",
@@ -135,7 +135,7 @@ PROGRAMS = {
 }
 _EXPAT_OFF = ("SHARED_LIBS", "BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_DOCS")
 IN_OWN_CODE = {
-    "expat": _with_command(
+    "expat": with_command(
         "expat",
         "xmlwf -n {0}.xml {0}.xml {0}.xml {0}.xml {0}.xml {0}.md; test $? = 2",
         "xmltok.c",
@@ -144,21 +144,21 @@ IN_OWN_CODE = {
         + " ".join(f"-DEXPAT_{each}=OFF" for each in _EXPAT_OFF)
         + " && ninja -C b",
     ),
-    "lzip": _with_command(
+    "lzip": with_command(
         "lzip",
         "lzip -1 <{0}.small | lzip -d | cmp - {0}.small && head -c 400000 {0}.txt | lzip | cksum",
         "encoder.cc",
         "lzip",
         './configure CXX="${CXX:-g++}" LDFLAGS= && make -j"$JOBS" lzip',
     ),
-    "tcc": _with_command(
+    "tcc": with_command(
         "tcc",
         "tcc -w -c {0}.unit.c -o {0}.object",
         "tccgen.c",
         "tcc",
         'CC= LDFLAGS= ./configure --cc=gcc && make -j"$JOBS" CC="$CC" tcc',
     ),
-    "tinyscheme": _with_command(
+    "tinyscheme": with_command(
         "tinyscheme",
         "TINYSCHEMEINIT=/dev/null scheme {}.scm",
         "scheme.c",

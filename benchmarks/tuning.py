@@ -30,8 +30,10 @@ from projects import BUILD_TOOLS, IN_OWN_CODE, PROGRAMS, PROJECTS, Project
 HERE = Path(__file__).resolve().parent
 WORK = HERE.parent / "build/benchmarks/tuning"
 GCC_BY_HAND = {"by hand": "", "by hand, LTO": "-flto=auto -fno-semantic-interposition -fno-plt"}
-_COMPARISON = re.compile(r"comparison: done in ([\d.]+) s")
-_TESTS = re.compile(r"the project's tests: done in ([\d.]+) s")
+_STAGES = {
+    "comparing": "comparison",
+    "building": "plain build.*|the project's build, again",
+}
 
 
 class Trial:
@@ -91,10 +93,10 @@ class Trial:
         return dict(json.loads((self.folder / label / "done").read_text()))
 
     def cost(self, peer: str) -> float:
-        """A default run's wall time over the peer's. Each has one comparison, and no tests."""
+        """A default run's wall time over the peer's. Each has one comparison."""
         own = self.result("default")
         by_hand = self.result("plain")["seconds"] + self.result(peer)["seconds"]
-        return float((own["seconds"] - own["testing"]) / (by_hand + own["comparing"]))
+        return float(own["seconds"] / (by_hand + sum(own["comparing"])))
 
     def install(self, label: str, artifact: Path) -> None:
         files.remove_tree(top := self.folder / label)
@@ -129,8 +131,8 @@ class Trial:
         if re.search(rf"{self.project.hot}.*-Wmissing-profile", said) or not profile.exists():
             sys.exit(f"{self.name}: gcc missed the profile of {self.project.hot}")
 
-    def peers(self) -> list[str]:
-        labels = ["maturin --pgo"] if self.project.system == "maturin" else list(GCC_BY_HAND)
+    def peers(self, for_c: Sequence[str] = (*GCC_BY_HAND,)) -> list[str]:
+        labels = ["maturin --pgo"] if self.project.system == "maturin" else list(for_c)
         for label in filter(self.is_new, ["plain", *labels]):
             started = time.monotonic()
             if label in ("plain", "maturin --pgo"):
@@ -154,8 +156,9 @@ class Trial:
         started = time.monotonic()
         finished = process.run(argv, cwd=self.work / "data", env=env, log=self.folder / "log")
         result = json.loads(finished.stdout)
-        result["comparing"] = sum(map(float, _COMPARISON.findall(finished.stderr)))
-        result["testing"] = sum(map(float, _TESTS.findall(finished.stderr)))
+        for key, stage in _STAGES.items():
+            times = re.findall(rf"(?m)^(?:{stage}): done in ([\d.]+) s", finished.stderr)
+            result[key] = list(map(float, times))
         if not result.get("artifact"):  # hotforge delivered nothing, so the user keeps the plain.
             print(self.name, label, result["error"]["cause"], file=sys.stderr)
         artifact = Path(result.get("artifact") or self.folder / "plain")
@@ -187,12 +190,12 @@ class Trial:
 
 def measure(trial: Trial, minutes: float, rounds: int, exports: bool) -> dict[str, float]:
     peers = trial.peers()
-    trial.hotforge("default", "--budget", "20s")
+    trial.hotforge("default", "--budget", "20s", "--no-tests")
     if minutes:
         trial.hotforge("tuned", "--tune", "--budget", f"{minutes}m")
     if exports:
         trial.exported("exported")
-    gain = trial.race(rounds)
+    gain, builds = trial.race(rounds), trial.result("default")["building"]
     row = {
         "By hand": gain("plain", peers[0]),
         "Default": gain("plain", "default"),
@@ -200,6 +203,8 @@ def measure(trial: Trial, minutes: float, rounds: int, exports: bool) -> dict[st
         "Over the better by hand": min(gain(label, "default") for label in peers),
         "Memory over plain": trial.peak_memory("default") / trial.peak_memory("plain"),
         "Cost": trial.cost(peers[0]),
+        "Plain build over a bare one": builds[0] / trial.result("plain")["seconds"],
+        "Runs of the build": len(builds),
     }
     row |= {"Exported over default": gain("default", "exported")} if exports else {}
     return row | {"`--tune` over default": gain("default", "tuned")} if minutes else row
