@@ -132,6 +132,7 @@ class Trial:
             sys.exit(f"{self.name}: gcc missed the profile of {self.project.hot}")
 
     def peers(self, for_c: Sequence[str] = (*GCC_BY_HAND,)) -> list[str]:
+        """The plain build, and those with a profile by hand."""
         labels = ["maturin --pgo"] if self.project.system == "maturin" else list(for_c)
         for label in filter(self.is_new, ["plain", *labels]):
             started = time.monotonic()
@@ -142,11 +143,11 @@ class Trial:
             self.finish(label, {}, started)
         return labels
 
-    def hotforge(self, label: str, *flags: str) -> None:
+    def hotforge(self, label: str, *flags: str, program: str = "-mhotforge.cli") -> None:
         if not self.is_new(label):
             return
         train, select = (self.project.work.format(phase) for phase in ("train", "select"))
-        command = [sys.executable, "-m", "hotforge.cli", "pgo.build", "--source", str(self.archive)]
+        command = [sys.executable, program, "pgo.build", "--source", str(self.archive)]
         command += ["--train", train, "--eval", select, "--metric", self.metric, "--json"]
         command += [f"--requires={each}" for each in self.project.needs]
         files.remove_tree(out := self.folder / f"dist {label}")

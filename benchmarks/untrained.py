@@ -12,7 +12,7 @@ import tuning
 from projects import PROJECTS, Project, with_command
 
 WORK = tuning.WORK.with_name("untrained")
-PEER, ALONE = "by hand, LTO", "gcc alone"
+ALONE, CARELESS = "gcc alone", "gcc without care"
 
 
 class Features(NamedTuple):
@@ -54,9 +54,11 @@ def measure(name: str, rounds: int) -> dict[str, float]:
     features = PROGRAMS[name]
     (archive,) = sources.download(features.project.archive)
     trial = tuning.Trial(name, replace(features.project, work=features.trained), archive, WORK)
-    trial.peers([PEER])
+    trial.peers([])
     trial.hotforge("default", "--budget", "20s", "--no-tests")
-    trial.hotforge(ALONE, "--budget", "20s", "--no-tests", "--compiler=gcc", "--allocator=system")
+    flags = ["--budget", "20s", "--no-tests", "--compiler=gcc", "--allocator=system"]
+    trial.hotforge(ALONE, *flags)
+    trial.hotforge(CARELESS, *flags, program=str(tuning.HERE / "careless.py"))
     trial.shell(features.preparation.format("held-out"), WORK / "data", "plain")
     trained = trial.race(rounds)
     trial.project = replace(trial.project, work=features.other)
@@ -65,8 +67,8 @@ def measure(name: str, rounds: int) -> dict[str, float]:
     return {
         "Untrained: default": other("plain", "default"),
         "Untrained: gcc alone": other("plain", ALONE),
-        "Untrained: by hand": other("plain", PEER),
-        "Trained: gcc alone over by hand": trained(PEER, ALONE),
+        "Untrained: without care": other("plain", CARELESS),
+        "Trained: with care over without": trained(CARELESS, ALONE),
     }
 
 

@@ -266,8 +266,14 @@ class NewObjects:
             return None
         first, own = self.record.by_name[group[0]], [self._code_flags(name) for name in group]
         flags = [w for a in own[0] if all(a in each for each in own) for w in a]
-        if link and group in self.for_programs and "-fpic" in map(str.lower, flags):
-            flags.append("-fPIE")  # Nothing can take the place of a program's own functions.
+        macros = [
+            other_compiler.macros(self.record, self.record.by_name[name], self._command(name) or ())
+            for name in group
+        ]
+        is_for_programs = (link and group in self.for_programs) or "__PIE__" in macros[0]
+        if is_for_programs and all("__PIC__" in each for each in macros):
+            # gcc would take the object for a library's, and inline none of its global functions.
+            flags.append("-fPIE")
         flags += self._added_flags(group[0])
         defined = sorted({name for each in group for name in self._plain(each).defined})
 

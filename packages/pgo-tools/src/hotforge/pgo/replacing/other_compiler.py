@@ -62,7 +62,7 @@ def command(record: Record, source: HotSource, toolchain: CToolchain) -> list[st
         return [unit.call.program, *own]
     is_cxx, is_clang = source.language == "c++", toolchain.family == "clang"
     plain, text = (
-        _macros(record, unit, [unit.call.program, *own]),
+        macros(record, unit, [unit.call.program, *own]),
         source.preprocessed.text.read_bytes(),
     )
     if unit.level in ("-O0", "-Og") or "_OPENMP" in plain:
@@ -82,10 +82,11 @@ def command(record: Record, source: HotSource, toolchain: CToolchain) -> list[st
         defaults += toolchain.for_traps * (source.traps_show and bool(has_floats))
         defaults += toolchain.for_weak_pragmas * (b"pragma weak" in text)
     argv = [str(toolchain.compiler.cxx if is_cxx else toolchain.compiler.cc), *defaults, *words]
-    other = _macros(record, unit, argv)
+    other = macros(record, unit, argv)
     of_c = () if is_cxx else ("__GNUC_GNU_INLINE__",)
     for name in (*filter(_MEANING.fullmatch, sorted({*plain, *other})), *of_c):
-        if plain.get(name) != other.get(name):
+        # gcc and clang number the levels of stack protection differently.
+        if plain.get(name) != other.get(name) and not ("SSP" in name and name in plain and name in other):
             raise UnfitError(f"{toolchain.compiler} gives {name} another value")
     if differing := layouts.types(text) ^ layouts.types(_preprocessed(record, source, argv)):
         start = os.fsdecode(min(differing).partition(b" {")[0][:60])
@@ -123,12 +124,12 @@ def _asked(record: Record, unit: Unit, argv: Sequence[str], *options: str) -> tu
     )
 
 
-def _macros(record: Record, unit: Unit, argv: Sequence[str]) -> dict[str, str]:
+def macros(record: Record, unit: Unit, argv: Sequence[str]) -> dict[str, str]:
     return dict(re.findall(r"(?m)^#define (\w+) ?(.*)", _asked(record, unit, argv, "-dM", "-E")[0]))
 
 
 def _defaults(
-    record: Record, unit: Unit, own: Sequence[str], macros: Mapping[str, str]
+    record: Record, unit: Unit, own: Sequence[str], defined: Mapping[str, str]
 ) -> Iterator[str]:
     """The options and macros that the plain compiler adds to a source's flags by itself."""
     steps = _asked(record, unit, [unit.call.program, *own], "-###", "-S", "-o", os.devnull)[1]
@@ -136,13 +137,13 @@ def _defaults(
         yield from (w for w in shlex.split(line) if w.startswith(("-f", "-m")) and w not in own)
     stated = " ".join(own)
     for name in _OF_THE_LIBRARIES:
-        if name in macros and name not in stated:
-            yield f"-D{name}={macros[name]}"
+        if name in defined and name not in stated:
+            yield f"-D{name}={defined[name]}"
     if not any(word.lower() in ("-fpic", "-fpie", "-fno-pic", "-fno-pie") for word in own):
-        yield {"2": "-fPIE", "1": "-fpie"}.get(macros.get("__PIE__", ""), "-fno-pie")
-    version = (macros.get("__cplusplus") or macros.get("__STDC_VERSION__", "")).rstrip("L")
+        yield {"2": "-fPIE", "1": "-fpie"}.get(defined.get("__PIE__", ""), "-fno-pie")
+    version = (defined.get("__cplusplus") or defined.get("__STDC_VERSION__", "")).rstrip("L")
     if version in _STANDARDS:
-        yield f"-std=gnu{'++' * ('__cplusplus' in macros)}{_STANDARDS[version]}"
+        yield f"-std=gnu{'++' * ('__cplusplus' in defined)}{_STANDARDS[version]}"
 
 
 def _preprocessed(record: Record, source: HotSource, argv: Sequence[str]) -> bytes:
