@@ -92,6 +92,7 @@ def run(
     grace: float = shutdown.GRACE_SECONDS,
     terminal: bool = False,
     kept_bytes: int = KEPT_BYTES,
+    decoding_errors: str = "replace",
     on_stdout: Callable[[bytes], None] | None = None,
     on_stderr: Callable[[bytes], None] | None = None,
     launcher: Sequence[str] = (),
@@ -121,7 +122,7 @@ def run(
             ended = child.follow(timeout, stop)
         finally:
             child.close(grace)
-    stdout, stderr = out.text(), errors.text()
+    stdout, stderr = out.text(decoding_errors), errors.text(decoding_errors)
     return Finished(args, cwd, log, child.status, not ended, stdout, stderr, child.wall, child.cpu)
 
 
@@ -145,8 +146,8 @@ class _Stream:
         if self.listener:
             self.listener(data)
 
-    def text(self) -> str:
-        return b"".join(self.chunks)[-self.kept_bytes :].decode(errors="replace")
+    def text(self, errors: str) -> str:
+        return b"".join(self.chunks)[-self.kept_bytes :].decode(errors=errors)
 
 
 def _with_pwd(env: Mapping[str, str] | None, cwd: Path | None) -> Mapping[str, str] | None:

@@ -17,7 +17,7 @@ from hotforge.pgo.benchmark import comparison
 from hotforge.pgo.benchmark.comparison import Comparison
 from hotforge.pgo.checks import behaviour, command, memory
 from hotforge.pgo.checks.base import Reference, Subject, Tolerances
-from hotforge.pgo.pipeline import project
+from hotforge.pgo.pipeline import planning, project
 from hotforge.pgo.pipeline.plan import method_of, server_of, tolerances_of
 from hotforge.pgo.pipeline.standings import summary
 from hotforge.pgo.pipeline.tuning import racing

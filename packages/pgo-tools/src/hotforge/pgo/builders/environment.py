@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hotforge.pgo import assets, c_compiler
 from hotforge.pgo.recording.command_line import split_flags
-from hotforge.pgo.recording.wrapping import write_script
+from hotforge.pgo.recording.wrapping import write_wrapper
 from hotforge.pgo.toolchains import cross_compilers
 from hotforge.pgo.toolchains.base import Toolchain
 
@@ -30,6 +30,7 @@ def with_compiler(
     compiler, cross = toolchain.compiler, toolchain.cross
     paths = {"CC": compiler.cc, "CXX": compiler.cxx, "FC": compiler.fc}
     programs = {variable: path for variable, path in paths.items() if path}
+    env = {"CXX": "c++", **env} if sets_all and not compiler.cxx else env
     usual = shutil.which(c_compiler.from_environment() or "cc") or ""
     if os.path.realpath(usual) == os.path.realpath(compiler.cc) and not flags and not cross:
         return {**(programs if sets_all else {}), **env}
@@ -39,7 +40,7 @@ def with_compiler(
         line = shlex.join([program, *flags])
         script = (assets.FOLDER / "behind_runner.sh").read_text() if cross else ""
         for name in _NAMES[variable]:
-            write_script(folder / name, f'set -- {line} "$@"\n{script}exec "$@"')
+            write_wrapper(folder / name, f'set -- {line} "$@"\n{script}exec "$@"')
         own = [word for word in split_flags(env.get(variable, ""), variable) if word[0] == "-"]
         words = [str(folder / _NAMES[variable][0])] if cross else [program, *flags]
         env[variable] = shlex.join([*words, *own])

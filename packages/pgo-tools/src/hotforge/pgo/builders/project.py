@@ -162,8 +162,9 @@ class Project:
         artifact = self._kept(made, root / "artifact")
         suite = self.system.suite(replace(workspace, watching=()), artifact)
         outputs = [Path(link.output) for link in record.links]
+        # cargo links under names that end in a hash, and then gives the products their own.
         outputs = [p for p in outputs if not p.is_relative_to(tree / "target")]
-        outputs += (workspace.source / cargo.PROGRAMS).glob("*/*")
+        outputs += [*tree.glob("target/*/*"), *workspace.source.glob(f"{cargo.PROGRAMS}/*/*")]
         linked = sorted(
             {
                 str(p.relative_to(tree))

@@ -143,12 +143,13 @@ class Monitor:
         stop: threading.Event | None = None,
         grace: float = shutdown.GRACE_SECONDS,
         on_start: Callable[[int], None] | None = None,
-        kept_bytes: int = process.KEPT_BYTES,
+        keeps_all: bool = False,
     ) -> process.Finished:
         """`options` are those in `main.c`. `copies` get stdout and stderr, and ask for the streams.
 
         A command that fails because it is traced, as gdb and sudo do, runs again untraced.
-        `cwd` is where the folder lies for hotforge.
+        `cwd` is where the folder lies for hotforge. With `keeps_all`, the result has the whole
+        output, also the bytes in file names that are not UTF-8.
         """
         options = [*options, *self.view.options()]
         if cwd and self.view.mounts:
@@ -182,7 +183,8 @@ class Monitor:
                     stop=stop or parallel.interrupted.get(),
                     grace=grace,
                     on_start=on_start,
-                    kept_bytes=kept_bytes,
+                    kept_bytes=1 << 30 if keeps_all else process.KEPT_BYTES,
+                    decoding_errors="surrogateescape" if keeps_all else "replace",
                 )
                 found = os.fsdecode(records.read_bytes()).split("\0")
                 if finished.ok or finished.timed_out or "!" not in found:

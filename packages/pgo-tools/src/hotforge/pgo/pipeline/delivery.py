@@ -100,7 +100,8 @@ def deliver(
         artifact.save(artifact_path)
         saved = _bundle(plan, project, outcome, profile)
         if plan.bundle:  # What tells of the training stays as it was.
-            kept = ("package", "source_digest", "source_date", "is_outdated", "binaries")
+            kept = ["package", "source_digest", "source_date", "is_outdated", "binaries"]
+            kept += ["profile", "units"] if plan.bundle.hot else []  # Older ones were converted.
             saved = replace(saved, **{name: getattr(plan.bundle, name) for name in kept})
         bundle.write(saved, bundle_path)
     if result.plain_artifact:

@@ -36,13 +36,10 @@ def instrument(settings: InstrumentSettings) -> Instrumented:
 
     def task(work: Work, target: Project) -> Instrumented:
         built = work.target.build_plain()
-        candidates = Candidates(built.assembly.record, built.artifact, built.artifact.native)
-        plain = Baseline(
-            built,
-            built.artifact.native,
-            False,
-            candidates.examined(dict.fromkeys(candidates.all, 1)),
-        )
+        recorded, binaries = built.assembly.recorded, built.artifact.native
+        candidates = Candidates(recorded.record, recorded.installed, binaries)
+        every_source = candidates.examined(dict.fromkeys(candidates.all, 1))
+        plain = Baseline(built, binaries, has_threads=False, hot=every_source)
         recipe = _recipe(work, plain)
         described = _described(target, whole, recipe, work.plan.space).as_line()
         counting = Profiling(has_threads=settings.atomic, collects_for=described)

@@ -100,7 +100,7 @@ def build_and_run(work: Work) -> Plain:
     if work.target.replaces_objects:
         notes += places.notes_on_paths(artifact, recorded.record, trained)
         with work.store.heavy_work(), progress.stage("hot sources"):
-            hot = _hot(plan, Candidates(recorded.record, artifact, trained), profile)
+            hot = _hot(plan, Candidates(recorded.record, recorded.installed, trained), profile)
     has_threads = all(run.has_threads for run in reference.runs)
     baseline = Baseline(build.built, tuple(sorted(trained)), has_threads, hot)
     space, programs = (

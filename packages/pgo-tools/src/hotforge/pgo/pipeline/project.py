@@ -142,7 +142,7 @@ def _opened(settings: BuildSettings, *, wants_verdict: bool) -> Iterator[_Run]:
     first = planned.plans[0]
     with (
         cache.opened() as shared,
-        shared.for_run(cache.key(repr(settings), os.getcwd())) as store,
+        shared.for_run(cache.key(repr(replace(settings, fresh=False)), os.getcwd())) as store,
         ExitStack() as fetched,
     ):
 

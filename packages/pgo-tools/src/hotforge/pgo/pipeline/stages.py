@@ -133,7 +133,7 @@ def _optimised(work: Work, plain: Baseline, recipe: Recipe) -> Build:
     origin = plan.counts.build if plan.counts else plan.bundle
     is_changed = bool(origin and origin.source_digest != work.target.digest)
     is_cheap = work.target.replaces_objects and recipe.toolchain.language == "C"
-    profiling = Profiling(profile=profile.folder, lists_functions=is_changed or is_cheap)
+    profiling = Profiling(profile=profile.folder, lists_functions=bool(saved) or is_cheap)
     code = replace(recipe, options={}, remedies={})
     built = plain.built.assembly.record.steps.value(
         "optimised",

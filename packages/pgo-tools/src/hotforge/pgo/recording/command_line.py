@@ -89,7 +89,7 @@ def parse(words: Iterable[str], *, is_cxx_driver: bool = False) -> CommandLine:
         arguments.append((word, next(remaining, "")) if word in TAKES_VALUE else (word,))
         if word.startswith("-x"):
             stated = "".join(arguments[-1])[2:].replace("none", "")
-        elif not word.startswith("-") and (
+        elif (word == "-" or not word.startswith("-")) and (
             language := _LANGUAGES.get(stated) if stated else _language_of(word, is_cxx_driver)
         ):
             sources.append(Source(word, language, stated))

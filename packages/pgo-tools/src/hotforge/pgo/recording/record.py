@@ -340,7 +340,7 @@ class Record:
                 cwd=folder,
                 env=env | {"PWD": started.cwd, "TMPDIR": str(scratch), "LC_ALL": "C"},
                 log=None,
-                kept_bytes=1 << 30,
+                keeps_all=True,
             )
 
 

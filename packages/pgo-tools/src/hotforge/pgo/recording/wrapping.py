@@ -23,15 +23,17 @@ def environment(
         if "/" in program:
             tools[name := os.path.basename(program)] = program
             env[variable] = name + space + flags
-    # A tool that starts another, as ccache does, must find the real one.
-    without = shlex.quote(f"s|:{folder}:|:|g; s/^://; s/:$//")
     for name, path in tools.items():
         if any(each.fullmatch(name) for each in (calls.COMPILER, calls.LINKER, calls.EDITOR)):
             call = shlex.join([str(monitor), os.devnull, "wrap", *options, "--", path])
-            write_script(
-                folder / name, f'PATH=$(printf %s ":$PATH:" | sed {without})\nexec {call} "$@"'
-            )
+            write_wrapper(folder / name, f'exec {call} "$@"')
     return env | {"PATH": f"{folder}:{env['PATH']}"}
+
+
+def write_wrapper(path: Path, lines: str) -> None:
+    """It takes its folder off PATH, so that ccache or a script behind it finds the real tool."""
+    without = shlex.quote(f"s|:{path.parent}:|:|g; s/^://; s/:$//")
+    write_script(path, f'PATH=$(printf %s ":$PATH:" | sed {without})\n{lines}')
 
 
 def write_script(path: Path, lines: str) -> None:

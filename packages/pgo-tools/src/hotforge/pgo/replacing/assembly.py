@@ -85,9 +85,10 @@ class Assembly:
 
     def artifact(self, changes: Mapping[str, Change] | None = None) -> Artifact:
         """`changes` has further ones for some binaries."""
-        installed, by_link = self.recorded.installed, dict[Link, Change]()
-        for name, change in [*((n, self.change) for n in self.binaries), *(changes or {}).items()]:
-            link = self.link_of(name)
+        installed = self.recorded.installed
+        # One link's output may be installed under several names.
+        by_link = dict.fromkeys(map(self.link_of, self.binaries), self.change)
+        for link, change in {self.link_of(n): each for n, each in (changes or {}).items()}.items():
             by_link[link] = by_link.get(link, Change()) + change
         names = [*(n for n, link in self._links.items() if link in by_link), *self.binaries]
         plain = {name: installed.content(name) for name in names}

@@ -18,6 +18,10 @@ _NEVER_SOURCE = re.compile(r"\.git|\.hg|__pycache__|\.[0-9a-f]{12}\.partial")
 _OWN_OUTPUT = re.compile(r".*\.(whl|hfprofile|report\.(md|html))", re.DOTALL)
 _SETUPTOOLS_OUTPUT = re.compile(r"build/(lib|(lib|temp|bdist|scripts)[.-][^/]+)")
 _OF_A_CONFIGURED_FOLDER = ("CMakeCache.txt", "CMakeFiles")
+_NAMES_ITS_SOURCE = {
+    "CMakeCache.txt": rb"(?m)^CMAKE_HOME_DIRECTORY:\w+=(.*)",
+    "meson-info/meson-info.json": rb'"source": "(.*?)"',
+}
 _CACHE_TAG = b"Signature: 8a477f597d28d172789f06886806bc55"
 
 
@@ -108,17 +112,19 @@ def _is_output(top: str, name: str, entries: Collection[str]) -> bool:
         return True
     if _SETUPTOOLS_OUTPUT.fullmatch(name):
         return any(os.path.exists(f"{top}/{each}") for each in ("setup.py", "pyproject.toml"))
-    if "meson-info" in entries:
-        return os.path.exists(f"{folder}/meson-private/coredata.dat")
-    source = _configured_for(folder) if "CMakeLists.txt" not in entries else None
-    return source is not None and not source.startswith(f"{top}/")
+    is_build_folder = "CMakeCache.txt" in entries or "meson-info" in entries
+    source = _configured_for(folder) if is_build_folder else None
+    return source is not None and Path(top).is_relative_to(os.path.realpath(source))
 
 
 def _configured_for(folder: str) -> str | None:
-    """The source for which CMake has configured this folder."""
-    path = Path(folder, "CMakeCache.txt")
-    found = path.is_file() and re.search(rb"(?m)^CMAKE_HOME_DIRECTORY:\w+=(.*)", path.read_bytes())
-    return os.fsdecode(found[1]) if found else None
+    """The source for which CMake or Meson has configured this folder."""
+    for name, pattern in _NAMES_ITS_SOURCE.items():
+        if (path := Path(folder, name)).is_file() and (
+            found := re.search(pattern, path.read_bytes())
+        ):
+            return os.fsdecode(found[1])
+    return None
 
 
 def _stays_inside(top: str, name: str) -> bool:
