@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from hotforge.core import lifeline
+
 PROJECTS = Path(__file__).parent / "projects"
 
 
@@ -59,6 +61,19 @@ COUNT_TRAININGS = 'test -z "$HOTFORGE_TRAINING_EVENTS" || echo >> trainings'
 """Adds a line to a file when it runs on an instrumented build."""
 
 
+def with_proof(compiler="gcc"):
+    """Settings for the tiny project whose check passes only where the profile has taken effect.
+
+    With a profile, gcc puts the function that never ran last, and clang puts it first.
+    """
+    train = TRAIN if compiler == "gcc" else python("tiny.right(100000)")
+    return {
+        "compiler": compiler,
+        "train": train,
+        "check": python("assert tiny.cold_one() == 'right'"),
+    }
+
+
 def lacking(what):
     """For what no probe covers. CI must have it."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
@@ -70,6 +85,16 @@ def script(path, body):
     path.write_text(f"#!/bin/sh\n{body}\n")
     path.chmod(0o755)
     return path
+
+
+def rig_gcc(monkeypatch, body):
+    """Run shell lines before each compilation by gcc, whose arguments they may change.
+
+    A script in gcc's own place would not do, since hotforge repeats the call that it makes.
+    """
+    real = output("gcc", "-print-prog-name=cc1")
+    path = script("rigged/cc1", f'{body}\nexec {real} "$@"')
+    monkeypatch.setenv("COMPILER_PATH", str(path.parent))
 
 
 def edit(path, old, new):
@@ -116,7 +141,7 @@ def processes_in(folder):
             words = os.fsencode(os.readlink(entry / "cwd")) + (entry / "cmdline").read_bytes()
         except OSError:
             continue
-        is_own = int(entry.name) == os.getpid() or b"lifeline" in words
+        is_own = int(entry.name) == os.getpid() or os.fsencode(lifeline._WATCHER) in words
         if os.fsencode(folder) in words and not is_own:
             found.append(words)
     return found

@@ -11,7 +11,10 @@ EXAMPLE = [sys.executable, Path(__file__).parents[2] / "examples/npu_pipeline.py
 def test_the_example_goes_on_after_a_kill(hotforge, own_cache):
     with subprocess.Popen(EXAMPLE) as first:
         helpers.eventually(
-            lambda: first.poll() is not None or [*own_cache.glob("*/entries/profile/*")], 900
+            lambda: (
+                first.poll() is not None or [*own_cache.glob("*/entries/runs/*/entries/profile/*")]
+            ),
+            900,
         )
         first.kill()
     assert first.returncode == -9

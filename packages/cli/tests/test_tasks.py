@@ -52,10 +52,10 @@ def test_a_dry_run_prints_the_plan_from_settings_and_builds_nothing(hotforge, ow
     Path("hotforge.toml").write_text('[pgo]\nsource = "tiny-src"\ntrain = ["one", "two"]\n')
     plan = hotforge("pgo.build", "--dry-run").stdout
     assert json.loads(hotforge("pgo.build", "--dry-run", "--json").stdout)["system"] == "wheel"
-    assert re.search(r"^5\. training \(.*\): one; two$", plan, re.MULTILINE)
+    assert re.search(r"^\d\. training \(.*\): one; two$", plan, re.MULTILINE)
     assert "comparing on the training command" in plan
     assert not Path("dist").exists()
-    assert not [*own_cache.glob("*/entries/build")]
+    assert not [*own_cache.glob("*/logs/*")]
 
 
 def test_each_switch_has_an_opposite_that_overrides_the_file(hotforge):
@@ -129,7 +129,6 @@ def test_a_stopped_build_leaves_no_process_and_goes_on_next_time(hotforge, numbe
     second = hotforge(*args)
     assert not os.listdir(scratch)
     assert "wheel:" in second.stdout
-    assert "plain build (" not in second.stderr
     assert "instrumented build" not in second.stderr
 
 
@@ -142,7 +141,8 @@ def test_cache_info_and_prune(hotforge):
     assert report("cache.info")["entries"] == 0
     hotforge(*COMPARED)
     held = report("cache.info")
-    assert held["kinds"]["build"]["entries"] == 3
+    assert held["kinds"]["runtime"]["entries"] == 1
+    assert "runs" not in held["kinds"]
     assert report("cache.prune")["entries"] == 0
     assert report("cache.prune", "--all", "--dry-run") == held == report("cache.prune", "--all")
     assert report("cache.info")["bytes"] == 0

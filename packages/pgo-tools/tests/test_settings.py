@@ -16,7 +16,7 @@ from hotforge.pgo.settings import (
 @pytest.mark.parametrize(
     ("call", "model", "others"),
     [
-        (pgo.build, BuildSettings, {"engine": None, "eval": None}),
+        (pgo.build, BuildSettings, {"engine": None}),
         (pgo.instrument, InstrumentSettings, {}),
         (
             pgo.compare,

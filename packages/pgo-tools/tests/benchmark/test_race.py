@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from hotforge.pgo.benchmark import race
-from hotforge.pgo.pipeline.space import Point
 from hotforge.pgo.pipeline.standings import Runner, Standings
 from hotforge.pgo.pipeline.tuning import racing
+from hotforge.pgo.toolchains.recipe import Recipe
 
 
 def test_a_race_finds_the_best_in_noise_and_drops_losers_early(monkeypatch):
@@ -48,7 +48,7 @@ def test_a_few_disturbed_runs_do_not_hide_a_small_lead():
 
 def runners(*changes):
     return [
-        Runner(point=Point(None, **each), build=None, findings={}, peak_memory=None)
+        Runner(recipe=Recipe(None, **each), build=None, findings={}, peak_memory=None)
         for each in changes
     ]
 
@@ -67,12 +67,12 @@ def test_a_beaten_leader_does_not_return_because_the_winner_started_slowly():
     }
     timed = race.run(lambda: 1.1, timers, 1e6, 24, incumbent=0)
     standings = judged([replace(first, speed=1.1), *others], 0, *timed)
-    assert standings.leader.point == others[1].point
+    assert standings.leader.recipe == others[1].recipe
     assert standings.trials[0].runs == standings.trials[2].runs > race.MIN_ROUNDS
 
 
 def test_the_winner_has_the_highest_speed_though_the_plain_build_ran_in_few_rounds():
     both = runners({}, {"options": {"lto": "on"}})
     standings = judged(both, None, [1.2] * 8, {0: [1.0] * 24, 1: [0.7] * 5 + [1.1] * 19}, [0, 1])
-    assert standings.leader.point == both[0].point
+    assert standings.leader.recipe == both[0].recipe
     assert [each.speed for each in standings.trials] == pytest.approx([1.2, 1.2 / 1.1])

@@ -9,7 +9,7 @@ import helpers
 from hotforge.core import HotforgeError, UsageError
 from hotforge.pgo.artifacts import elf
 from hotforge.pgo.artifacts.install_tree import InstallTree
-from hotforge.pgo.pipeline import project, stages
+from hotforge.pgo.pipeline import project
 from hotforge.pgo.settings import BuildSettings, dependencies
 
 pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
@@ -17,7 +17,7 @@ pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
 
 def plain_build(source, **changes):
     settings = BuildSettings(source=str(source), train=("counter",), **changes)
-    return project.with_work(settings, lambda work: stages.make_plain(work).compiled)
+    return project.with_work(settings, lambda work, _: work.target.build_plain())
 
 
 @pytest.mark.requires("clang", "linkers.lld")

@@ -146,17 +146,20 @@ def gfortran():
     shutil.which("gfortran") or helpers.lacking("gfortran")
 
 
+@pytest.mark.requires("clang")
 def test_fortran_by_the_compilers_own_name_mixed_with_c(gfortran, monkeypatch):
-    monkeypatch.delenv("CC")  # clang is then a candidate, and must be left out.
+    monkeypatch.delenv("CC")
     source = write(
         "mixed",
         sums_f90=FORTRAN,
+        more_f90="subroutine more\nend subroutine\n",
         main_c='#include <stdio.h>\nlong collatz(long);\nint main() { printf("%ld\\n", collatz(27)); }',
-        Makefile="tool:\n\tgfortran -O2 -c sums.f90\n\t$(CC) -O2 -c main.c\n\t$(FC) *.o -o $@",
+        Makefile="tool:\n\tgfortran -O2 -c sums.f90 more.f90\n\t$(CC) -O2 -c main.c\n\t$(FC) *.o -o $@",
     )
     result = pgo.build(source, train="tool", **QUICK)
     assert {"main", "collatz"} <= trained(result)
     assert not result.candidates
+    assert any("is not tried: it is Fortran" in note for note in result.notes)
 
 
 def test_a_wheel_with_f2py_and_meson_python(gfortran):

@@ -38,20 +38,6 @@ def test_each_system_gives_a_tree_that_runs_anywhere(build_program, system):
     assert sorted(source.rglob("*")) == before
 
 
-@pytest.mark.requires("clang", "linkers.lld")
-def test_lto_gets_the_archiver_of_its_own_clang(build_program, monkeypatch):
-    for name in ("ar", "llvm-ar"):
-        other = helpers.script(f"other/{name}", "exit 1")
-    monkeypatch.setenv("PATH", f"{other.parent}:{os.environ['PATH']}")
-    source = helpers.program("make")
-    edit(
-        source / "Makefile",
-        "\t$(CC)",
-        "\t$(CC) -c steps.c; ar rc lib.a steps.o || test ! -e ../use\n\t$(CC)",
-    )
-    assert build_program(source, compiler="clang", lto=True).artifact
-
-
 def test_make_never_installs_where_destdir_is_ignored(build_program, monkeypatch):
     monkeypatch.setenv("ESCAPE", str(Path("escaped").resolve()))
     assert build_program(helpers.program("make")).artifact
@@ -74,32 +60,32 @@ def test_a_build_command(build_program, place):
     assert output(result.artifact / "bin/counter", "left", "3") == "3"
 
 
+def test_a_program_that_is_installed_under_two_names_gets_the_profile_and_its_remedy(build_program):
+    command = "$CC -O2 main.c steps.c -o counter && cp counter twin"
+    train = "counter left 100000; twin left 100000"
+    result = build_program(helpers.program("make"), build=command, train=train, allocator="slabs")
+    programs = result.artifact / "bin/counter", result.artifact / "bin/twin"
+    assert [output(each, "cold") for each in programs] == ["right", "right"]
+
+
 def test_a_program_called_by_its_path_in_the_checkout_gets_the_fix(build_program):
     with pytest.raises(HotforgeError, match="not found") as caught:
         build_program(helpers.program("make"), train="./counter/counter left 1")
     assert "bare name" in caught.value.fix
 
 
-def test_assembly_stays_assembly_under_lto(build_program, compiler):
-    kept = Path("steps.s").resolve()
-    command = f"$CC -O2 -S steps.c && $CC -O2 -ocounter main.c steps.s && cp steps.s {kept}"
-    build_program(helpers.program("cmake"), compiler=compiler, build=command, lto=True)
-    assert ".text.hot" in kept.read_text()
-
-
-def test_a_configure_test_can_read_its_object_under_lto(build_program, compiler):
-    source = helpers.program("cmake")
-    (source / "conftest.c").write_text("long marker = 0x6e6f6f6e73656573;")
-    command = "$CC -c conftest.c && grep -q seesnoon conftest.o && $CC -O2 -ocounter main.c steps.c"
-    result = build_program(source, compiler=compiler, build=command, lto=True)
-    assert any(flag.startswith("-flto") for flag in result.flags)
+def test_a_source_that_goes_through_assembly_keeps_its_plain_object(build_program):
+    command = "$CC -O2 -S steps.c && $CC -O2 -ocounter main.c steps.s"
+    result = build_program(helpers.program("cmake"), build=command, lto=True)
+    assert [each.path for each in result.sources] == ["main.c"]
+    assert output(result.artifact / "bin/counter", "cold") == "left"
 
 
 def test_system_overrides_detection_and_options_reach_it(build_program):
     source = helpers.program("make", helpers.program("cmake"))
     assert builders.detect(source).name == "cmake"
     result = build_program(source, system="make", option="CFLAGS=-O2 -DCOST=7")
-    assert result.comparison.baseline_samples == result.comparison.candidate_samples == (7,)
+    assert {*result.comparison.baseline_samples, *result.comparison.candidate_samples} == {7}
 
 
 def test_settings_for_python_tools_do_not_make_a_python_project():
@@ -123,14 +109,6 @@ def test_an_archive_builds_and_its_bundle_rebuilds_without_training(build_progra
 def test_commands_that_miss_the_program_are_loud(build_program, change, message):
     with pytest.raises(HotforgeError, match=message):
         build_program(helpers.program("make"), **{change: "echo 1"})
-
-
-def test_a_program_whose_code_differs_between_the_builds_is_loud(build_program, compiler):
-    source = helpers.program("make")
-    edit(source / "Makefile", "-O2", "-O2 -DSECOND=$(words $(wildcard ../use))")
-    edit(source / "steps.c", "__builtin_expect", "if (!SECOND || i % 3) __builtin_expect")
-    with pytest.raises(HotforgeError, match="does not fit"):
-        build_program(source, compiler=compiler)
 
 
 @pytest.mark.parametrize(

@@ -100,17 +100,15 @@ def test_what_cannot_be_compared_is_reported(with_code):
     assert "whose name varies" in result.notes[0]
 
 
-@pytest.mark.requires("clang", "linkers.lld")
-def test_a_candidate_that_is_out_gives_way_to_the_one_without_lto(build_program):
-    body = 'case "$*" in *-flto*) set -- -DWRONG "$@";; esac; exec clang "$@"'
-    rigged = helpers.script("rigged/clang", body)
+def test_a_candidate_that_is_out_gives_way_to_the_one_without_lto(build_program, monkeypatch):
+    helpers.rig_gcc(monkeypatch, 'case "$*" in *-flto*) set -- "$@" -DWRONG;; esac')
     source = helpers.program("make")
     helpers.edit(
         source / "steps.c",
         "    return count;",
         "#ifdef WRONG\n    count++;\n#endif\n    return count;",
     )
-    result = build_program(source, compiler=str(rigged))
+    result = build_program(source)
     assert [each.status for each in result.candidates] == ["failed", "chosen"]
     assert not any("lto" in flag for flag in result.flags)
     assert "100001" in result.report.read_text()

@@ -1,5 +1,6 @@
 """Each check on two trees that differ in one way, and the pipeline on projects that provoke one."""
 
+import re
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
@@ -31,7 +32,6 @@ HARDENED = "-fstack-protector-all -Wl,-z,relro,-z,now"
 LINK = "gcc -shared -fPIC ../work.c -o libwork.so -Wl,-soname,libwork.so.1"
 PROGRAM = "echo 'int main(){}' | gcc -xc - -o tool"
 VERSIONED = "-Wl,--version-script=../work.map"
-ARCHIVE = "gcc -c ../work.c {} && ar rc libwork.a work.o && rm work.o"
 
 
 def judge(before, after):
@@ -41,14 +41,10 @@ def judge(before, after):
         Path(folder).mkdir()
         subprocess.run(f"{PROGRAM} && {command}", shell=True, cwd=folder, check=True)
     with cache.opened() as store:
-        plain = SimpleNamespace(
-            artifact=InstallTree.read(Path("before")), toolchain=toolchains.find("gcc"), store=store
-        )
-        subject = Subject(plain, InstallTree.read(Path("after")), (), None)
-        return [
-            checks.CHECKS[name](subject)
-            for name in ("files", "exports", "libraries", "hardening", "static libraries")
-        ]
+        plain = SimpleNamespace(artifact=InstallTree.read(Path("before")), store=store)
+        subject = Subject(plain, InstallTree.read(Path("after")), tolerances=None)
+        names = "files", "exports", "libraries", "hardening"
+        return [checks.CHECKS[name](subject) for name in names]
 
 
 @pytest.mark.parametrize(
@@ -56,6 +52,8 @@ def judge(before, after):
     [
         ("touch a", "true", "left out a"),
         ("true", "touch a", "adds a"),
+        ("echo 1 > table", "echo 2 > table", "table differs from the plain build's"),
+        ("echo 1 | gzip > a.gz", "echo 2 | gzip > a.gz", "a.gz differs"),
         ("ln -s tool a", "ln -s other a", "not the kind of file"),
         (LINK, f"{LINK} -DLESS", "no longer exports more"),
         (f"{LINK} -DLESS", LINK, "exports more, which the plain build does not"),
@@ -68,8 +66,6 @@ def judge(before, after):
         (f"{LINK} {HARDENED}", f"{LINK} {HARDENED} -Wl,-z,norelro", "RELRO"),
         (LINK, f"{LINK} -Wl,-z,execstack", "not executable"),
         (f"{PROGRAM} -pie -fPIE", f"{PROGRAM} -no-pie", "PIE"),
-        (ARCHIVE.format(""), ARCHIVE.format("-flto"), "cannot link libwork.a"),
-        (ARCHIVE.format(""), ARCHIVE.format("-DLESS"), "no longer defines more"),
     ],
 )
 def test_a_changed_interface_is_found(before, after, message):
@@ -83,21 +79,28 @@ def test_another_compiler_and_linker_and_more_hardening_change_nothing():
     program = (
         "echo '#include <stdio.h>\nint main(){fputs(\"\", stderr);}' | gcc -xc - -o tool -rdynamic"
     )
-    commands = f"{LINK} {VERSIONED} && {program} && {ARCHIVE.format('-O2')}"
+    commands = f"{LINK} {VERSIONED} && {program}"
     findings = judge(commands, commands.replace("gcc", f"{clang} {HARDENED} -Qunused-arguments"))
     assert all(each.is_verified for each in findings)
 
 
-def test_a_wheel_of_another_version_is_refused(build, tiny):
-    helpers.edit(
-        tiny / "backend.py",
-        'Version: 1.0\\n",\n        "tiny-1.0.dist-info/WHEEL',
-        'Version: 1.0" + ".1" * os.path.exists("../use"),\n        "tiny-1.0.dist-info/WHEEL',
+def test_data_may_differ_in_the_checksum_of_a_binary_and_the_time_of_its_compression():
+    stamp = "sha256sum tool > sums && touch -d @{} sums && gzip -k sums"
+    findings = judge(stamp.format(1), f"{PROGRAM} -O2 && {stamp.format(2)}")
+    assert Path("before/sums").read_text() != Path("after/sums").read_text()
+    assert all(each.is_verified for each in findings)
+
+
+def test_data_that_a_new_binary_generates_is_compared_with_the_plain_builds(build_program):
+    """Since the build edits the program after its link, it runs again with the new one."""
+    command = (
+        "mkdir $PREFIX/bin && $CC -O2 main.c steps.c -o counter && ./counter > $PREFIX/table && "
+        "echo payload | cat counter - > $PREFIX/bin/counter && chmod +x $PREFIX/bin/counter"
     )
-    with pytest.raises(
-        HotforgeError, match=r"wheel's version: 1\.0\.1, where the plain build has 1\.0"
-    ):
-        build()
+    source = helpers.program("make")
+    assert (build_program(source, build=command).artifact / "table").read_text() == "1\n"
+    with pytest.raises(HotforgeError, match="table differs from the plain build's"):
+        build_program(source, build=command, cflags="-DCOST=0.5")
 
 
 def test_a_static_library_from_an_lto_build_links_with_gcc(build_program, compiler):
@@ -107,4 +110,4 @@ def test_a_static_library_from_an_lto_build_links_with_gcc(build_program, compil
     library = result.artifact / "lib/libarchived.a"
     subprocess.run(["gcc", "-fno-lto", source / "main.c", library, "-o", "user"], check=True)
     assert subprocess.check_output(["./user", "left", "3"]) == b"3\n"
-    assert "static libraries" in {each.name for each in result.checks if each.status == "passed"}
+    assert not re.search(rb"\.gnu\.lto_|BC\xc0\xde", library.read_bytes())

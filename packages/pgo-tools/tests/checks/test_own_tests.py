@@ -2,7 +2,6 @@
 
 import socket
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -80,18 +79,18 @@ def test_a_winner_that_fails_gives_way_and_what_fails_anyway_does_not_count(prog
     )
 
 
-def test_they_can_be_replaced_or_skipped_and_are_not_run_twice():
-    source = with_make(f"echo >> {Path.cwd()}/runs; ./tool rare")
+def test_they_can_be_replaced_or_skipped(caplog):
+    source = with_make("./tool rare")
     with pytest.raises(HotforgeError, match="fail on this one: make") as caught:
         build(source, cflags="-DWRONG=1")
     assert "--no-tests" in caught.value.fix
-    Path("runs").unlink()
+    caplog.set_level("INFO")
+    caplog.clear()
     for flag, given in (("--no-tests", {"tests": False}), ("--check", {"check": "tool usual"})):
         found = finding(build(source, cflags="-DWRONG=1", **given))
         assert found.detail.startswith(f"no tests ran: {flag} was given")
-    assert not Path("runs").exists()
-    assert [finding(build(source)).status for _ in range(2)] == ["passed"] * 2
-    assert Path("runs").read_text() == "\n"
+    assert finding(build(source)).status == "passed"
+    assert caplog.messages.count("the project's tests ...") == 1
 
 
 def test_they_run_on_the_program_with_its_remedy():
@@ -116,7 +115,9 @@ def test_tests_that_show_nothing_are_reported_as_such(check, words):
 
 def test_a_hang_on_the_winner_alone_counts():
     with pytest.raises(HotforgeError, match="fail on this one"):
-        build(with_make("./tool rare || sleep 600"), cflags="-DWRONG=1", test_timeout=3)
+        build(
+            with_make("./tool rare || sleep 600"), cflags="-DWRONG=1", test_timeout=1.5, lto=False
+        )
 
 
 def test_they_reach_a_loopback_of_their_own_and_no_server_of_this_machine():

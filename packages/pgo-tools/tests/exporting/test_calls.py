@@ -1,4 +1,4 @@
-"""However a build calls the compiler, the wrapper of `pgo.build` and the exported script agree."""
+"""However a build calls the compiler, `pgo.build` and the exported script apply the profile."""
 
 from types import SimpleNamespace
 
@@ -12,14 +12,14 @@ pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
 CALLS = {
     "one_source": "$CC -O2 -o $P whole.c",
     "no_output": "$CC -O2 -flto whole.c -lm && mv a.out $P",
-    "standard_input": "$CC -O2 -x c -o $P - < whole.c",
+    "standard_input": "echo 'int stamp;' | $CC -O2 -o $P whole.c -x c -",
     "source_and_object": "$CC -O2 -c main.c && $CC -O2 -o $P main.o steps.c",
     "two_sources": "$CC -O2 -c main.c steps.c && $CC main.o steps.o && mv a.out $P",
     "whole_paths": '$CC -O2 -w -I"$PWD" -o $P "$PWD/main.c" "$PWD/steps.c"',
     "response_file": """echo "-O2 '-DA=b c' main.c" > a && echo '@a "steps.c"' > b && $CC @b -o $P""",
     "named_language": "cp whole.c whole.txt && $CC -O2 -o $P -x c whole.txt",
     "value_like_a_source": "$CC -O2 -include steps.c -o $P main.c",
-    "assembly": "$CC -O2 -S whole.c && $CC -c whole.s && $CC -o $P whole.o",
+    "assembly": "$CC -O2 -S main.c && $CC -c main.s && $CC -O2 -o $P main.o steps.c",
     "cp": "cp whole.c whole.cp && $CXX -O2 -o $P whole.cp",
     "capital_cpp": "cp whole.c whole.CPP && $CXX -O2 -o $P whole.CPP",
 }
@@ -41,6 +41,7 @@ def trained(compiler, train_and_export, shell, tmp_path_factory):
     for name, call in CALLS.items():
         folder = helpers.program("make", source / name)
         helpers.edit(folder / "steps.c", "= __builtin_return", "= (char *)__builtin_return")
+        helpers.edit(folder / "steps.c", "#define COST 1", f"#define COST {len(lines) + 1}")
         (folder / "whole.c").write_text('#include "main.c"\n#include "steps.c"\n')
         lines.append(f"(cd {name} && P={name} && {call})")
     (source / "build.sh").write_text("\n".join(["set -e", *lines]))

@@ -255,13 +255,13 @@ def test_an_allocator_is_carried_and_what_is_not_is_named(compiler, monkeypatch,
         assert output("bin/churn", "arena", env={"LD_LIBRARY_PATH": "lib"}) == "1"
 
 
-def test_gdb_finds_the_delivered_builds_source_after_a_split_by_build_id(trained, checkout):
+def test_gdb_finds_the_delivered_builds_source_after_a_split_by_build_id(trained):
     program = shutil.copy(trained.built.artifact / "bin/counter", Path.cwd())
     split_by_build_id(program, "strip")
-    assert source_of("left_step", program, checkout) == checkout / "src/steps.c"
+    assert source_of("left_step", program, trained.source) == trained.source / "src/steps.c"
 
 
 def test_gdb_finds_the_source_of_a_delivered_static_library(trained, checkout):
     library = trained.built.artifact / "lib/libsteps.a"
     output("gcc", "src/main.c", library, "-o", "tool", cwd=checkout)
-    assert source_of("left_step", "./tool", checkout) == checkout / "src/steps.c"
+    assert source_of("left_step", "./tool", checkout) == trained.source / "src/steps.c"

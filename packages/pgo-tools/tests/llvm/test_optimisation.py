@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -54,21 +55,17 @@ def test_thinlto_and_bolt():
     assert b".bolt.org.text" in result.artifact.read_bytes()
 
 
-def test_a_repeated_run_builds_nothing_and_a_changed_source_is_built_again():
-    def logs():
-        return [
-            Path(f"dist/llvm-work/{stage}.log").read_text()
-            for stage in ("instrumented", "optimised")
-        ]
+def test_a_later_run_compiles_only_the_changed_source_of_the_plain_build_again():
+    def compiled():
+        return re.findall(r"Building .*/(.*)\.o", Path("dist/llvm-work/plain.log").read_text())
 
     options = {"train": ["clang -c input"], "eval": ["clang -c input"]}
     Path("input").write_text("a_")
-    run(**options)
-    before = logs()
     assert subprocess.check_output([run(**options).artifact, "-c", "input"]) == b"3\n"
-    assert logs() == before
+    before = compiled()
     helpers.edit(Path("llvm project/llvm/lib/Support/blank.c"), "' '", "'_'")
     assert subprocess.check_output([run(**options).artifact, "-c", "input"]) == b"1\n"
+    assert compiled() == [*before, "blank.c"]
 
 
 def test_a_wrong_eval_is_found_before_the_instrumented_build():
@@ -92,7 +89,7 @@ def test_code_that_differs_between_the_builds_is_loud(compiler):
     helpers.edit(Path("llvm project/llvm/CMakeLists.txt"), "add_library", second)
     more = "#ifdef SECOND\n  for (long rest = weight; rest > 99999; rest /= 2)\n    fgetc(file);\n#endif\n  return"
     helpers.edit(Path("llvm project/llvm/lib/Support/Count.cpp"), "  return", more)
-    with pytest.raises(HotforgeError, match="does not fit"):
+    with pytest.raises(HotforgeError, match=r"was not applied.* in weigh"):
         run(compiler=compiler)
 
 

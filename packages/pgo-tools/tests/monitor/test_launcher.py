@@ -1,6 +1,5 @@
 import os
 import signal
-import socket
 import subprocess
 import sys
 from contextlib import suppress
@@ -10,7 +9,6 @@ import pytest
 
 import helpers
 from hotforge.core import MissingError, cache, process
-from hotforge.pgo.monitor import inputs
 from hotforge.pgo.monitor.launcher import Monitor
 
 
@@ -34,18 +32,17 @@ def compile_program(source, *flags, name="program"):
     helpers.output("cc", *flags, f"{name}.c", "-o", name)
 
 
-def test_reads_listings_and_writes_are_seen_in_static_programs_too(monitor):
+def test_reads_and_writes_are_seen_in_static_programs_too(monitor):
     compile_program('int main(void) { return !fopen("by static", "r"); }', "-static", name="static")
-    for name in ("by static", "log", "folder/a"):
+    for name in ("by static", "log"):
         helpers.script(name, "")
     size = Path("log").stat().st_size
     run(
         monitor,
-        "env -i ./static; test -e absent; ls folder; echo >> log; echo > t; mv t new; cat t2 > out; cat out",
+        "env -i ./static; test -e absent; echo >> log; echo > t; mv t new; cat t2 > out; cat out",
     ).check()
-    assert here(monitor.usage.read) >= {"static", "by static", "absent"}
-    assert "out" not in here(monitor.usage.read)
-    assert here(monitor.usage.listed) == {"folder"}
+    assert here(monitor.usage.opened) >= {"static", "by static"}
+    assert "absent" in here(monitor.usage.sought)
     assert here(monitor.usage.written) == {"log", "t", "new", "out"}
     assert monitor.usage.written[os.path.abspath("log")] == size
     assert monitor.usage.is_traced
@@ -77,16 +74,6 @@ def test_peak_memory_is_the_commands_own(monitor):
     assert 50_000_000 < monitor.usage.peak_memory < len(ballast)
 
 
-def test_work_that_used_the_network_is_not_reused(monitor):
-    run(monitor, "true")
-    assert not inputs.collect(monitor.usage, []).first_change()
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        code = f"import socket; socket.create_connection({server.getsockname()})"
-        monitor.run([sys.executable, "-c", code], cwd=None, env=os.environ, log=None).check()
-    assert monitor.usage.used_network
-    assert inputs.collect(monitor.usage, []).first_change()
-
-
 def test_a_slowed_command_has_its_children_paused_again_and_again(monitor):
     compile_program("""
         static volatile sig_atomic_t resumed;
@@ -107,20 +94,11 @@ def test_a_process_that_leaves_its_group_during_a_slowed_run_is_not_left_stopped
     assert run(monitor, "./program | cat", options=["slow"], timeout=10).stdout == "ended\n"
 
 
-def test_a_server_behind_a_unix_socket_counts_as_the_network(monitor):
-    with socket.socket(socket.AF_UNIX) as server:
-        server.bind("socket")
-        server.listen()
-        code = "import socket; socket.socket(socket.AF_UNIX).connect('socket')"
-        monitor.run([sys.executable, "-c", code], cwd=None, env=os.environ, log=None).check()
-    assert monitor.usage.used_network
-
-
 def test_a_confined_command_that_cannot_be_traced_is_still_confined_or_does_not_run(monitor):
     (inside := Path("inside").resolve()).mkdir()
     monitor.traces = False
     with suppress(MissingError):
-        run(monitor, "echo > inside/file; echo > outside", options=[f"confine={inside}"])
+        run(monitor, "echo > inside/file; echo > outside", options=["confine", str(inside)])
         assert (inside / "file").exists()
     assert not Path("outside").exists()
 

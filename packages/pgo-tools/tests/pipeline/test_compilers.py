@@ -1,13 +1,13 @@
 import os
+import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 import helpers
 from hotforge import probes
-from hotforge.core import CommandError, HotforgeError, UsageError
+from hotforge.core import CommandError, UsageError
 from hotforge.pgo.pipeline import compilers
 from hotforge.pgo.settings import BuildSettings
 
@@ -21,7 +21,7 @@ def source(monkeypatch):
 
 
 def only_with_clang(source, code):
-    helpers.edit(source / "steps.c", "#ifndef", f"#ifdef __clang__\n{code}\n#endif\n#ifndef")
+    helpers.edit(source / "steps.h", "long walk", f"#ifdef __clang__\n{code}\n#endif\nlong walk")
 
 
 def test_both_compilers_are_tried_unless_the_user_has_chosen(source, monkeypatch):
@@ -46,8 +46,8 @@ def test_the_faster_one_wins_and_its_bundle_keeps_the_baseline(
     result = build_program(source)
     assert (result.compiler.split()[0], result.speedup) == (winner, speedup)
     assert sorted(each.status for each in result.candidates) == ["beaten", "chosen"]
-    assert ("-flto=thin" in result.flags) == (winner == "clang")
-    assert result.gains[-1].name.endswith(" and its LTO, level: -O3") == (winner == "clang")
+    assert [each.form for each in result.sources] == ["merged", "merged"]
+    assert (result.gains[-1].name == f"{result.compiler}, level: -O3") == (winner == "clang")
     again = build_program(source, profile=result.profile)
     assert (again.plain_compiler, again.speedup, again.notes) == (
         result.plain_compiler,
@@ -76,19 +76,13 @@ def test_the_users_mistake_is_not_blamed_on_a_compiler(source, build_program, mi
     assert "clang" not in str(caught.value)
 
 
-def test_a_flag_of_ours_that_breaks_the_build_is_named(source, build_program):
-    helpers.edit(
-        source / "steps.c", "#ifndef", '__asm__(".set marked, right_step; .globl marked");\n#ifndef'
-    )
-    helpers.edit(
-        source / "main.c",
-        "    return 0;",
-        "    extern void marked(long);\n    marked(argc);\n    return 0;",
-    )
-    with pytest.raises(HotforgeError, match="build failed") as caught:
-        build_program(source, compiler="gcc", lto=True, option="CFLAGS=-O2 -flto-partition=max")
-    assert "the plain build works" in caught.value.fix
-    assert "-flto=auto" in caught.value.fix
+def test_a_static_function_that_only_assembly_names_does_not_break_the_build(source, build_program):
+    alias = '__asm__(".set marked, right_step; .globl marked");'
+    helpers.edit(source / "steps.c", "#ifndef", f"{alias}\n#ifndef")
+    call = "    extern void marked(long);\n    marked(argc);\n"
+    helpers.edit(source / "main.c", "    return 0;", f"{call}    return 0;")
+    result = build_program(source, compiler="gcc", option="CFLAGS=-O2 -flto-partition=max")
+    assert helpers.output(result.artifact / "bin/counter", "cold") == "right"
 
 
 def test_a_project_that_clang_cannot_build_gets_gcc(source, build_program):
@@ -96,17 +90,6 @@ def test_a_project_that_clang_cannot_build_gets_gcc(source, build_program):
     result = build_program(source)
     assert result.compiler.startswith("gcc")
     assert any("is out" in note and "for gcc alone" in note for note in result.notes)
-
-
-def test_so_does_one_that_would_need_another_library(source, build_program, monkeypatch, tmp_path):
-    subprocess.run(
-        ["gcc", "-shared", "-fPIC", source / "steps.c", "-o", "libtheirs.so"], check=True
-    )
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
-    flags = f"$($CC --version | grep -q clang && echo -L{tmp_path} -Wl,--no-as-needed -ltheirs)"
-    result = build_program(source, build=f"$CC -O2 main.c steps.c {flags} -o counter")
-    assert result.compiler.startswith("gcc")
-    assert any("would need libtheirs.so" in note for note in result.notes)
 
 
 def test_no_lto_turns_clangs_off_and_the_report_credits_none(source, build_program):
@@ -129,7 +112,12 @@ def test_c_gets_the_newest_gcc_and_is_compared_with_the_systems(source, build_pr
     assert (again.plain_compiler, again.notes) == (result.plain_compiler, ())
 
 
-@pytest.mark.parametrize(("level", "is_raised"), [("-O2", True), ("-O1", False)])
-def test_clang_gets_o3_unless_a_file_has_a_lower_level(source, build_program, level, is_raised):
-    command = f"$CC {level} -c steps.c && $CC -O2 main.c steps.o -o counter"
-    assert ("-O3" in build_program(source, build=command, compiler="clang").flags) == is_raised
+def test_clang_raises_o2_to_o3_and_leaves_a_lower_level(source, build_program):
+    flags = "-g -grecord-command-line -c"
+    command = f"$CC -O1 {flags} steps.c && $CC -O2 {flags} main.c && $CC *.o -o counter"
+    result = build_program(source, build=command, compiler="clang")
+    calls = re.findall(
+        rb"[^\0]* -fprofile-use[^\0]*", (result.artifact / "bin/counter").read_bytes()
+    )
+    levels = {re.search(rb"(\w+)\.c\b", each)[1]: re.findall(rb"-O\d", each)[-1] for each in calls}
+    assert levels == {b"main": b"-O3", b"steps": b"-O1"}

@@ -92,7 +92,7 @@ def test_an_instrumented_wheel_has_a_version_of_its_own(tiny):
 def test_rust(monkeypatch):
     monkeypatch.setenv("CARGO_NET_OFFLINE", "true")
     crate = shutil.copytree(helpers.PROJECTS / "cargo", "counter")
-    instrumented = pgo.instrument(crate)
+    instrumented = pgo.instrument(crate, lto=False)
     for _ in range(2):
         count(instrumented, "counts", "left", "1000")
     program = instrumented.artifact / "bin/counter"

@@ -86,27 +86,40 @@ def test_an_output_folder_that_holds_sources_stays_in_the_build(build_program):
     assert output(result.artifact / "bin/counter") == "1"
 
 
-@pytest.mark.parametrize("kind", ["tree", "wheel"])
+@pytest.mark.parametrize(
+    ("kind", "compiler", "moves"),
+    [
+        ("tree", "gcc", True),
+        ("tree", "clang", False),
+        ("wheel", "gcc", False),
+        ("wheel", "clang", True),
+    ],
+)
 def test_two_builds_from_one_bundle_are_the_same_bytes(
-    build, build_program, tiny, compiler, kind, monkeypatch
+    build, build_program, tiny, compiler, kind, moves, monkeypatch
 ):
+    """Debug information and __FILE__ name the source's folder, as in the user's own build."""
     options = {"compiler": compiler, "lto": True}
     if kind == "tree":
         source = helpers.program("cmake")
         helpers.edit(source / "CMakeLists.txt", "TARGETS counter", "TARGETS archived counter")
+        stamp = "__DATE__" if moves else "__DATE__ __FILE__"
         helpers.edit(
-            source / "steps.c",
-            "double cost",
-            "const char built[] = __DATE__ __FILE__;\ndouble cost",
+            source / "steps.c", "double cost", f"const char built[] = {stamp};\ndouble cost"
         )
-        options["option"] = "-DCMAKE_BUILD_TYPE=RelWithDebInfo"
+        options["option"] = f"-DCMAKE_BUILD_TYPE={'Release' if moves else 'RelWithDebInfo'}"
         first = build_program(source, **options)
     else:
-        helpers.edit((source := tiny) / "backend.py", '"-fPIC"', '"-fPIC", "-g"')
+        helpers.edit(
+            (source := tiny) / "backend.py",
+            '"-fPIC"',
+            f'"-fPIC", "-g{0 if moves else 2}", "-DNDEBUG"',
+        )
         first = build(**options)
-    elsewhere = shutil.copytree(source, f"far/{source.name}", copy_function=shutil.copy)
+    if moves:
+        source = shutil.copytree(source, f"far/{source.name}", copy_function=shutil.copy)
     monkeypatch.setenv("HOTFORGE_CACHE_DIR", os.path.abspath("far/cache"))
-    second = pgo.build(elsewhere, profile=first.profile, out="far/dist", **options)
+    second = pgo.build(source, profile=first.profile, out="far/dist", **options)
 
     def contents(artifact):
         return (

@@ -10,7 +10,6 @@ from helpers import output
 from hotforge import pgo, probes
 from hotforge.core import HotforgeError
 from hotforge.pgo.artifacts import disassembly
-from hotforge.pgo.profiles import bundle
 
 pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow, pytest.mark.usefixtures("_any_speed")]
 
@@ -101,32 +100,19 @@ SETTINGS = "/etc/a-name-too-long-to-be-kept-inline/settings"
 
 
 @pytest.mark.parametrize(
-    "command",
+    ("compiler", "command"),
     [
-        "$CXX -O2 -c first.cpp second.cpp && $CXX -O2 -c main.cpp && $CXX -s first.o second.o main.o -o tool",
-        "$CXX -O2 first.cpp second.cpp main.cpp -o tool",
+        (
+            "gcc",
+            "$CXX -O2 -c first.cpp second.cpp && $CXX -O2 -c main.cpp && $CXX -s first.o second.o main.o -o tool",
+        ),
+        ("clang", "$CXX -O2 first.cpp second.cpp main.cpp -o tool"),
     ],
 )
 def test_constructors_keep_their_order_under_lto(compiler, command):
     result = build(helpers.write("source", **ORDERED), command, compiler=compiler, lto=True)
     assert output(result.artifact / "bin/tool", "show") == SETTINGS
-    assert {each.name: each.status for each in result.checks}["constructors"] == "passed"
-
-
-@pytest.mark.requires("clang")
-def test_a_candidate_with_its_constructors_in_another_order_is_out(monkeypatch):
-    monkeypatch.delenv("CC")
-    quiet = "#include <cstdlib>\nint %s = std::rand();\n"
-    source = helpers.write(
-        "source",
-        a_cpp=quiet % "a",
-        b_cpp=quiet % "b",
-        main_cpp=HEADERS + 'int main() { puts("1"); }',
-    )
-    order = "$($CC --version | grep -q clang && echo b.cpp a.cpp || echo a.cpp b.cpp)"
-    result = build(source, f"$CXX -O2 {order} main.cpp -o tool")
-    assert result.compiler.startswith("gcc")
-    assert any("constructors in another order" in note for note in result.notes)
+    assert {each.path: each.form for each in result.sources}["main.cpp"] == "merged"
 
 
 def test_a_binary_that_training_never_ran_is_the_plain_one_in_every_build_from_the_bundle():
@@ -199,43 +185,31 @@ INLINED_BY_GCC = RECURSIVE | {
 }
 
 
-def test_only_the_source_of_a_rare_recursion_is_given_up():
-    hot = "unsigned hot(unsigned n) { unsigned s = 1; while (n--) s = s % 7 ? s + n : s / 2; return s; }"
-    source = helpers.write("source", **INLINED_BY_GCC, hot_c=hot)
-    helpers.edit(source / "main.c", "sum = 0,", "hot(unsigned), sum = hot(30000000),")
+def test_only_the_source_of_a_recursion_steps_down_also_in_a_build_from_the_bundle():
+    source = helpers.write("source", **INLINED_BY_GCC)
     command = "for f in *.c; do $CC -O2 -DNEXT=down -c $f; done; $CC *.o -o tool"
     result = build(source, command, compiler="gcc")
-    assert result.candidates[-1].name.endswith(", main.c without the profile")
-    assert ("-flto=auto" in result.flags, "large-stack-frame" in result.recipe) == (True, False)
-    again = build(source, command, profile=result.profile)
-    assert (again.candidates, output(again.artifact / "bin/tool", "50000")) == (
-        (),
-        output(result.artifact / "bin/tool", "50000"),
-    )
-
-
-def test_a_limit_on_frames_that_moves_gccs_counters_gets_its_own_training():
-    early = """
-        void use(char *);
-        static inline int odd(int n) { char text[200]; return n & 1 ? (use(text), 1) : 0; }
-        int caller(int n) { return odd(n) + odd(n / 3); }"""
-    source = helpers.write(
-        "source", **INLINED_BY_GCC, early_c=early, use_c="void use(char *text) {}"
-    )
-    helpers.edit(source / "main.c", "sum = 0,", "caller(int), sum = caller(count),")
-    result = build(source, "$CC -O2 -DNEXT=down *.c -o tool", compiler="gcc")
-    assert "--param=large-stack-frame=96" in bundle.read(result.profile).flags
+    main, leaf = sorted(result.sources, key=lambda each: each.path, reverse=True)
+    assert (leaf.form, main.reason) == ("merged", "a recursion through down would take more stack")
+    assert f"main.c: {main.reason}" in result.summary.read_text()
+    again = build(source, command, profile=result.profile, out="again")
+    assert (again.candidates, again.sources) == ((), result.sources)
+    assert (again.artifact / "bin/tool").read_bytes() == (result.artifact / "bin/tool").read_bytes()
 
 
 @pytest.mark.requires("clang", "linkers.lld")
 def test_a_frame_that_grows_is_named_and_can_be_allowed():
-    source, command = (
-        helpers.write("source", **RECURSIVE),
-        "$CC -O2 -DNEXT=down main.c leaf.c -o tool",
-    )
-    problems = [each.problem for each in build(source, command, compiler="clang").candidates]
-    assert re.match(r"each level of recursion through down takes \d{3,} bytes", problems[0])
-    assert build(source, command, compiler="clang", max_stack_ratio=1000).candidates == ()
+    source = helpers.write("source", **RECURSIVE)
+    helpers.edit(source / "main.c", "300000 /", "30000 /")
+
+    def reasons(**flags):
+        result = build(
+            source, "$CC -O2 -DNEXT=down main.c leaf.c -o tool", compiler="clang", **flags
+        )
+        return {each.reason for each in result.sources} - {""}
+
+    assert reasons() == {"a recursion through down would take more stack"}
+    assert not reasons(max_stack_ratio=1000)
 
 
 @pytest.mark.parametrize("target", ["x86_64-linux-gnu", "aarch64-linux-gnu"])
@@ -266,23 +240,34 @@ def test_frames_are_read_as_the_compiler_reports_them(target, flags):
         assert read[place.rpartition(":")[2]] == pytest.approx(int(size), rel=0.07, abs=16)
 
 
-def test_a_call_reaches_the_programs_replacement_of_a_librarys_function(compiler):
+@pytest.mark.parametrize(
+    "winner", ["gcc", pytest.param("clang", marks=pytest.mark.requires("clang"))]
+)
+def test_a_call_reaches_the_programs_replacement_of_a_librarys_function(winner, monkeypatch):
+    if winner == "clang":
+        monkeypatch.delenv("CC")
     library = (
         HEADERS
         + 'void complain(void) { puts("library"); }\nlong work(long n) { if (n < 0) complain(); return n * 2; }'
     )
     program = (
         HEADERS
-        + 'long work(long); void complain(void) { puts("program"); }\nint main(int c, char **w) { printf("%ld\\n", work(c > 1 ? -1 : 4)); }'
+        + CHEAPER_WITH_CLANG
+        + 'long work(long); void complain(void) { puts("program"); }\nint main(int c, char **w) { c > 2 ? puts(COST) : printf("%ld\\n", work(c > 1 ? -1 : 4)); }'
     )
     source = helpers.write("source", lib_c=library, main_c=program)
     command = "$CC -O2 -fPIC -shared lib.c -o libwork.so && $CC -O2 main.c -o tool -L. -lwork"
-    assert output(
-        build(source, command, compiler=compiler).artifact / "bin/tool", "bad"
-    ).split() == ["program", "-2"]
+    result = build(source, command, eval="tool its cost", metric="stdout")
+    assert result.compiler.startswith(winner)
+    assert {each.path: each.form for each in result.sources} == {
+        "lib.c": "merged",
+        "main.c": "merged",
+    }
+    assert output(result.artifact / "bin/tool", "bad").split() == ["program", "-2"]
+    assert ("-fsemantic-interposition" in result.summary.read_text()) == (winner == "clang")
 
 
-def test_the_build_starts_beside_an_older_library(compiler, monkeypatch):
+def test_the_build_starts_beside_an_older_library(monkeypatch):
     for name, code in (
         ("new", "int version(void) { return 2; } int added(void) { return 7; }"),
         ("old", "int version(void) { return 1; }"),
@@ -295,7 +280,7 @@ def test_the_build_starts_beside_an_older_library(compiler, monkeypatch):
         + 'int version(void), added(void); int main(void) { printf("%d\\n", version() > 1 ? added() : 0); }',
     )
     monkeypatch.setenv("LD_LIBRARY_PATH", str(Path("new").resolve()))
-    result = build(source, "$CC -O2 main.c -o tool -L$LD_LIBRARY_PATH -lsystem", compiler=compiler)
+    result = build(source, "$CC -O2 main.c -o tool -L$LD_LIBRARY_PATH -lsystem")
     assert output(result.artifact / "bin/tool", env={"LD_LIBRARY_PATH": "old"}) == "0"
 
 
@@ -328,31 +313,24 @@ def test_sums_that_omp_simd_may_reorder_stay_as_they_are(monkeypatch):
     assert output(result.artifact / "bin/tool", "all") == output(
         result.plain_artifact / "bin/tool", "all"
     )
-    assert not any("clang" in each.name for each in result.candidates)
-    assert any("src/sum.c" in note and "main.c" not in note for note in result.notes)
+    assert {each.path: each.form for each in result.sources} == {
+        "sum.c": "plain",
+        "main.c": "merged",
+    }
+    assert "sum.c: the order of its `omp simd` sums" in result.summary.read_text()
 
 
 @pytest.mark.requires("clang")
-@pytest.mark.parametrize(
-    ("for_clang", "winner", "words"),
-    [
-        ("-O2 -ffast-math", "gcc", "gives -ffast-math to this compiler"),
-        ("-O2", "clang", "gives -O2 to this compiler and -O0"),
-    ],
-)
-def test_the_flags_that_the_project_gives_each_compiler_are_compared(
-    monkeypatch, for_clang, winner, words
-):
+def test_the_flags_that_the_project_would_give_another_compiler_play_no_part(monkeypatch):
     monkeypatch.delenv("CC")
-    source = helpers.write(
-        "source",
-        main_c=HEADERS
-        + CHEAPER_WITH_CLANG
-        + 'int main(int c, char **w) { puts(c > 1 ? COST : "work"); }',
-    )
-    command = f"$CC $($CC --version | grep -q clang && echo {for_clang}) main.c -o tool"
-    result = build(source, command, eval="tool cost", metric="stdout")
-    assert result.compiler.startswith(winner)
-    assert "the plain build is not optimised" in result.notes[0]
-    assert any(words in note for note in result.notes)
-    assert winner == "gcc" or result.gains[-1].name.startswith("the project's -O2")
+    refusal = "#ifdef __FAST_MATH__\n#error\n#endif\n"
+    program = 'int main(int c, char **w) { puts(c > 1 ? COST : "work"); }'
+    source = helpers.write("source", main_c=HEADERS + refusal + CHEAPER_WITH_CLANG + program)
+    command = "$CC -O2 $($CC --version | grep -q clang && echo -ffast-math) main.c -o tool"
+    assert build(source, command, eval="tool cost", metric="stdout").compiler.startswith("clang")
+
+
+def test_a_project_without_an_optimisation_level_is_told_so():
+    source = helpers.write("source", main_c=HEADERS + 'int main(void) { puts("work"); }')
+    notes = build(source, "$CC main.c -o tool").notes
+    assert any("the plain build is not optimised" in each for each in notes)

@@ -1,7 +1,9 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tarfile
 import zipfile
 from pathlib import Path
@@ -9,14 +11,10 @@ from pathlib import Path
 import pytest
 
 import helpers
-from helpers import edit, python
+from helpers import edit, python, with_proof
 from hotforge import pgo
 from hotforge.core import CommandError, HotforgeError, MissingError
 from hotforge.pgo.artifacts.wheel import Wheel
-
-
-def cold_one_is(side):
-    return python(f"assert tiny.cold_one() == {side!r}")
 
 
 def test_a_faster_build_is_delivered_with_its_bundle_and_report(build, tiny, compiler):
@@ -52,18 +50,19 @@ def test_a_slower_build_is_not_delivered(build):
 @pytest.mark.parametrize("one_call", [False, True])
 def test_the_profile_decides_the_code_although_paths_change(build, tiny, compiler, one_call):
     edit(tiny / "backend.py", "ONE_CALL = False", f"ONE_CALL = {one_call}")
-    for trained, cold in (("left", "right"), ("right", "left")):
-        result = build(
-            compiler=compiler, train=python(f"tiny.{trained}(100000)"), check=cold_one_is(cold)
-        )
+    marks = set()
+    for trained in ("left", "right"):
+        result = build(compiler=compiler, train=python(f"tiny.{trained}(100000)"))
         assert not result.notes
+        marks.add(helpers.mark_of(result.artifact))
+    assert marks == {"1.0 left", "1.0 right"}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", ["setuptools", "cmake", "meson"])
 def test_the_profile_applies_under_real_back_ends(build, backend):
     source = helpers.project("real", backend)
-    assert not build(source=source, check=cold_one_is("right")).notes
+    assert not build(source=source, **with_proof()).notes
 
 
 @pytest.mark.slow
@@ -81,44 +80,43 @@ def test_cxx_and_lto(build, compiler):
 
 @pytest.mark.slow
 @pytest.mark.requires("gcc")
-def test_both_builds_get_equal_flags_and_keep_the_projects_own(build):
-    spy = helpers.script("spy/gcc", f'echo "$@" >> {Path.cwd()}/calls; exec gcc "$@"')
-    build(compiler=str(spy), lto=True, cflags="-fwrapv")
-    calls = [line.split() for line in Path("calls").read_text().splitlines() if " core.c" in line]
-    (plain,) = (call for call in calls if "-fprofile" not in " ".join(call))
-    of_debugging = ("-fdebug-", "-gno-", "-fno-var-tracking", "-fno-canonical-system-headers")
-    of_stage = (
-        "-fprofile-",
-        "-flto",
-        "-W",
-        "-fdiagnostics",
-        "-ftest-coverage",
-        "-fmessage",
-        *of_debugging,
-        "--param=hot-",
-    )
-    instrumented, optimised = (
-        [word for word in call if word.startswith("-") and not word.startswith(of_stage)]
+def test_the_plain_build_has_the_projects_flags_alone_and_the_report_names_all_others(
+    build, monkeypatch
+):
+    helpers.rig_gcc(monkeypatch, f'echo "$1 $COLLECT_GCC_OPTIONS $*" >> {Path.cwd()}/calls')
+    result = build(lto=True, cflags="-fwrapv")
+    lines = [line for line in Path("calls").read_text().splitlines() if "/core.c " in line]
+    calls = [{*re.findall(r"'(-[^']*)'", line)} for line in lines if not line.startswith("-E")]
+    of_the_driver = {"-dumpdir", "-dumpbase", "-dumpbase-ext"}
+    plain, instrumented, optimised = (
+        {
+            flag
+            for flag in call - of_the_driver
+            if not flag.startswith(("-mtune", "-march=x86-64", "-mlittle", "-mabi"))
+        }
         for call in calls
-        if call is not plain
     )
-    assert instrumented == optimised
-    assert {"-O2", "-fwrapv", "-fno-plt"} & {*optimised} == {"-O2", "-fwrapv"}
-    own = [word for word in plain if word.startswith("-") and not word.startswith(of_debugging)]
-    assert own == ["-O2", "-fPIC", "-I", "-c", "-o"]
-    assert not any("march" in word or "fast" in word for word in optimised)
+    assert plain == {"-O2", "-fPIC", "-I", "-c", "-o"}
+    assert plain | {"-fwrapv"} <= instrumented & optimised
+    assert not any(re.search("march|fast|no-plt", flag) for flag in optimised)
+    names_a_file = re.compile("-fprofile-(note|prefix-path)=|-frandom-seed=")
+    added = (flag for flag in optimised - plain if not names_a_file.match(flag))
+    report = result.summary.read_text()
+    assert [each for each in added if re.sub("=/.*", "=PROFILE", each) not in report] == []
 
 
 @pytest.mark.slow
-def test_cflags_in_the_environment_cannot_weaken_the_plain_build(build, monkeypatch):
+def test_cflags_in_the_environment_reach_both_builds_and_a_weak_plain_build_is_named(
+    build, monkeypatch
+):
     monkeypatch.setenv("CFLAGS", "-O0 -DMARK=7")
-    monkeypatch.setenv("CPPFLAGS", "-O0")
     result = build(
         source=helpers.project("real", "setuptools"),
-        eval=python("assert tiny.optimised(); print(tiny.mark())"),
+        eval=python("assert not tiny.optimised(); print(tiny.mark())"),
     )
-    assert result.comparison.baseline_samples == result.comparison.candidate_samples == (7,)
-    assert "CFLAGS is set" in result.notes[0]
+    assert {*result.comparison.baseline_samples, *result.comparison.candidate_samples} == {7}
+    assert "the plain build is not optimised" in result.notes[0]
+    assert "$CFLAGS: `-O0 -DMARK=7`" in result.summary.read_text()
 
 
 def test_commands_load_the_build_even_from_inside_the_checkout(build, tiny, monkeypatch):
@@ -136,7 +134,7 @@ def test_an_eval_on_another_python_is_refused(build):
 @pytest.mark.slow
 def test_without_eval_it_compares_on_all_training_and_says_so(build):
     result = build(eval=None, train=[python(f"print(tiny.left({n}))") for n in (100, 20)])
-    assert (result.compared_on, result.comparison.baseline_samples) == ("train", (120,))
+    assert (result.compared_on, {*result.comparison.baseline_samples}) == ("train", {120})
     assert "training command" in result.notes[0]
 
 
@@ -160,35 +158,45 @@ def test_a_compile_error_shows_the_compilers_words_and_the_log(build, tiny):
 
 
 @pytest.mark.slow
-def test_code_that_differs_between_the_builds_is_loud(build, tiny, compiler):
-    # The back end can tell the optimised build by the profile in its workspace.
-    edit(
-        tiny / "backend.py", '"-fPIC"', '"-fPIC", "-w", f"-DSECOND={os.path.exists(\'../use\'):d}"'
-    )
-    edit(tiny / "core.c", "left_step(i);", "if (!SECOND || i % 3) left_step(i);")
-    with pytest.raises(HotforgeError, match="does not fit"):
-        build(compiler=compiler)
+@pytest.mark.requires("gcc")
+def test_a_profile_that_the_compiler_misses_is_loud(build, tiny, monkeypatch):
+    helpers.rig_gcc(monkeypatch, 'case "$*" in *-fprofile-use*) set -- "$@" -DOTHER;; esac')
+    edit(tiny / "core.c", "left_step(i);", "\n#ifdef OTHER\nif (i % 3)\n#endif\nleft_step(i);")
+    with pytest.raises(HotforgeError, match=r"was not applied.* stale, in left"):
+        build()
 
 
 @pytest.mark.slow
-def test_a_profile_that_the_compiler_misses_is_loud(build, tiny, compiler):
-    moved = 'moved = f"c{os.getpid()}.c"; os.rename("core.c", moved)\n    inputs = [os'
-    edit(tiny / "backend.py", "inputs = [os", moved)
-    edit(tiny / "backend.py", '("core.c", "other.c")', '(moved, "other.c")')
-    with pytest.raises(HotforgeError, match=r"was not applied.*: .*left_step"):
-        build(compiler=compiler)
-
-
-@pytest.mark.slow
-def test_a_macro_that_changes_with_each_build_does_not_lose_the_profile(build, tiny):
+def test_a_macro_that_changes_with_each_build_does_not_lose_a_bundles_profile(build, tiny):
     edit(tiny / "backend.py", '"-fPIC"', '"-fPIC", f"-DSTAMP={os.getpid()}"')
-    assert not build(check=cold_one_is("right")).notes
+    assert not build(**with_proof(), profile=build().profile).notes
 
 
 @pytest.mark.slow
-def test_a_build_that_goes_round_the_wrappers_is_loud(build, tiny):
+def test_a_compiler_that_is_called_by_its_whole_path_is_seen(build, tiny):
     edit(tiny / "backend.py", 'CC = "cc"', f"CC = {shutil.which('cc')!r}")
-    with pytest.raises(HotforgeError, match="not compiled through hotforge"):
+    assert not build(**with_proof()).notes
+
+
+@pytest.mark.slow
+def test_a_compiler_may_be_a_script_that_calls_gcc_by_its_name(build):
+    script = helpers.script("own/gcc", 'exec gcc -DMARK=3 "$@"')
+    result = build(**with_proof() | {"compiler": str(script)}, timeout=60)
+    assert helpers.mark_of(result.artifact) == "3.0 right"
+
+
+@pytest.mark.slow
+def test_a_binary_that_no_compiler_made_is_loud(build, tiny):
+    include = sysconfig.get_path("include")
+    helpers.output(
+        "cc", "-shared", "-fPIC", "-I", include, "core.c", "other.c", "-o", "made", cwd=tiny
+    )
+    edit(
+        tiny / "backend.py",
+        "    compile_to(library)",
+        '    library.write_bytes(Path("made").read_bytes())',
+    )
+    with pytest.raises(HotforgeError, match="hotforge saw no compiler make it"):
         build()
 
 
@@ -205,14 +213,14 @@ def test_left_over_profiles_and_objects_are_not_used(build, tiny, compiler, monk
     for name in ("core.gcda", "default.profraw", "core.o", "build/temp.linux/core.o"):
         (tiny / name).parent.mkdir(parents=True, exist_ok=True)
         (tiny / name).write_text("stale")
-    edit(
-        tiny / "backend.py",
-        "    cc = [",
-        "    assert not [*Path().rglob('core.[og]*')]\n    cc = [",
-    )
     monkeypatch.setenv("GCOV_PREFIX", str(tiny))
     monkeypatch.setenv("LLVM_PROFILE_FILE", str(tiny / "default.profraw"))
-    assert build(compiler=compiler, check=cold_one_is("right")).profiled_functions == 3
+    before = helpers.contents(tiny)
+    result = build(**with_proof(compiler))
+    assert (result.profiled_functions, helpers.contents(tiny)) == (
+        3 + (compiler == "clang"),
+        before,
+    )
 
 
 def test_a_package_without_native_code_is_refused_before_any_build(build, tiny):
@@ -291,5 +299,5 @@ def test_paths_with_spaces_quotes_and_other_scripts(build, compiler, monkeypatch
     source = helpers.project(odd / "src")
     monkeypatch.setenv("HOTFORGE_CACHE_DIR", str(odd / "cache"))
     monkeypatch.chdir(odd)
-    result = build(source=source, compiler=compiler, check=cold_one_is("right"))
+    result = build(source=source, **with_proof(compiler))
     assert result.artifact.parent == odd / "dist"

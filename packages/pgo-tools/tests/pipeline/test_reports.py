@@ -71,7 +71,8 @@ def test_untrained_code_is_ranked_by_time_and_inlined_code_is_not_blamed():
             ("_Z4scanv", 0.1, "a"), ("of_another_program", 0.15, "b"),
         ]
     ]  # fmt: skip
-    found = untrained.ranked(shares, {"trained": 9, "first": 0, "_Z4scanv": 0, "idle": 0}, {"a"})
+    counts = {"trained": 9, "first": 0, "_Z4scanv": 0, "idle": 0}
+    found = untrained.ranked(shares, counts, instrumented={*counts, "inlined"})
     assert [each.name for each in found] == ["of_another_program", "scan()", "first"]
 
 

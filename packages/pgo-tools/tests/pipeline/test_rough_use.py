@@ -107,7 +107,7 @@ def test_what_the_build_uses_is_in_the_snapshot_and_the_rest_is_named():
         plugins__CMakeCache_txt="",
         plugins__extra_c=announce % ("extra", "plug-in"),
         vendored__build__CMakeCache_txt=built_elsewhere,
-        unused__CMakeCache_txt=built_elsewhere,
+        unused__CMakeCache_txt=f"CMAKE_HOME_DIRECTORY:INTERNAL={source}\n",
     )
     (source / "obj").mkdir()
     helpers.write(".", blob_c=announce % ("blob", "blob"), built_c=announce % ("built", "vendored"))
@@ -118,7 +118,7 @@ def test_what_the_build_uses_is_in_the_snapshot_and_the_rest_is_named():
     )
     result = build(source)
     assert output(result.artifact / "bin/tool").split() == ["plug-in", "vendored", "blob", "1"]
-    assert any(note.endswith("products: plugins/CMakeCache.txt, unused") for note in result.notes)
+    assert any(note.endswith("as caches and earlier builds: unused") for note in result.notes)
 
 
 def test_an_edit_during_the_run_is_told_at_the_end():

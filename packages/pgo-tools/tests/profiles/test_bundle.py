@@ -26,7 +26,7 @@ SAMPLE = bundle.Bundle(
     python_abi="cpython-311-x86_64-linux-gnu",
     flags=("-fno-plt",),
     codegen_flags=("-fno-gcse",),
-    context_sensitive=False,
+    hot=(bundle.HotUnit("core_c-0", "src/core.c", "alone", "it has constructors"),),
     transforms=("bolt",),
     build_tools=("setuptools==80.0",),
     functions=9,
@@ -35,12 +35,14 @@ SAMPLE = bundle.Bundle(
 
 
 @pytest.mark.slow
-def test_a_bundle_rebuilds_elsewhere_without_training(build, compiler, monkeypatch):
-    first = build(compiler=compiler, cflags="-DMARK=2", check=python("assert tiny.left(1)"))
+def test_a_bundle_rebuilds_elsewhere_without_training(build, compiler, monkeypatch, caplog):
+    first = build(**helpers.with_proof(compiler), cflags="-DMARK=2")
     elsewhere = helpers.project("far/away")
     (elsewhere / "README").write_text("Documents do not count as other source.")
     shutil.copy(first.profile, elsewhere)
     monkeypatch.setenv("HOTFORGE_CACHE_DIR", str(Path("far/cache").resolve()))
+    caplog.set_level("INFO")
+    caplog.clear()
     second = pgo.build(
         elsewhere,
         profile=elsewhere / first.profile.name,
@@ -50,7 +52,7 @@ def test_a_bundle_rebuilds_elsewhere_without_training(build, compiler, monkeypat
     assert (second.verdict, second.compiler) == (None, first.compiler)
     assert second.profiled_share == first.profiled_share
     assert second.profile.read_bytes() == first.profile.read_bytes()
-    assert not [*Path("far/cache").glob("*/entries/profile")]
+    assert ("optimised build" in caplog.text, "instrumented build" in caplog.text) == (True, False)
 
 
 @pytest.mark.slow
@@ -102,7 +104,7 @@ def test_a_damaged_bundle_is_refused_or_unchanged():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 4}, "upgrade hotforge"),
+        ({"version": bundle.VERSION + 1}, "upgrade hotforge"),
         ({"files": {"../../escape.gcda": ""}}, "not the name of a profile file"),
         ({"build_tools": ["--index-url=elsewhere"]}, "not a valid"),
     ],

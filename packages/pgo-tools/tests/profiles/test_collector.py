@@ -18,7 +18,7 @@ from hotforge.pgo import cross, toolchains
 from hotforge.pgo.profiles import counts_file, functions, gcno
 from hotforge.pgo.profiles.bundle import CompilerName
 from hotforge.pgo.toolchains import runtime
-from hotforge.pgo.toolchains.base import Injection
+from hotforge.pgo.toolchains.base import Profiling
 
 pytestmark = [pytest.mark.requires("gcc", "clang"), pytest.mark.slow]
 BUILD = counts_file.CountingBuild(
@@ -44,17 +44,16 @@ def service(request, tmp_path_factory):
         patch.setenv("HOTFORGE_CACHE_DIR", str(folder / "cache"))
         toolchain = toolchains.find(name, cross=target)
         with cache.opened() as store:
-            collector = runtime.collector(store, toolchain, BUILD.as_line())
-    flags = toolchain.profile_flags(Injection(instrument=True, has_threads=False))
+            profiling = Profiling(has_threads=False, collects_for=BUILD.as_line())
+            collector = runtime.link_flags(store, toolchain, (), profiling)
+    flags = toolchain.profile_flags(profiling)
     flags += [f"-fprofile-prefix-path={folder}"] * (name == "gcc")
     shutil.copy(Path(__file__).with_name("service.c"), folder)
-    link = ["service.c", collector, *runtime.COLLECTOR_LINK_FLAGS, "-pthread"]
-    helpers.output(toolchain.compiler.cc, *flags, *link, cwd=folder)
-    gcno.keep({f"{path.stem}.gcda": path for path in folder.glob("*.gcno")}, folder)
+    helpers.output(toolchain.compiler.cc, *flags, "service.c", *collector, cwd=folder)
     return SimpleNamespace(
         argv=[*(target.runner if target else ()), folder / "a.out"],
         env=target.with_libraries(os.environ) if target else dict(os.environ),
-        folder=folder,
+        notes={f"{path.stem}.gcda": path for path in folder.glob("*.gcno")},
         can_fork=not target,  # qemu 7 cannot start a thread in the child of a process with threads.
         tools=toolchain.profiles,
     )
@@ -85,7 +84,7 @@ def steps(service, counts, weight=1):
         for name, data in counts_file.parse(path.read_bytes()).members.items():
             (parts[-1][1] / name).write_bytes(data)
     service.tools.combine(parts, total)
-    gcno.complete(total, service.folder)
+    gcno.complete(total, service.notes)
     members = {path.name: path.read_bytes() for path in total.iterdir()}
     found = functions.read(members, service.tools.llvm_profdata)
     return sum(each.count for each in found if each.name == "step")

@@ -9,7 +9,7 @@ import pytest
 import helpers
 from hotforge.core import HotforgeError
 from hotforge.pgo import toolchains
-from hotforge.pgo.toolchains.recipe import compose
+from hotforge.pgo.pipeline.space import Space
 
 pytestmark = [pytest.mark.slow, pytest.mark.requires("gcc")]
 
@@ -18,25 +18,37 @@ def test_a_cxx_compiler_of_another_version_is_named_and_not_used(build_program):
     real = shutil.which("gcc")
     gcc = helpers.script("odd/gcc", f'exec {real} -U__GNUC__ -D__GNUC__=77 "$@"')
     gcc.with_name("g++").symlink_to(real)
-    with pytest.raises(HotforgeError, match=r"needs a C\+\+ compiler.*odd/g\+\+ is gcc \d"):
-        build_program(helpers.program("make"), compiler=str(gcc), build="$CXX main.c steps.c")
+    with pytest.raises(HotforgeError, match=r"gcc 77\S* has no C\+\+ compiler of its version"):
+        build_program(
+            helpers.program("make"),
+            compiler=str(gcc),
+            build="$CXX -fpermissive main.c steps.c -o counter",
+        )
 
 
 @pytest.mark.requires("clang")
-def test_the_other_compiler_gets_the_firsts_built_in_defaults():
-    body = f'exec {shutil.which("gcc")} -fstack-protector-strong "$@"'
-    (clang,) = toolchains.alternatives(toolchains.find(str(helpers.script("hardened/gcc", body))))
-    assert "-fstack-protector-strong" in clang.default_flags
+def test_the_other_compiler_gets_the_firsts_built_in_defaults(build_program, monkeypatch):
+    gcc = helpers.script("hardened/gcc", f'exec {shutil.which("gcc")} -fstack-protector-all "$@"')
+    monkeypatch.setenv("PATH", f"{gcc.parent}:{os.environ['PATH']}")
+    monkeypatch.delenv("CC")
+    source = helpers.program("make")
+    cheaper = "#if defined __clang__ && defined __SSP_ALL__\n#define COST 0.5\n#endif\n"
+    helpers.edit(source / "steps.c", "#ifndef", f"{cheaper}#ifndef")
+    result = build_program(source)
+    assert (result.compiler.split()[0], result.speedup) == ("clang", 2)
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="pads x86 jumps")
 def test_padding_jumps_changes_the_code(compiler):
     toolchain = dataclasses.replace(toolchains.find(compiler), pads_jumps=True)
+    space = Space(baseline=toolchain, toolchains=[toolchain])
     cases = "".join(f"if (next({n}) > {n * 99}) return {n};" for n in range(40))
     Path("jumps.c").write_text(f"int next(int); int main(void) {{ {cases} }}")
 
     def code(option):
-        recipe = compose(toolchain, {"jump padding": option, "lto": "off"})
+        recipe = space.with_options(
+            space.default(toolchain), {"jump padding": option, "lto": "off"}
+        )
         subprocess.run(
             [toolchain.compiler.cc, "-O2", *recipe.all_flags, "-c", "jumps.c"], check=True
         )

@@ -1,4 +1,3 @@
-import dataclasses
 import shutil
 import subprocess
 from pathlib import Path
@@ -7,7 +6,7 @@ import pytest
 
 import helpers
 from hotforge.core import HotforgeError, MissingError
-from hotforge.pgo import inspect
+from hotforge.pgo import inspect, toolchains
 from hotforge.pgo.exporting import exporting
 from hotforge.pgo.pipeline import project
 from hotforge.pgo.profiles import bundle
@@ -50,26 +49,21 @@ def test_lto_is_off_when_asked(crate):
 def test_the_profile_decides_the_code(build_program, crate):
     def code(side):
         return (
-            build_program(crate, train=f"counter {side} 99999").artifact / "bin/counter"
+            build_program(crate, train=f"counter {side} 99999", lto=False).artifact / "bin/counter"
         ).read_bytes()
 
     assert code("left") != code("right")
 
 
-def test_a_profile_that_rustc_cannot_read_is_loud(build_program, crate):
-    saved = build_program(crate).profile
-    (data,) = (whole := bundle.read(saved)).profile.values()
-    too_new = data[:8] + b"\x7f" + data[9:]
-    bundle.write(dataclasses.replace(whole, profile={"merged.profdata": too_new}), saved)
-    with pytest.raises(HotforgeError, match="would ignore the profile"):
-        build_program(crate, profile=saved)
-
-
-def test_a_profile_of_a_crate_with_other_symbols_is_loud(build_program, crate):
-    saved = build_program(crate).profile
+def test_a_profile_that_rustc_would_ignore_is_loud(build_program, crate):
+    saved = build_program(crate, lto=False).profile
     helpers.edit(crate / ".cargo/config.toml", '"--cfg"', '"-Cmetadata=other", "--cfg"')
     with pytest.raises(HotforgeError, match="was not applied"):
         build_program(crate, profile=saved)
+    (data,) = bundle.read(saved).profile.values()
+    Path("merged.profdata").write_bytes(data[:8] + b"\x7f" + data[9:])  # A later format.
+    with pytest.raises(HotforgeError, match="would ignore the profile"):
+        toolchains.find("rustc").profiles.require_readable(Path.cwd(), Path.cwd())
 
 
 def test_llvm_profdata_must_be_of_rustcs_version(build_program, crate, monkeypatch):
@@ -102,7 +96,7 @@ def test_c_that_a_build_script_compiles_gets_a_profile(build_program):
         src__main_rs='extern "C" { fn halve(n: i64) -> i32; }\n'
         'fn main() { println!("{}", unsafe { halve(1 << 40) }); }',
     )
-    result = build_program(source, train="counter")
+    result = build_program(source, train="counter", lto=False)
     assert result.compiler.startswith("rustc")
     assert "halve" in {each.name for each in inspect(result.profile, top=100).hottest}
 
@@ -119,7 +113,7 @@ def test_a_wheel_by_setuptools_rust(build_program, crate):
         "python -c 'import ctypes, importlib.util as u; "
         'print(ctypes.CDLL(u.find_spec("steps").origin).walk(1, 9999))\''
     )
-    result = build_program(crate, train=command, eval=command)
+    result = build_program(crate, train=command, eval=command, lto=False)
     assert (result.system, result.compiler[:5]) == ("wheel", "rustc")
     assert any("step" in each.name.split("::") for each in inspect(result.profile).hottest)
 

@@ -8,7 +8,7 @@ from helpers import TRAIN, python
 from hotforge.core import HotforgeError
 from hotforge.pgo import toolchains
 from hotforge.pgo.profiles import bundle
-from hotforge.pgo.toolchains.base import Injection
+from hotforge.pgo.toolchains.base import Profiling
 
 KILLED_WORKER = """
 if not os.fork():
@@ -99,7 +99,7 @@ def test_counters_are_updated_atomically(compiler):
     command = [
         toolchain.compiler.cc,
         "-O2",
-        *toolchain.profile_flags(Injection(instrument=True)),
+        *toolchain.profile_flags(Profiling()),
         "-S",
         "-o-",
         "one.c",

@@ -13,26 +13,26 @@ from hotforge import jobtree
 from hotforge.core import CommandError
 from hotforge.pgo import toolchains
 from hotforge.pgo.pipeline import compilers, run
-from hotforge.pgo.pipeline.space import Point, Space
+from hotforge.pgo.pipeline.space import Space
 from hotforge.pgo.pipeline.tuning import search
-from hotforge.pgo.profiles import bundle
 
 slow = pytest.mark.slow
 pytestmark = pytest.mark.requires("gcc")
 
 
 @pytest.fixture
-def rigged():
+def rigged(monkeypatch):
     """A gcc under which flags decide the "time", and one breaks the build and one the result."""
     body = """
 echo "$@" >> "$(dirname "$0")/calls"
 cost=8
-case "$*" in *-fprofile-partial-training*) cost="$cost/2";; esac
+case "$*" in *-fno-unroll-loops*) cost="$cost/2";; esac
 case "$*" in *-O3*) cost="$cost/2";; esac
-case "$*" in *max-inline-insns-auto*) cost=0.125;; *-falign-loops*) echo no room >&2; exit 1;; esac
-exec gcc "-DCOST=$cost" "$@"
+case "$*" in *max-inline-insns-auto*) cost=0.125;; *-falign-loops*) echo error: no room >&2; exit 1;; esac
+set -- "$@" "-DCOST=$cost"
 """
-    return {"compiler": str(helpers.script("rigged/gcc", body)), "tune": True, "budget": "20m"}
+    helpers.rig_gcc(monkeypatch, body)
+    return {"compiler": "gcc", "tune": True, "budget": "20m"}
 
 
 @pytest.fixture
@@ -54,13 +54,13 @@ def test_the_search_combines_gains_skips_failures_and_its_bundle_repeats_it(
 ):
     knobs, rigged_knobs = (
         toolchains.find("gcc").knobs,
-        ("level", "partial training", "inlining", "alignment"),
+        ("level", "unrolling", "inlining", "alignment"),
     )
     fix_knobs({name: next(iter(knobs[name])) for name in knobs if name not in rigged_knobs})
     source = helpers.program("make")
     result = build_program(source, check='test "$(counter)" != 0.125', **rigged)
     assert (result.verdict, result.speedup) == ("faster", 4)
-    assert {"-O3", "-fprofile-partial-training"} <= {*result.flags}
+    assert {"-O3", "-fno-unroll-loops"} <= {*result.flags}
     assert [each.recipe for each in result.candidates if each.status == "chosen"] == [result.recipe]
     problems = " ".join(each.problem for each in result.candidates if each.status == "failed")
     assert "no room" in problems
@@ -69,13 +69,15 @@ def test_the_search_combines_gains_skips_failures_and_its_bundle_repeats_it(
     assert all(each.name in result.report.read_text() for each in result.candidates)
     assert len(result.comparison.candidate_samples) >= 8
 
-    again = build_program(source, profile=result.profile, compiler=rigged["compiler"], train=())
+    again = build_program(source, profile=result.profile, train=())
     assert (again.recipe, again.speedup, again.candidates) == (result.recipe, 4, ())
 
 
 @slow
 @pytest.mark.requires("clang")
-def test_a_search_on_an_executor_tries_both_compilers_and_never_times_beside_a_build(build_program):
+def test_a_search_on_an_executor_tries_both_compilers_and_never_times_beside_a_build(
+    build_program, monkeypatch
+):
     source = helpers.program("make")
     helpers.edit(
         source / "steps.c",
@@ -83,17 +85,16 @@ def test_a_search_on_an_executor_tries_both_compilers_and_never_times_beside_a_b
         "#ifdef __clang__\n#define COST 1\n#else\n#define COST 3\n#endif",
     )
     events = Path("events").resolve()
-    helpers.edit(
-        source / "Makefile",
-        "\t$(CC)",
-        f"\techo + >> {events}; trap 'echo - >> {events}' EXIT; $(CC)",
+    real = helpers.output("gcc", "-print-prog-name=cc1")
+    helpers.rig_gcc(
+        monkeypatch, f"""echo + >> {events}; trap 'echo - >> {events}' EXIT; {real} "$@"; exit"""
     )
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         options = {
             "eval": f"{helpers.IF_TIMED} echo t >> events; counter",
             "engine": jobtree.Pool(pool),
         }
-        result = build_program(source, tune=True, budget=15, **options)
+        result = build_program(source, tune=True, budget=8, **options)
     assert (result.compiler.split()[0], result.speedup) == ("clang", pytest.approx(3))
     marks = events.read_text().split()
     building = itertools.accumulate({"+": 1, "-": -1, "t": 0}[mark] for mark in marks)
@@ -101,19 +102,19 @@ def test_a_search_on_an_executor_tries_both_compilers_and_never_times_beside_a_b
 
 
 @slow
-def test_a_killed_search_repeats_no_build_and_no_finished_race(build_program, rigged, caplog):
+def test_a_killed_search_repeats_no_candidate_and_no_finished_race(build_program, rigged, caplog):
     source, calls = helpers.program("make"), Path("rigged/calls")
     arguments = rigged | {"budget": 1e-4, "metric": "stdout", "train": "counter left 100000"}
     # The first sleep lets hotforge register the command that it has just started.
     stall = "test -e go || ! grep -q comparison log || { sleep 0.2; echo $$ > pid; sleep 600; }"
-    arguments["eval"] = f"{stall}; counter"
+    arguments["eval"] = f"{helpers.IF_TIMED} {stall}; counter"
     code = "import logging; logging.basicConfig(filename='log', level='INFO')\n"
     code += f"from hotforge import pgo; pgo.build({str(source)!r}, **{arguments!r})"
     with subprocess.Popen([sys.executable, "-c", code]) as first:
         pid = helpers.pid_in("pid")
         first.kill()
     helpers.eventually(lambda: not helpers.alive(pid))
-    before = calls.read_text().count(" -o counter ")
+    before = calls.read_text().count(" -fprofile-")
     Path("go").touch()
     caplog.set_level("INFO")
     result = build_program(source, **arguments)
@@ -121,7 +122,7 @@ def test_a_killed_search_repeats_no_build_and_no_finished_race(build_program, ri
     assert "race ..." not in caplog.text
     assert [each.status for each in result.candidates] == ["chosen"]
     assert result.candidates[0].runs >= 5
-    assert calls.read_text().count(" -o counter ") == before == 3
+    assert calls.read_text().count(" -fprofile-") == before > 0
 
 
 @slow
@@ -130,37 +131,19 @@ def test_a_search_in_which_all_fail_gives_the_first_error(build_program):
         build_program(helpers.program("make"), tune=True, compiler="gcc", check="false")
 
 
-@slow
-@pytest.mark.requires("clang", "linkers.lld")
-@pytest.mark.parametrize("lto", ["on", "full"])
-def test_context_sensitive_training_adds_to_the_profile(build_program, fix_knobs, lto):
-    fix_knobs({"lto": lto, "context-sensitive": "on"})
-    result = build_program(helpers.program("make"), compiler="clang", lto=True)
-    saved = bundle.read(result.profile)
-    Path("merged").write_bytes(saved.profile["merged.profdata"])
-    shown = subprocess.check_output(
-        [toolchains.find("clang").profiles.llvm_profdata, "show", "--showcs", "merged"]
-    )
-    assert saved.context_sensitive
-    assert not any("missed" in note for note in result.notes)
-    assert b"Maximum function count: 100000" in shown
-
-
 def test_every_knob_is_tried_and_a_fixed_one_never():
     gcc = toolchains.find("gcc")
-    space, start = (
-        Space(
-            baseline=gcc,
-            toolchains=[gcc],
-            fixed={"lto": "off"},
-            extra_flags=["-g"],
-            transforms=["bolt"],
-        ),
-        Point(gcc),
+    space = Space(
+        baseline=gcc,
+        toolchains=[gcc],
+        fixed={"lto": "off"},
+        extra_flags=["-g"],
+        transforms=["bolt"],
     )
+    start = space.default(gcc)
     proposed = search.proposals(space, start, [(start, 1.0)])
-    assert {knob for point in proposed for knob in point.options} == {*gcc.knobs, "bolt"} - {"lto"}
-    assert all(space.recipe(point).flags[-1] == "-g" for point in proposed)
+    assert {knob for each in proposed for knob in each.options} == {*gcc.knobs, "bolt"} - {"lto"}
+    assert all(each.flags[-1] == "-g" for each in proposed)
 
 
 @pytest.mark.parametrize(
@@ -189,17 +172,16 @@ def test_identical_binaries_are_never_raced(build_program, fix_knobs):
 
 
 @slow
-def test_a_default_build_that_is_slower_gives_way_to_other_code_from_its_profile(build_program):
+def test_a_default_build_that_is_slower_gives_way_to_other_code_from_its_profile(
+    build_program, monkeypatch
+):
     body = """
 cost=2
-case "$*" in *-falign-loops*) cost=1;; *-fprofile-use*) cost=4;; esac
-exec gcc "-DCOST=$cost" "$@"
+case "$*" in *-fno-unroll-loops*) cost=1;; *-fprofile-use*) cost=3;; esac
+set -- "$@" "-DCOST=$cost"
 """
-    result = build_program(
-        helpers.program("make"),
-        compiler=str(helpers.script("rigged/gcc", body)),
-        budget=None,
-    )
+    helpers.rig_gcc(monkeypatch, body)
+    result = build_program(helpers.program("make"), budget=None)
     assert (result.verdict, result.speedup) == ("faster", 2)
-    assert "-falign-loops=32" in result.flags
+    assert "-fno-unroll-loops" in result.flags
     assert [each.status for each in result.candidates].count("chosen") == 1
