@@ -18,6 +18,7 @@ from hotforge.pgo.artifacts.install_tree import InstallTree
 from hotforge.pgo.profiles import bundle
 
 PROMISES = Path(__file__).with_name("promises")
+BUNDLES = [f"v{version}.hfprofile" for version in range(1, bundle.VERSION + 1)]
 
 
 def test_nothing_public_has_gone_and_all_that_is_public_is_recorded():
@@ -96,23 +97,41 @@ def test_a_bundle_and_its_published_copy(stored):
         ".gcda",
         ".json",
     ]
-    for name in ("v1.hfprofile", "v2.hfprofile", "v3.hfprofile", "published-v1/v1.hfprofile.xz"):
+    for name in (*BUNDLES, "published-v1/v1.hfprofile.xz"):
         assert {each.name: each.count for each in pgo.inspect(stored / name).hottest}[
             "left_step"
         ] == 1000
 
 
+def trained_parts(result):
+    """The hot sources, and how many of their functions the compiler found counts for."""
+    assert not any("stale" in note for note in result.notes)
+    assert helpers.output(result.artifact / "bin/counter", "left", "3") == "3"
+    return {each.path for each in result.sources}, result.profiled_functions
+
+
 @pytest.mark.requires("gcc>=12.2", "gcc<12.3", "bolt")
-@pytest.mark.parametrize("name", ["v1.hfprofile", "v2.hfprofile", "v3.hfprofile"])
+@pytest.mark.parametrize("name", BUNDLES)
 def test_a_bundle_still_builds(stored, name):
+    """Where a bundle lists no sources, its counts choose, and main.c has too few of them."""
     result = pgo.build(stored / "source-of-v1", profile=stored / name)
-    assert result.profiled_functions == 3
+    expected = ({"main.c", "steps.c"}, 3) if bundle.read(stored / name).hot else ({"steps.c"}, 2)
+    assert trained_parts(result) == expected
+
+
+@pytest.mark.requires("clang>=19", "clang<20", "linkers.lld")
+def test_a_bundle_of_clangs_that_names_another_folder_still_builds(stored):
+    command = '$CC -O2 "$PWD"/main.c "$PWD"/steps.c -o counter'
+    result = pgo.build(
+        stored / "source-of-v1", profile=stored / "v3-clang.hfprofile", build=command
+    )
+    assert trained_parts(result) == ({"steps.c"}, 2)
 
 
 @pytest.mark.requires("gcc>=12.2", "gcc<12.3")
 def test_collected_counts_still_build(stored):
     result = pgo.build(stored / "source-of-v1", counts=stored / "v1.hfcounts")
-    assert result.profiled_functions == 3
+    assert trained_parts(result) == ({"steps.c"}, 2)
 
 
 @pytest.mark.parametrize("name", ["tree-v1", "tree-v2"])

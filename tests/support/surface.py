@@ -1,6 +1,7 @@
 """The public names, arguments, tasks, flags and settings, a line each."""
 
 import inspect
+import pkgutil
 import re
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from hotforge.probes import registry
 ROOT = Path(__file__).parents[2]
 _BY_POSITION = (griffe.ParameterKind.positional_only, griffe.ParameterKind.positional_or_keyword)
 _BY_NAME = (griffe.ParameterKind.keyword_only, griffe.ParameterKind.positional_or_keyword)
+_WITH_GENERATED_SIGNATURES = ("hotforge.pgo.build", "hotforge.pgo.instrument")
 _MADE_BY_HOTFORGE = (
     "BuildResult",
     "Candidate",
@@ -42,15 +44,25 @@ def _described(path, thing):
     if thing.is_class:
         for name, member in thing.all_members.items():
             if name == "__init__" and thing.name not in _MADE_BY_HOTFORGE:
-                yield from _arguments(path, member)
+                yield from _arguments(path, member.parameters)
             elif not name.startswith("_"):
                 yield from _described(f"{path}.{name}", member)
+    elif path in _WITH_GENERATED_SIGNATURES:
+        yield from _arguments(path, _at_run_time(path))
     elif thing.is_function:
-        yield from _arguments(path, thing)
+        yield from _arguments(path, thing.parameters)
 
 
-def _arguments(path, function):
-    parameters = [each for each in function.parameters if each.name not in ("self", "cls")]
+def _at_run_time(path):
+    """The parameters that `help` shows, as griffe would give them."""
+    for each in inspect.signature(pkgutil.resolve_name(path)).parameters.values():
+        default = None if each.default is each.empty else repr(each.default)
+        kind = griffe.ParameterKind[each.kind.name.lower()]
+        yield griffe.Parameter(each.name, kind=kind, default=default)
+
+
+def _arguments(path, parameters):
+    parameters = [each for each in parameters if each.name not in ("self", "cls")]
     # As one line, so that an argument which becomes required takes that line away.
     yield f"{path} needs only ({', '.join(sorted(each.name for each in parameters if each.required))})"
     for position, each in enumerate(parameters):

@@ -21,7 +21,7 @@ def test_the_example_goes_on_after_a_kill(hotforge, own_cache):
     helpers.eventually(lambda: not helpers.processes_in(Path.cwd()))
     second = subprocess.run(EXAMPLE, capture_output=True, text=True)
     assert second.returncode == 0, second.stderr
-    assert "instrumented build" not in second.stderr
+    assert "training (" not in second.stderr
     report = Path(second.stdout.strip()).read_text()
     assert "Functions with a profile" in report
     assert "__main__:train" in report

@@ -111,7 +111,10 @@ def test_an_error_is_json_too_when_json_was_asked_for(hotforge):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_a_stopped_build_leaves_no_process_and_goes_on_next_time(hotforge, number, own_cache):
+def test_a_stopped_build_leaves_no_process_and_goes_on_next_time(
+    hotforge, number, own_cache, monkeypatch
+):
+    helpers.rig_gcc(monkeypatch, f'echo "$@" >> {Path.cwd()}/calls')
     hang = 'test -e go || test -z "$HOTFORGE_TRAINING_EVENTS" || '
     hang += "{ sleep 600 & echo $! > pid; wait; }"
     args = (*COMPARED, "--train", hang)
@@ -129,7 +132,7 @@ def test_a_stopped_build_leaves_no_process_and_goes_on_next_time(hotforge, numbe
     second = hotforge(*args)
     assert not os.listdir(scratch)
     assert "wheel:" in second.stdout
-    assert "instrumented build" not in second.stderr
+    assert len(re.findall(r"/core\.c .*-fprofile-generate", Path("calls").read_text())) == 1
 
 
 @pytest.mark.slow

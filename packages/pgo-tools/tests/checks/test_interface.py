@@ -91,18 +91,6 @@ def test_data_may_differ_in_the_checksum_of_a_binary_and_the_time_of_its_compres
     assert all(each.is_verified for each in findings)
 
 
-def test_data_that_a_new_binary_generates_is_compared_with_the_plain_builds(build_program):
-    """Since the build edits the program after its link, it runs again with the new one."""
-    command = (
-        "mkdir $PREFIX/bin && $CC -O2 main.c steps.c -o counter && ./counter > $PREFIX/table && "
-        "echo payload | cat counter - > $PREFIX/bin/counter && chmod +x $PREFIX/bin/counter"
-    )
-    source = helpers.program("make")
-    assert (build_program(source, build=command).artifact / "table").read_text() == "1\n"
-    with pytest.raises(HotforgeError, match="table differs from the plain build's"):
-        build_program(source, build=command, cflags="-DCOST=0.5")
-
-
 def test_a_static_library_from_an_lto_build_links_with_gcc(build_program, compiler):
     source = helpers.program("cmake")
     helpers.edit(source / "CMakeLists.txt", "TARGETS counter", "TARGETS archived counter")

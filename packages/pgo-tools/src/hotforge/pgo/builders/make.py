@@ -1,5 +1,6 @@
 """Builds in the source folder: Make, autotools, and the user's own command."""
 
+import os
 import platform
 import re
 import shlex
@@ -11,6 +12,7 @@ from hotforge.core import process
 from hotforge.pgo.builders import offers, suites
 from hotforge.pgo.builders.offers import Kind, Offer
 from hotforge.pgo.builders.system import PREFIX, System, Workspace, has
+from hotforge.pgo.monitor.launcher import UnconfinedError
 
 _MAKEFILES = "GNUmakefile", "makefile", "Makefile"
 _GOAL = re.compile(r"(?m)^(\w[\w.+-]*)[ \t]*:(?!:?=)")
@@ -75,9 +77,13 @@ def _command(workspace: Workspace) -> Path:
 def _suite_of_command(workspace: Workspace, _: object) -> list[str]:
     if found := min(workspace.source.glob("*/CTestTestfile.cmake"), default=None):
         return ["cmake", "-E", "chdir", found.parent.name, "ctest"]
-    return (
-        suites.of_make(workspace) if MAKE.detect(workspace.source) and shutil.which("make") else []
-    )
+    if not MAKE.detect(workspace.source) or not shutil.which("make"):
+        return []
+    try:
+        return suites.of_make(workspace)
+    except UnconfinedError:  # Even a dry run starts some commands, so the Makefile is only read.
+        goals = _offer_of_make(workspace.source, os.listdir(workspace.source), "tests").also_build
+        return ["make", "--keep-going", *goals] if goals else []
 
 
 def _run_goal(goal: str) -> str:

@@ -41,7 +41,8 @@ from hotforge.pgo.workloads import time_profile
 
 T = TypeVar("T")
 
-_KINDS_IN_THE_CACHE = ("runs", "venv", "sdist", "runtime", "object", "monitor", "logs", "tmp")
+_KINDS_IN_THE_CACHE = {"runs", "venv", "sdist", "logs", "tmp"}
+_KINDS_IN_THE_CACHE |= {"runtime", "object", "monitor", "cross-compiler"}
 
 _log = logging.getLogger(__name__)
 

@@ -5,10 +5,11 @@ differ from one folder to the next, so the numbers in a saved profile are transl
 """
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from hotforge.pgo.profiles import gcda, gcno
+from hotforge.pgo.profiles import functions, gcda, gcno
 from hotforge.pgo.profiles.gcno import Function
 
 
@@ -23,14 +24,14 @@ def fit(profile: Path, notes: Mapping[str, Path]) -> None:
         options = {
             old: _matches(old, data, names, listed)
             for old, data in saved.items()
-            if stem_of(old) == stem_of(file)
+            if _source(old) == _source(file)
         }
         best = max(options, key=lambda old: (options[old][0], old == file), default=None)
         if best and options[best][1]:
             chosen[file] = best, options[best][1]
             numbers |= options[best][1]
-    stems = set(map(stem_of, chosen))
-    for old in (each for each in saved if stem_of(each) in stems):
+    fitted = set(map(_source, chosen))
+    for old in (each for each in saved if _source(each) in fitted):
         (profile / old).unlink()
     for file, (old, own) in chosen.items():
         (profile / file).write_bytes(gcda.renumbered(saved[old], numbers | own))
@@ -40,9 +41,9 @@ def fit(profile: Path, notes: Mapping[str, Path]) -> None:
         path.write_text(json.dumps(names))
 
 
-def stem_of(counter_file: str) -> str:
-    """The part of a counter file's name that comes from the name of its source."""
-    return counter_file.partition("-")[0]
+def _source(counter_file: str) -> str:
+    """Equal for the counter files of sources that have the same name."""
+    return re.sub(r"[^A-Za-z0-9]", "_", functions.source_of(counter_file))
 
 
 def _matches(

@@ -17,7 +17,7 @@ WARNED_OF = re.compile(r"(\S+) Hash = (\d+)")
 
 _CONTEXT_SENSITIVE = 1 << 60
 _RUST_UNIT = re.compile(r"(\w+)\.[0-9a-f]{8,}-cgu.*")
-_GCC_UNIT = re.compile(r"(.*?)(_[a-z]+\d*)?-[0-9a-f]{10}-[0-9a-f]{10}.*")
+_GCC_UNIT = re.compile(r"(.*?)(_[A-Za-z]+\d*)?-[0-9a-f]{10}-[0-9a-f]{10}(?:-(.+))?\.gcda")
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def read(members: Mapping[str, bytes], profdata_tool: str | None = None) -> list
             for (number, checksum), total in gcda.with_checksums(data).items():
                 name = names.get(f"{member}:{number}", f"{member}:{number}")
                 key = gcc_key(member, number, checksum)
-                found.append(Counted(name, _source_of(member), checksum, total, key))
+                found.append(Counted(name, source_of(member), checksum, total, key))
     return found
 
 
@@ -85,10 +85,14 @@ def _of_llvm(full_name: str, checksum: int, total: int) -> Counted:
     return Counted(name, file, checksum, total, key, bool(checksum & _CONTEXT_SENSITIVE))
 
 
-def _source_of(counter_file: str) -> str:
-    """A unit's counter file is named after its source, and any other after its object."""
+def source_of(counter_file: str) -> str:
+    """A unit's counter file is named after its source, and any other after its object.
+
+    Before version 4 of the bundle, the name starts with the first of a call's sources, and gcc
+    has added the stem of the one that the file is for.
+    """
     if unit := _GCC_UNIT.fullmatch(counter_file):
-        return unit[1] + (unit[2] or "").replace("_", ".")
+        return (unit[3] or unit[1]) + (unit[2] or "").replace("_", ".")
     return counter_file.rpartition("#")[2].removesuffix(".gcda")
 
 

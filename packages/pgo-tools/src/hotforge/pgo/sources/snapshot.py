@@ -85,7 +85,7 @@ def take(root: Path, location: Location, tree: Path, store: cache.Cache, out: Pa
             _copy(f"{root}/{name}", f"{tree}/{name}")
     digest, date = _native_digest(tree / prefix, listed.files, has_native_files)
     borrowed = {os.path.join(prefix, name): own_root / name for name in listed.environments}
-    for folder in {os.path.normpath(each) for each in folders}:
+    for folder in {".", *map(os.path.normpath, folders)}:
         if os.path.exists(f"{root}/{folder}/.git"):
             objects = repository.copy_history(root / folder, tree / folder)
             borrowed |= {str(place.relative_to(tree)): real for place, real in objects.items()}

@@ -16,6 +16,7 @@ from hotforge.pgo.builders.candidates import ProjectTarget
 from hotforge.pgo.builders.offers import Kind, Offer
 from hotforge.pgo.builders.project import Project
 from hotforge.pgo.builders.target import Built
+from hotforge.pgo.monitor.launcher import UnconfinedError
 from hotforge.pgo.pipeline.plan import Work
 from hotforge.pgo.pipeline.standings import summary
 from hotforge.pgo.sources import listing
@@ -24,6 +25,7 @@ from hotforge.pgo.workloads.shell import Workload
 from hotforge.pgo.workloads.time_profile import TimeProfile
 
 _MAX_PROGRAMS = 12
+_GIVE_TRAINING = "give a command that does typical work: --train 'PROGRAM typical-input'"
 _COMPILER = re.compile(r"cc1(plus)?|f951|collect2|clang-\d+|ld\.lld|rustc")
 
 _log = logging.getLogger(__name__)
@@ -50,6 +52,8 @@ def find(folder: Path, names: Sequence[str], work: Work, project: Project) -> Tr
         asked = replace(asked, workspace=project.workspace / str(number))
         try:
             build = ProjectTarget(asked).build_plain().with_build_folder()
+        except UnconfinedError as error:
+            raise UnconfinedError(error.cause, _GIVE_TRAINING) from None
         except HotforgeError as error:
             if isinstance(error, DiskFullError) or not (offer.option or offer.also_build):
                 raise
@@ -72,7 +76,7 @@ def find(folder: Path, names: Sequence[str], work: Work, project: Project) -> Tr
     reasons = "".join(f"\n  {each}" for each in dict.fromkeys(refusals))
     raise UsageError(
         f"{folder} has no benchmark, test or script like train.sh to train on{reasons}",
-        "give a command that does typical work: --train 'PROGRAM typical-input'",
+        _GIVE_TRAINING,
     )
 
 
