@@ -18,7 +18,7 @@ SOURCES, HOT_SOURCES, FUNCTIONS = 1000, 10, 12
 FUNCTION = """
 unsigned NAME(unsigned x) {
     unsigned counts[16] = {0};
-    for (unsigned i = 0; i < 200; i++, x = x * 1664525 + SEED) counts[x >> 28] += x & 1 ? i : x >> 9;
+    for (unsigned i = 0; i < 200; i++, x = x * 1664525 + SEED) counts[x >> 28] += x & 1 ? i : x;
     for (int i = 1; i < 16; i++) x ^= counts[i] > counts[i - 1] ? counts[i] : strlen((char *)&i);
     return x;
 }

@@ -81,7 +81,7 @@ class SuiteSettings:
     tests: bool | None = setting(
         None,
         switch,
-        "Run the project's own tests, unless --check is given. Default: where they can be confined.",
+        "Run the project's own tests, unless --check is given. Default: if they can be confined.",
     )
     test_timeout: float = setting(
         120.0, duration, "The time that the project's tests may take on one build. Default: 2m."

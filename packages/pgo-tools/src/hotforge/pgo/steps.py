@@ -23,7 +23,7 @@ class Steps:
         return cache.Cache(self.root).entry(kind, cache.key(key), fill)
 
     def new_folder(self) -> Path:
-        """An empty folder that lasts as long as the steps, for work that is not looked for again."""
+        """An empty folder that lasts as long as the steps, for work that is never resumed."""
         return self.folder("made", os.urandom(16).hex(), lambda folder: None)
 
     def value(self, kind: str, key: object, compute: Callable[[], T]) -> T:

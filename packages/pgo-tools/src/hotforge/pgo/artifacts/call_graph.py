@@ -58,16 +58,20 @@ class CallGraph:
         return frame + min(least, direct.get(name, math.inf))
 
     def lost_tail_calls(self, new: "CallGraph") -> Iterator[str]:
-        """The functions in a cycle of tail calls, which in a new build call the next one instead."""
+        """The functions in a cycle of tail calls that a new build makes call the next one."""
         jumps = {name: dict.fromkeys(targets - {name}, 0) for name, targets in self.jumps.items()}
-        jumps_from = cache(lambda name: _distances(jumps, jumps.get(name, ()), pointers=True).keys())
+        jumps_from = cache(
+            lambda name: _distances(jumps, jumps.get(name, ()), pointers=True).keys()
+        )
         for name in [each for each in jumps if jumps[each] and each in new.frames]:
             lost = jumps[name].keys() & new.callees[name] - new.jumps[name]
             if gained := new.callees[name] - self.callees[name] - lost:
                 # A callee may be inlined with its calls, also one that this function jumps to.
                 before = (self.callees[each] for each in _distances(jumps, [name]))
                 called = set[str]().union(*before)
-                called |= {c for each in _distances(self.edges, called) for c in self.edges.get(each, ())}
+                called |= {
+                    c for each in _distances(self.edges, called) for c in self.edges.get(each, ())
+                }
                 lost |= gained - called
             if any(each in jumps_from(name) and name in jumps_from(each) for each in lost):
                 yield name
@@ -93,7 +97,7 @@ def _distances(
     *,
     pointers: bool = False,
 ) -> dict[str, int]:
-    """Dijkstra's algorithm. It stops at the `goal`, at the `limit`, and unless asked at `pointers`."""
+    """Dijkstra's algorithm. It stops at the `goal`, and at distances of `limit`."""
     found, waiting = dict[str, int](), sorted((0, each) for each in starts)
     while waiting and goal not in found and waiting[0][0] < limit:
         distance, name = heapq.heappop(waiting)

@@ -179,7 +179,7 @@ _MACHINES: dict[str, tuple[int, int, Callable[[Iterable[Instruction]], Code]]] =
 
 
 def functions_that_only_clear(content: bytes) -> Iterator[str]:
-    """The global functions of an object that do nothing but fill memory, as one that wipes a key."""
+    """An object's global functions that only fill memory, such as one that wipes a key."""
     try:
         sections = objects.sections(content)
     except ValueError:

@@ -154,7 +154,7 @@ class ProjectTarget:
     def _cargo_build(
         self, plain: Baseline, recipe: Recipe, profiling: Profiling
     ) -> tuple[Recorded, list[str]]:
-        """A whole build through `assets/rustc_wrapper.py`, and rustc's warnings about the profile."""
+        """A whole build through `assets/rustc_wrapper.py`, and rustc's warnings."""
         project, toolchain = self.project, recipe.toolchain
         lto = [flag for flag in recipe.flags if flag.startswith("-Clto")]
         flags = [

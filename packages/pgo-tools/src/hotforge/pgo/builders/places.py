@@ -1,4 +1,4 @@
-"""Decides at which paths a build sees its workspace, and finds those that a result must not keep."""
+"""Decides at which paths a build sees its workspace, and finds those that a result keeps."""
 
 import os
 import re

@@ -64,4 +64,4 @@ class Target(Protocol):
     ) -> Built: ...
 
     def fit(self, plain: Baseline, recipe: Recipe, profile: Path, steps: Steps) -> None:
-        """Rewrite the folder of a profile from another build, so that this build finds its counts."""
+        """Rewrite a profile from another build, so that this build finds its counts."""

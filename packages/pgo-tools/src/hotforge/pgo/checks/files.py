@@ -1,4 +1,4 @@
-"""The candidate installs the same files with the same data, and a wheel has the same name, version and tags."""
+"""The candidate installs the same files and data, and a wheel keeps its name, version and tags."""
 
 import gzip
 import hashlib

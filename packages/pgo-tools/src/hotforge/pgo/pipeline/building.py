@@ -39,7 +39,7 @@ def build_all(
 def _fan_out(
     work: Work, builds: Sequence[tuple[Callable[[], T], float]]
 ) -> list[T | HotforgeError | None]:
-    """A killed run's jobs were for its own plain build, so its tree is dropped. Their steps stay."""
+    """A killed run's jobs were for its own plain build, so they are dropped. Their steps stay."""
     if not work.engine:
         return parallel.each(lambda each: _attempt(*each), builds)
     files.remove_tree(folder := work.steps.root / "jobs")

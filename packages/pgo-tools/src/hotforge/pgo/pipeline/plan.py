@@ -41,7 +41,7 @@ class Plan:
     """The time for the project's own tests, or None if they are not to run."""
     wants_verdict: bool = True
     tests_unconfined: bool = False
-    """Whether the user has asked for the tests, so that they run even where they can write anywhere."""
+    """Whether the user has asked for the tests, which then run even if they cannot be confined."""
     fresh: bool = False
     races_all: bool = False
     """Whether to try compilers and remedies from which the time profile expects no gain."""

@@ -184,7 +184,7 @@ def _require_applied(plan: Plan, stale: Staleness, *, is_changed: bool, has_coun
     is_excused = is_changed or (plan.bundle and plan.bundle.is_outdated)
     if not has_counts or (stale.share > MAX_MISSED_SHARE and not is_excused):
         raise ProfileError(
-            f"the profile was not applied: {stale if has_counts else 'it has no counts for this build'}",
+            f"the profile was not applied: {stale if has_counts else 'it has no counts to use'}",
             "make the build give the compiler the same code and flags every time, and train again",
         )
 

@@ -14,7 +14,7 @@ from hotforge.pgo.profiles.gcno import Function
 
 
 def fit(profile: Path, notes: Mapping[str, Path]) -> None:
-    """Rewrite the folder for a build with these notes. Counts that fit no source stay as they are."""
+    """Rewrite the folder for a build with these notes. Counts that fit no source stay."""
     saved = {path.name: path.read_bytes() for path in sorted(profile.glob("*.gcda"))}
     path = profile / gcno.NAMES
     names: dict[str, str] = json.loads(path.read_bytes()) if path.exists() else {}

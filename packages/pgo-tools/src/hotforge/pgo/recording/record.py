@@ -268,8 +268,9 @@ class Record:
         for each in candidates:
             if (key := (each.path, self._moment(each.maker))) not in self._digests:
                 self._digests[key] = hashlib.sha256(self.made_by(each)).digest()
-            if self._digests[key] == digest:
-                return each
+        same = (e for e in candidates if self._digests[e.path, self._moment(e.maker)] == digest)
+        if found := max(same, key=_strictness, default=None):
+            return found
         links = (each for each in candidates if isinstance(each.maker, Link))
         return next((e for e in links if elf.differ_in_run_path(self.made_by(e), content)), None)
 
@@ -319,7 +320,7 @@ class Record:
     def replay(
         self, call: Call, argv: Sequence[str | Path], inputs: Iterable[str] = ()
     ) -> process.Finished:
-        """Run a command in a call's folder and environment, with `inputs` as the call found them."""
+        """Run a command in a call's folder and environment, with `inputs` as it found them."""
         started, words = call.process, [os.fspath(each) for each in argv]
         with locks.shared(self.lock, ""):
             versions = self.outdated(call, inputs)
@@ -342,6 +343,12 @@ class Record:
                 log=None,
                 keeps_all=True,
             )
+
+
+def _strictness(origin: Origin) -> int:
+    """Two calls may make the same object. The flags of the stricter one suit the uses of both."""
+    flags = origin.maker.flags if isinstance(origin.maker, Unit) else ()
+    return len({each[0].lower() for each in flags} & {"-fpic", "-fno-lto"})
 
 
 def _is_partial(words: Sequence[str]) -> bool:

@@ -21,7 +21,7 @@ from hotforge.pgo.replacing.new_objects import NewObjects
 _REPEATABLE = "make the build give the same files every time"
 
 Rebuild = Callable[[Mapping[str, tuple[bytes, bytes]], Path], Artifact]
-"""Runs the project's build into a folder. Where a path gets the first content, the second replaces it."""
+"""Runs the project's build into a folder. At each path, the second content replaces the first."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,7 +146,7 @@ class Assembly:
         return replace(self, binaries=names).artifact() if names else installed
 
     def _built_again(self, remaker: Remaker, reason: str, folder: Path) -> dict[str, bytes]:
-        """The last resort: the project's own build, with the new binaries in the place of its own."""
+        """The last resort: the project's build, with the new binaries in the place of its own."""
         if not self.recorded.rebuild or self.keeps_symbols:
             raise HotforgeError(
                 f"{reason}, which cannot be repeated", "give --allocator system and --no-bolt"

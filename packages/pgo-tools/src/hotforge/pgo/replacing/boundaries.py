@@ -86,7 +86,7 @@ def _reasons(unit: Unit, plain: bytes, around: Surroundings) -> Iterator[str]:
 
 
 def opaque_functions(plain: bytes) -> frozenset[str]:
-    """The C functions that may wipe a secret. Their source is merged, and calls of them stay calls."""
+    """The C functions that may wipe a secret. Calls of them stay calls, also in a merge."""
     return frozenset(
         n for n in disassembly.functions_that_only_clear(plain) if not n.startswith("_Z")
     )

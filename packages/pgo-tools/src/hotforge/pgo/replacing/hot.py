@@ -62,7 +62,7 @@ class Hot:
 
 
 class Candidates:
-    """The units in the trained binaries, as far as they also go into something that is delivered."""
+    """The units in the trained binaries, if they also go into something that is delivered."""
 
     def __init__(self, record: Record, artifact: Artifact, trained: Collection[str]) -> None:
         self.record, self.artifact = record, artifact
@@ -203,7 +203,7 @@ class Candidates:
 
 
 def is_provided(record: Record, source: HotSource, symbol: str) -> bool:
-    """Whether each of a source's links has an object or a library that defines or needs a symbol."""
+    """Whether each of a source's links has an input that defines or needs a symbol."""
     traces = (linking.trace(record, record.links[number]) for number in source.links)
     return all(
         any(

@@ -86,7 +86,7 @@ def of(content: bytes) -> Interface:
             if section.is_loaded and section.size and not _ORDINARY_SECTION.fullmatch(section.name)
         },
         constructors=[
-            f"{section}: {'a static initialiser' if _STATIC_INITIALISER.fullmatch(f.name) else f.name}"
+            f"{section}: {'an initialiser' if _STATIC_INITIALISER.fullmatch(f.name) else f.name}"
             for section, f in constructors
         ],
         only_starts_streams=len(constructors) == 1

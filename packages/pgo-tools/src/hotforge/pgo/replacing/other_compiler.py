@@ -23,7 +23,8 @@ _STANDARDS = {"199901": "99", "201112": "11", "201710": "17", "199711": "98", "2
 _STANDARDS |= {"201402": "14", "201703": "17", "202002": "20", "202311": "2x"}
 _REORDERS_ARITHMETIC = ("__FAST_MATH__", "__ASSOCIATIVE_MATH__", "__RECIPROCAL_MATH__")
 _IGNORED = re.compile(
-    r"(?m)^(?:(.+?:\d+):\d+|.*?): warning: (.*) \[-W(?:unknown-(?:attributes|pragmas)|ignored-(?:attributes|pragmas|optimization-argument)|attributes)\]"
+    r"(?m)^(?:(.+?:\d+):\d+|.*?): warning: (.*) "
+    r"\[-W(?:(?:unknown-|ignored-)?(?:attributes|pragmas)|ignored-optimization-argument)\]"
 )
 _WARNINGS = ("-Wunknown-pragmas", "-Wattributes")
 
@@ -53,7 +54,7 @@ def obstacle(source: HotSource, toolchain: CToolchain) -> str | None:
 
 
 def command(record: Record, source: HotSource, toolchain: CToolchain) -> list[str]:
-    """The compiler, with the source's flags and the plain compiler's defaults. May raise `UnfitError`."""
+    """The compiler with the source's flags and the plain one's defaults. May raise `UnfitError`."""
     unit = record.by_name[source.name]
     if reason := obstacle(source, toolchain):
         raise UnfitError(reason)
@@ -86,7 +87,9 @@ def command(record: Record, source: HotSource, toolchain: CToolchain) -> list[st
     of_c = () if is_cxx else ("__GNUC_GNU_INLINE__",)
     for name in (*filter(_MEANING.fullmatch, sorted({*plain, *other})), *of_c):
         # gcc and clang number the levels of stack protection differently.
-        if plain.get(name) != other.get(name) and not ("SSP" in name and name in plain and name in other):
+        if plain.get(name) != other.get(name) and not (
+            "SSP" in name and name in plain and name in other
+        ):
             raise UnfitError(f"{toolchain.compiler} gives {name} another value")
     if differing := layouts.types(text) ^ layouts.types(_preprocessed(record, source, argv)):
         start = os.fsdecode(min(differing).partition(b" {")[0][:60])

@@ -48,7 +48,7 @@ def files_outside(top: Path, subdirectory: str) -> dict[str, str | None]:
 
 
 def copy_history(checkout: Path, copy: Path) -> dict[Path, Path]:
-    """Give the copy of a checkout a repository of its own, so that builds can ask git for a version.
+    """Give the copy of a checkout a repository of its own, so that a build can ask git about it.
 
     That holds for a submodule and a linked worktree too, whose `.git` is a file that leads to the
     user's repository. Objects never change and can be large, so the copy only refers to them.

@@ -35,7 +35,10 @@ _KNOBS: Knobs = {
         "own": Option(),
         "more": codegen("--param=max-inline-insns-auto=100 --param=inline-unit-growth=100"),
     },
-    "alignment": {"own": Option(), "64": codegen("-falign-functions=64 -falign-loops=32 -falign-jumps=32")},
+    "alignment": {
+        "own": Option(),
+        "64": codegen("-falign-functions=64 -falign-loops=32 -falign-jumps=32"),
+    },
     "unrolling": {"own": Option(), "off": codegen("-fno-unroll-loops -fno-peel-loops")},
     "function order": {"by first call": Option(), "own": codegen("-fno-profile-reorder-functions")},
     "block order": {"own": Option(), "simple": codegen("-freorder-blocks-algorithm=simple")},

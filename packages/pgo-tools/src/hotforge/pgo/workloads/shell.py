@@ -31,7 +31,7 @@ class Workload:
     inputs: str = ""
     """Once they have run, a digest of the state of the files that the commands read."""
     is_confined: bool = False
-    """Whether the commands are hotforge's own guess, and so may write only in the build's folder."""
+    """Whether the commands are hotforge's own guess, and so may write only in the build."""
 
     @property
     def evaluate(self) -> tuple[str, ...]:
