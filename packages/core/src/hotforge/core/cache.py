@@ -35,12 +35,14 @@ class Cache:
     root: Path
     scratch_prefix: str = "hotforge-"
 
-    def entry(self, kind: str, name: str, fill: Callable[[Path], object]) -> Path:
+    def entry(
+        self, kind: str, name: str, fill: Callable[[Path], object], *, quiet: bool = False
+    ) -> Path:
         """The entry's folder. If there is none, `fill` gets an empty one to make it in."""
         target = self.root / "entries" / kind / name
         if not target.is_dir():
             lock = self.root / "locks" / f"{kind}-{name}"
-            with locks.exclusive(lock, f"another run to finish the same {kind}"):
+            with locks.exclusive(lock, "" if quiet else f"another run to finish the same {kind}"):
                 if not target.is_dir():
                     self._publish(target, fill)
         os.utime(target)

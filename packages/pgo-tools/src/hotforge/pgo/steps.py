@@ -20,7 +20,7 @@ class Steps:
     def folder(self, kind: str, key: object, fill: Callable[[Path], object]) -> Path:
         """The step's folder. If the step is not done, `fill` gets an empty folder to do it in."""
         (self.root / "tmp").mkdir(parents=True, exist_ok=True)
-        return cache.Cache(self.root).entry(kind, cache.key(key), fill)
+        return cache.Cache(self.root).entry(kind, cache.key(key), fill, quiet=True)
 
     def new_folder(self) -> Path:
         """An empty folder that lasts as long as the steps, for work that is never resumed."""

@@ -159,7 +159,9 @@ class Project:
         root, view = workspace.root, workspace.monitor.view
         made = self._make(workspace)
         record, tree = Record(root, view, self.store), root / "src"
-        artifact = self._kept(made, root / "artifact")
+        # It lies outside the root, which another build may take over while candidates read it.
+        files.remove_tree(kept := root.with_name(f"{root.name}-made"))
+        artifact = self._kept(made, kept / "artifact")
         suite = self.system.suite(replace(workspace, watching=()), artifact)
         outputs = [Path(link.output) for link in record.links]
         # cargo links under names that end in a hash, and then gives the products their own.
@@ -193,7 +195,7 @@ class Project:
         )
         artifact = replace(artifact, symbols=(partial(remaking.unstripped, record),))
         if isinstance(artifact, InstallTree):
-            (others := root / "uninstalled").mkdir()
+            (others := kept / "uninstalled").mkdir()
             install_tree.gather(
                 (tree / name for name in linked if name not in folder.delivered), others
             )
@@ -225,7 +227,7 @@ class Project:
         return ship(self.dependencies, workspace, self.system.build(workspace))
 
     def _kept(self, made: Path, folder: Path) -> Artifact:
-        folder.mkdir()
+        folder.mkdir(parents=True)
         if made.is_dir():
             kept = shutil.copytree(made, folder / self.source.name, symlinks=True)
         else:

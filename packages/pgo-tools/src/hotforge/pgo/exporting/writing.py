@@ -79,7 +79,8 @@ def _for_c_compilers(bundle: Bundle, recipe: Recipe, toolchain: CToolchain) -> M
         "is_main_hot": profile_files.is_main_hot(bundle, recipe),
         "has_lto": recipe.has_c_lto,
         "link_flags": toolchain.lto_link_flags(recipe.all_flags) * recipe.has_c_lto,
-        "without_lto": _in_project(each.path for each in bundle.hot if each.form == "alone"),
+        "knows_hot_sources": bool(bundle.hot),
+        "merged": _in_project(e.path for e in bundle.hot if e.form == "merged" and not e.reason),
         "untouched": _in_project(
             each.path for each in bundle.hot if each.form not in ("merged", "alone")
         ),

@@ -49,8 +49,10 @@ def of(unit: Unit, plain: bytes, text: bytes, around: Surroundings) -> tuple[For
         return "plain", f"the project compiles it with {own}"
     if any(flag.startswith("-fopenmp") for flag in flags) and _SIMD_REDUCTION.search(text):
         return "plain", "the order of its `omp simd` sums depends on how it is optimised"
-    reason = next(_reasons(unit, plain, around), "")
-    return "alone" if reason else "merged", reason
+    if reason := next(_reasons(unit, plain, around), ""):
+        return "alone", reason
+    wiper = min(opaque_functions(plain), default=None)
+    return "merged", f"{wiper} clears memory, so calls of it stay calls" if wiper else ""
 
 
 def _reasons(unit: Unit, plain: bytes, around: Surroundings) -> Iterator[str]:

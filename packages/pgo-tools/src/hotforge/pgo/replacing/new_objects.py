@@ -256,6 +256,13 @@ class NewObjects:
             if a[0].startswith(_FOR_CODE) and not a[0].startswith(_FOR_ONE_SOURCE)
         ]
 
+    def _position(self, name: str) -> str:
+        """The flag for position-independent code that holds for a source, in small letters."""
+        program, *words = self._command(name) or [""]
+        stated = [w for w in map(str.lower, words) if w.replace("no-", "") in _POSITION]
+        is_default = not stated and "__PIE__" in preprocessing.macros_of(program)
+        return stated[-1] if stated else "-fpie" if is_default else "-fno-pie"
+
     def _merge(self, group: Group, link: Link | None = None) -> Path | None:
         """One object for these sources. Without a `link`, it is for one source and any use.
 
@@ -266,12 +273,8 @@ class NewObjects:
             return None
         first, own = self.record.by_name[group[0]], [self._code_flags(name) for name in group]
         flags = [w for a in own[0] if all(a in each for each in own) for w in a]
-        macros = [
-            other_compiler.macros(self.record, self.record.by_name[name], self._command(name) or ())
-            for name in group
-        ]
-        is_for_programs = (link and group in self.for_programs) or "__PIE__" in macros[0]
-        if is_for_programs and all("__PIC__" in each for each in macros):
+        positions = {self._position(name) for name in group}
+        if positions <= ({*_POSITION} if link and group in self.for_programs else {"-fpie"}):
             # gcc would take the object for a library's, and inline none of its global functions.
             flags.append("-fPIE")
         flags += self._added_flags(group[0])

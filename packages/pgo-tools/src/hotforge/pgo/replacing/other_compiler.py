@@ -63,7 +63,7 @@ def command(record: Record, source: HotSource, toolchain: CToolchain) -> list[st
         return [unit.call.program, *own]
     is_cxx, is_clang = source.language == "c++", toolchain.family == "clang"
     plain, text = (
-        macros(record, unit, [unit.call.program, *own]),
+        _macros(record, unit, [unit.call.program, *own]),
         source.preprocessed.text.read_bytes(),
     )
     if unit.level in ("-O0", "-Og") or "_OPENMP" in plain:
@@ -83,7 +83,7 @@ def command(record: Record, source: HotSource, toolchain: CToolchain) -> list[st
         defaults += toolchain.for_traps * (source.traps_show and bool(has_floats))
         defaults += toolchain.for_weak_pragmas * (b"pragma weak" in text)
     argv = [str(toolchain.compiler.cxx if is_cxx else toolchain.compiler.cc), *defaults, *words]
-    other = macros(record, unit, argv)
+    other = _macros(record, unit, argv)
     of_c = () if is_cxx else ("__GNUC_GNU_INLINE__",)
     for name in (*filter(_MEANING.fullmatch, sorted({*plain, *other})), *of_c):
         # gcc and clang number the levels of stack protection differently.
@@ -127,7 +127,7 @@ def _asked(record: Record, unit: Unit, argv: Sequence[str], *options: str) -> tu
     )
 
 
-def macros(record: Record, unit: Unit, argv: Sequence[str]) -> dict[str, str]:
+def _macros(record: Record, unit: Unit, argv: Sequence[str]) -> dict[str, str]:
     return dict(re.findall(r"(?m)^#define (\w+) ?(.*)", _asked(record, unit, argv, "-dM", "-E")[0]))
 
 

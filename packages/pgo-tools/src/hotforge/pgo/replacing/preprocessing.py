@@ -137,9 +137,14 @@ def _digest(path: str, identity: tuple[int, ...]) -> str:
 
 
 @functools.cache
-def compiler_of(program: str) -> CompilerName:
+def macros_of(program: str) -> dict[str, str]:
+    """The numbers that a compiler defines by itself."""
     said = process.run([program, "-dM", "-E", "-x", "c", os.devnull]).stdout
-    macros = dict(re.findall(r"#define (\w+) (\d+)\n", said))
+    return dict(re.findall(r"#define (\w+) (\d+)\n", said))
+
+
+def compiler_of(program: str) -> CompilerName:
+    macros = macros_of(program)
     names = ("__GNUC__", "__GNUC_MINOR__", "__GNUC_PATCHLEVEL__")
     if is_clang := "__clang__" in macros:
         names = ("__clang_major__", "__clang_minor__", "__clang_patchlevel__")

@@ -19,7 +19,7 @@ class Placement(NamedTuple):
     path: str
     form: Form
     reason: str = ""
-    """Why it is not merged."""
+    """Why it is not merged, or what the merge must leave as it is."""
 
 
 @dataclass(frozen=True)
