@@ -73,12 +73,6 @@ def scorep_stand_in(tmp_path, monkeypatch):
     return prefix
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_pyfunc_call():
-    """Every variable is an input of a build, and this one would keep tests from sharing any."""
-    del os.environ["PYTEST_CURRENT_TEST"]
-
-
 def pytest_addoption(parser):
     parser.addoption("--without-slow", action="store_true", help="leave out the tests marked slow")
 
