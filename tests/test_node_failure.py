@@ -46,17 +46,32 @@ def test_a_tree_finishes():
     assert sum(row["failures"] for row in reports.stats("store")) == 1
 
 
-def test_a_search_finishes():
-    command = [
+def search():
+    return [
         *(sys.executable, "-m", "hotforge.cli", "pgo.build", "--engine", "slurm", "--json"),
         *("--source", helpers.program("make"), "--eval", "counter", "--metric", "stdout"),
         *("--train", f"{STALL}; counter left 999", "--cflags=-DCOST=0.5"),
         *("--tune", "--budget", "0.01"),
     ]
-    with subprocess.Popen(command) as leader:
+
+
+def test_a_search_finishes_although_a_node_dies():
+    with subprocess.Popen(
+        search(), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as leader:
         kill_the_stalled_node()
+        result, said = leader.communicate()
+    assert leader.returncode == 0, said
+    assert "is submitted again" in said
+    assert json.loads(result)["speedup"] == 2
+
+
+def test_a_search_ends_the_jobs_of_a_killed_leader_and_finishes():
+    command = search()
+    with subprocess.Popen(command) as leader:
+        helpers.eventually(Path("node").exists, seconds=200)
         leader.kill()
-    finished = subprocess.run(command, capture_output=True, text=True)
+    finished = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert finished.returncode == 0, finished.stderr
-    assert "is submitted again" in finished.stderr
     assert json.loads(finished.stdout)["speedup"] == 2
+    helpers.eventually(lambda: not helpers.processes_in(Path.cwd()))

@@ -4,13 +4,14 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 from hotforge import jobtree
 from hotforge.core import HotforgeError, files
 from hotforge.core.errors import DiskFullError
 from hotforge.jobtree import Context, Function
-from hotforge.jobtree.internal_api import reports
+from hotforge.jobtree.internal_api import killing, reports
 from hotforge.pgo import parallel
 from hotforge.pgo.builders.target import Baseline, Built
 from hotforge.pgo.pipeline import stages
@@ -19,6 +20,14 @@ from hotforge.pgo.pipeline.stages import Build
 from hotforge.pgo.toolchains.recipe import Recipe
 
 T = TypeVar("T")
+
+_JOB_STORE = "jobs"
+
+
+def end_jobs(steps: Path) -> None:
+    """A killed run's jobs would go on in the folder in which the project is about to be built."""
+    if (steps / _JOB_STORE / "batches").is_dir():
+        killing.kill(steps / _JOB_STORE)
 
 
 def build_plain(work: Work) -> Built:
@@ -42,7 +51,7 @@ def _fan_out(
     """A killed run's jobs were for its own plain build, so they are dropped. Their steps stay."""
     if not work.engine:
         return parallel.each(lambda each: _attempt(*each), builds)
-    files.remove_tree(folder := work.steps.root / "jobs")
+    files.remove_tree(folder := work.steps.root / _JOB_STORE)
     try:
         return list(jobtree.run(Function(wave, builds), folder, engine=work.engine, fail_fast=True))
     except jobtree.JobsFailed as failed:

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from hotforge.core import UsageError, cache, files, housekeeping, progress
+from hotforge.core import UsageError, cache, housekeeping, progress
 from hotforge.core.credentials import without_credentials
 from hotforge.core.errors import require_linux
 from hotforge.core.settings import convert, count
@@ -299,14 +299,9 @@ def _work(
     opened: _Run, plan: Plan, inherit_tools: bool, engine: Engine | None
 ) -> Iterator[tuple[Work, Project]]:
     store, python = opened.store, plan.workload.packages.python
-    steps = (
-        store.root
-        / "entries/runs"
-        / cache.key(store.scratch_prefix, python.executable, code_version())
-    )
-    if plan.fresh:
-        files.remove_tree(steps)
-    with store.workspace(opened.source.name) as workspace, run.resumable(steps):
+    name = cache.key(store.scratch_prefix, python.executable, code_version())
+    steps = store.root / "entries/runs" / name
+    with run.resumable(steps, fresh=plan.fresh), store.workspace(opened.source.name) as workspace:
         project = _project(opened, plan, inherit_tools, workspace)
         try:
             yield Work(plan, ProjectTarget(project), store, Steps(steps), engine), project

@@ -15,7 +15,7 @@ from hotforge import jobtree
 from hotforge.core import HotforgeError, files
 from hotforge.jobtree.internal_api import Engine
 from hotforge.pgo.checks.base import RejectedError
-from hotforge.pgo.pipeline import confirming
+from hotforge.pgo.pipeline import building, confirming
 from hotforge.pgo.pipeline import plain as plain_build
 from hotforge.pgo.pipeline.contest import contest
 from hotforge.pgo.pipeline.plain import Plain
@@ -62,8 +62,11 @@ def optimise(work: Work, deliver: Callable[[Outcome], T]) -> T:
 
 
 @contextmanager
-def resumable(steps: Path) -> Iterator[None]:
+def resumable(steps: Path, *, fresh: bool = False) -> Iterator[None]:
     """The folder outlasts only a run that is interrupted, or that fails in an unforeseen way."""
+    building.end_jobs(steps)
+    if fresh:
+        files.remove_tree(steps)
     steps.mkdir(parents=True, exist_ok=True)
     try:
         yield
