@@ -1,6 +1,7 @@
 import os
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -61,6 +62,14 @@ def test_blocks_keep_their_contents_and_limits_are_met(programs, use):
 )
 def test_memory_stays_near_glibcs(programs, use):
     plain, slabs = (int(output(each, use)) for each in programs)
+    assert slabs <= plain * 1.15 + 10
+
+
+def test_the_peak_does_not_depend_on_that_of_the_process_that_starts_the_program(programs):
+    large = "import os, sys; held = b'x' * (300 << 20); os.execv(sys.argv[1], sys.argv[1:])"
+    plain, slabs = (
+        int(output(sys.executable, "-c", large, each, "records-then-large")) for each in programs
+    )
     assert slabs <= plain * 1.15 + 10
 
 

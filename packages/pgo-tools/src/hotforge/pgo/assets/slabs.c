@@ -19,7 +19,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/single_threaded.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -249,18 +248,36 @@ static void dissolve_if_growing(size_t request) {
         next_look = later;
 }
 
+/* `open` and `read` may be the program's own. */
+static void read_file(const char *path, char *text, size_t size) {
+    long file = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    if (file >= 0)
+        syscall(SYS_read, file, text, size - 1), syscall(SYS_close, file);
+}
+
+/* In kB. getrusage would give the peak of the process that started this one, if that is higher. */
+static long peak_so_far(void) {
+    static char status[2048];
+    read_file("/proc/self/status", status, sizeof status);
+    char *line = strstr(status, "VmHWM:");
+    long size = 0; /* strtol would need a newer glibc's symbol under _GNU_SOURCE. */
+    for (; line && *line && *line != 'k'; line++)
+        size = *line >= '0' && *line <= '9' ? size * 10 + *line - '0' : size;
+    return size;
+}
+
 /* Survivors of several sizes lie apart, where glibc would have them side by side. So the gaps
  * between them are shorter. Their pages go back to the system if the peak still rises. */
 static void trim_if_peak_rises(size_t request) {
     static size_t requested;
     static long peak;
-    struct rusage usage;
     if (given_back < SLACK + heap_size() / 16) {
         peak = 0;
-    } else if ((requested += request + PIECE) > HUGE_PAGE && !getrusage(RUSAGE_SELF, &usage)) {
+    } else if ((requested += request + PIECE) > HUGE_PAGE) {
+        long now = peak_so_far();
         requested = 0;
-        peak = peak ? peak : usage.ru_maxrss;
-        if (usage.ru_maxrss > peak + MEGABYTE / 1024) {
+        peak = peak ? peak : now;
+        if (now > peak + MEGABYTE / 1024) {
             char *first = (char *)(((uintptr_t)heap + HUGE_PAGE) & -HUGE_PAGE);
             madvise(first, __curbrk - first, MADV_NOHUGEPAGE); /* Or the kernel fills them again. */
             malloc_trim(0);
@@ -308,15 +325,12 @@ static inline void make_way(size_t request) {
 
 /* Taking memory from glibc. */
 
-/* MADV_COLLAPSE ignores the system's choice. `open` and `read` may be the program's own. */
+/* MADV_COLLAPSE ignores the system's choice. */
 static int may_have_huge_pages(void) {
-    static const char path[] = "/sys/kernel/mm/transparent_hugepage/enabled";
     static char modes[64];
     if (!*modes) {
         strcpy(modes, "[never]");
-        long file = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-        if (file >= 0)
-            syscall(SYS_read, file, modes, sizeof modes - 1), syscall(SYS_close, file);
+        read_file("/sys/kernel/mm/transparent_hugepage/enabled", modes, sizeof modes);
     }
     return !strstr(modes, "[never]");
 }
