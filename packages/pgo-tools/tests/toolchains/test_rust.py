@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import helpers
+from hotforge import pgo
 from hotforge.core import HotforgeError, MissingError
 from hotforge.pgo import inspect, toolchains
 from hotforge.pgo.exporting import exporting
@@ -82,23 +83,31 @@ def test_a_maturin_wheel_with_bolt(build_program, crate):
     assert any(name.endswith(".fdata") for name in bundle.read(result.profile).profile)
 
 
-def test_c_that_a_build_script_compiles_gets_a_profile(build_program):
+def test_c_that_a_build_script_compiles_gets_a_profile_from_training_and_from_counts(build_program):
+    """The script names its source by a path that is another in each build."""
     source = helpers.write(
         "mixed",
         Cargo_toml='[package]\nname = "counter"\nversion = "1.0.0"\nedition = "2021"\n',
-        halve_c="int halve(long n) { int steps = 0; for (; n > 1; n /= 2) steps++; return steps; }",
+        halve_c="__attribute__((noinline)) static long half(long n) { return n > 9 ? n / 2 : n - 1; }\n"
+        "int halve(long n) { int steps = 0; for (; n > 1; n = half(n)) steps++; return steps; }",
         build_rs="""fn main() {
             let out = std::env::var("OUT_DIR").unwrap();
-            let line = "$CC -O2 -fPIC -c halve.c -o $OUT_DIR/h.o && ar rc $OUT_DIR/libh.a $OUT_DIR/h.o";
+            let line = "cp halve.c $TMPDIR && $CC -O2 -fPIC -c $TMPDIR/halve.c -o $OUT_DIR/h.o && ar rc $OUT_DIR/libh.a $OUT_DIR/h.o";
             assert!(std::process::Command::new("sh").args(["-c", line]).status().unwrap().success());
             println!("cargo:rustc-link-search={out}\\ncargo:rustc-link-lib=static=h");
         }""",
         src__main_rs='extern "C" { fn halve(n: i64) -> i32; }\n'
         'fn main() { println!("{}", unsafe { halve(1 << 40) }); }',
     )
-    result = build_program(source, train="counter", lto=False)
-    assert result.compiler.startswith("rustc")
-    assert "halve" in {each.name for each in inspect(result.profile, top=100).hottest}
+    program = pgo.instrument(source, lto=False).artifact / "bin/counter"
+    assert not subprocess.run(
+        [program], env={"HOTFORGE_COUNTS": "counts"}, capture_output=True
+    ).stderr
+    for flags in ({"train": "counter", "lto": False}, {"train": (), "counts": "counts"}):
+        result = build_program(source, **flags)
+        assert result.compiler.startswith("rustc")
+        assert not any("stale" in note for note in result.notes)
+        assert {"halve", "half"} <= {each.name for each in inspect(result.profile, top=100).hottest}
 
 
 def test_a_wheel_by_setuptools_rust(build_program, crate):

@@ -30,6 +30,9 @@ from hotforge.pgo.toolchains.recipe import Recipe
 from hotforge.pgo.toolchains.rust import Rust
 from hotforge.pgo.toolchains.rust_profiles import SURVEYED
 
+_IN_RUST = ("--param=profile-func-internal-id=1",)
+"""Each cargo build has a folder of its own, so gcc must not know a static function by its path."""
+
 
 @dataclass(frozen=True)
 class ProjectTarget:
@@ -135,7 +138,7 @@ class ProjectTarget:
         if rust.gcc and plain.hot.sources:
             units = recorded.record.by_name
             for_c = replace(
-                recipe, toolchain=rust.gcc, flags=(), codegen_flags=rust.gcc.untrained_flags
+                recipe, toolchain=rust.gcc, flags=_IN_RUST, codegen_flags=rust.gcc.untrained_flags
             )
             shares = {
                 units[name]: each.share for name, each in plain.hot.sources.items() if name in units
@@ -198,7 +201,7 @@ class ProjectTarget:
         if isinstance(toolchain, Rust):
             if not toolchain.gcc:
                 return None
-            recipe = Recipe(toolchain.gcc)
+            recipe = Recipe(toolchain.gcc, _IN_RUST)
         record = plain.built.assembly.record
         with self.project.store.heavy_work(), progress.stage("fitting the profile"):
             objects = NewObjects(record, plain.hot, replace(recipe, hot={}), Profiling(), steps)

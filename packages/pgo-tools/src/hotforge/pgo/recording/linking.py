@@ -179,6 +179,11 @@ def _read_trace(record: Record, link: Link, lines: Sequence[str], binary: Path) 
             inputs.append(Input(os.path.basename(path), content, word=named[path]))
         elif content:
             libraries.append(path)
+    # Foreign objects at the end, such as crtn.o, must stay behind the system's static libraries.
+    while inputs and not inputs[-1].library and not record.makers(inputs[-1].content):
+        if (path := record.place(started, inputs[-1].word)).startswith(str(record.root.parent)):
+            break
+        inputs, libraries = inputs[:-1], [*libraries, path]
     return Trace(inputs, libraries, binary)
 
 
