@@ -59,8 +59,7 @@ def test_ready_sessions_run_at_once_on_one_cache(tmp_path, monkeypatch, own_cach
     assert [each.wait() for each in runs] == [0] * 5
     wheels = sorted(path.name.split("-")[::2][:2] for path in Path("dist").glob("*.whl"))
     assert [name for name, _ in wheels] == ["tiny", "tiny", "torch_npu"]
-    # Each session has its own venv, which is an input of its three builds.
-    assert len([*own_cache.glob("*/entries/build/*")]) == 9
+    assert not [*own_cache.glob("*/entries/runs/*")]  # Only a killed run leaves its steps.
     assert run("nox", "-s", "doctor", "--", "--require", "cpus>=99999").returncode == 1
 
 
