@@ -5,6 +5,6 @@ from hotforge.pgo.profiles import gcno
 from hotforge.pgo.toolchains.gcc import Gcc
 
 if __name__ == "__main__":
-    Gcc.untrained_flags = ()
+    Gcc.untrained_flags = ()  # type: ignore[assignment]
     gcno.for_gcc = lambda profile: dict(profile)
     main()

@@ -108,10 +108,6 @@ def measure(trial: Trial, variants: list[str], rounds: int) -> tuple[dict[str, s
     cache = trial.folder / "cache"
     trial.by_hand()
     trial.hotforge("hotforge", [], cache)
-    wheels = set(cache.glob("*/entries/build/*"))
-    trial.hotforge("again", [], cache)
-    rebuilt = len(set(cache.glob("*/entries/build/*")) - wheels)
-    del trial.pythons["again"]
     for variant in variants:
         trial.hotforge(f"hotforge `{variant}`", shlex.split(variant), cache)
     times = trial.race(rounds)
@@ -121,7 +117,7 @@ def measure(trial: Trial, variants: list[str], rounds: int) -> tuple[dict[str, s
 
     gain = {label: statistics.median(ratios("plain", label)) for label in times}
     speed = {label: f"{gain[label]:.2f}" for label in times if label != "plain"}
-    against = stats.final(ratios(max(BY_HAND, key=gain.__getitem__), "hotforge"))
+    against = stats.estimate(ratios(max(BY_HAND, key=gain.__getitem__), "hotforge"))
     spread = " ({:.2f} to {:.2f})".format(*against.interval) if against.interval else ""
     speed["hotforge over the better by hand"] = f"{against.speedup:.2f}{spread}"
 
@@ -132,7 +128,6 @@ def measure(trial: Trial, variants: list[str], rounds: int) -> tuple[dict[str, s
         "hotforge": f"{wall:.0f} s",
         "Wall ratio": f"{wall / hand[0]:.2f}",
         "CPU ratio": f"{cpu / hand[1]:.2f}",
-        "Repeated run": f"{trial.costs['again'][0]:.1f} s, {rebuilt} builds",
     }
     return speed, cost
 
