@@ -47,7 +47,7 @@ def test_a_library_that_is_not_compiled_is_named_with_the_next_step(perf):
     helpers.output("cc", "-O0", "-shared", "-fPIC", churn / "mix.c", "-o", "libother.so")
     here = churn.parent
     build = f"$CC -O2 main.c -L{here} -Wl,-rpath,{here} -lother -pthread -o churn"
-    totals, found = shares(churn, "churn mix 200000", build=build)
+    totals, found = shares(churn, "churn mix 1000000", build=build)
     assert totals["library", "libother.so"] > 0.7
     assert "in libother, which this build does not compile" in " ".join(found.advice)
     assert found.max_speedup < 1.5
