@@ -23,11 +23,10 @@ class CallGraph:
         self.frames: dict[str, int] = defaultdict(int)
         self.callees: dict[str, set[str]] = defaultdict(set)
         self.jumps: dict[str, set[str]] = defaultdict(set)
-        jumps = self.jumps
         for binary in binaries:
             names = {address: stable_name(name) for address, name in binary.names.items()}
             taken = binary.pointed_to.union(*(code.addresses for code in binary.functions.values()))
-            jumps[_POINTER] |= {names[each] for each in taken & names.keys()} - {"main"}
+            self.jumps[_POINTER] |= {names[each] for each in taken & names.keys()} - {"main"}
             for address, code in binary.functions.items():
                 name = names[address]
                 self.frames[name] = max(self.frames[name], code.frame)
@@ -39,11 +38,13 @@ class CallGraph:
                         (f"{name}.part", f"{name}.cold")
                     )
                 }
-                jumps[name] |= {names.get(each, name) if each else _POINTER for each in code.jumps}
+                self.jumps[name] |= {
+                    names.get(each, name) if each else _POINTER for each in code.jumps
+                }
         self.edges: Edges = {
             name: dict.fromkeys(self.callees[name], self.frames[name])
             | dict.fromkeys(targets - {name}, 0)
-            for name, targets in jumps.items()
+            for name, targets in self.jumps.items()
         }
 
     def round_through(self, name: str, *, by_pointers: bool = True) -> float:
