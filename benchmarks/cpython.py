@@ -54,6 +54,7 @@ def write_application(archive: Path, data: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to pgo.build.")
     parser.add_argument("--rounds", type=int, default=41)
+    parser.add_argument("--no-peer", action="store_true", help="only time hotforge's own run")
     args, flags = parser.parse_known_args()
     os.environ["HOTFORGE_CACHE_DIR"] = str(WORK / "cache")
     (archive,) = sources.download(CPYTHON.archive)
@@ -61,6 +62,10 @@ def main() -> None:
         write_application(archive, WORK / "data")
     trial = tuning.Trial("python", CPYTHON, archive, WORK)
     trial.hotforge("default", *flags)
+    if args.no_peer:
+        result = trial.result("default")
+        print(f"{trial.choice('default')}: {result['speedup']:.2f} in {result['seconds']:.0f} s")
+        return
     if trial.is_new("peer"):
         started = time.monotonic()
         trial.build("peer")

@@ -83,15 +83,11 @@ class ProjectTarget:
         steps: Steps,
         added: Sequence[str],
     ) -> Built:
-        # All sources are listed, so that one which steps down does not make the profile look stale.
-        listing = NewObjects(
-            plain.record, hot, replace(recipe, hot={}), profiling, steps
-        ).compile_all()
-        objects, cross = (
-            NewObjects(plain.record, hot, recipe, profiling, steps),
-            recipe.toolchain.cross,
-        )
-        objects.compile_all()
+        objects = NewObjects(plain.record, hot, recipe, profiling, steps)
+        listing, cross = objects.compile_all(), recipe.toolchain.cross
+        if recipe.hot:  # A source that has stepped down must not make the profile look stale.
+            every = NewObjects(plain.record, hot, replace(recipe, hot={}), profiling, steps)
+            listing = every.compile_all()
         added = [*added, *self._for_all_links(recipe, profiling)]
         assembly = replace(
             plain,

@@ -43,6 +43,8 @@ class Baseline:
     """The programs and libraries that training runs."""
     has_threads: bool
     hot: Hot
+    is_brief: bool = False
+    """Whether the training takes a few seconds at most."""
 
 
 class Target(Protocol):

@@ -22,8 +22,8 @@ from hotforge.pgo.remedies import REMEDIES
 from hotforge.pgo.replacing.preprocessing import InputsChangedError
 from hotforge.pgo.toolchains.recipe import Recipe
 
-_SHORT_RACE_ROUNDS, _SHORT_RACE_SECONDS = 24, 20
-"""The limits of a race without --tune."""
+_SHORT_RACE_ROUNDS, _MIN_RACE_SECONDS, _MAX_RACE_SECONDS = 24, 3, 20
+"""Without --tune, a race may take half as long as its builds took, within these limits."""
 
 _log = logging.getLogger(__name__)
 
@@ -96,7 +96,8 @@ def _raced(
     runners, incumbent = ([*new, leader], len(new)) if leader else (new, None)
     if not new or (len(runners) == 1 and not plan.search_seconds):
         return replace(now, seconds=before.seconds + building)
-    seconds = min(plan.method.budget or DEFAULT_BUDGET, _SHORT_RACE_SECONDS)
+    seconds = max(building / 2, _MIN_RACE_SECONDS)
+    seconds = min(seconds, plan.method.budget or DEFAULT_BUDGET, _MAX_RACE_SECONDS)
     rounds, is_new = _SHORT_RACE_ROUNDS, False
     if plan.search_seconds:
         seconds = search.race_seconds(plan.search_seconds, before.seconds, building)

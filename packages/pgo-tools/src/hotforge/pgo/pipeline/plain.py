@@ -35,6 +35,8 @@ from hotforge.pgo.workloads.time_profile import TimeProfile
 _MIN_SECONDS = 0.02
 """A shorter training is mostly the start of a process, and has too few samples to choose by."""
 _MIN_GAIN = 1.03
+_BRIEF_SECONDS = 3
+_MIN_DISPATCH_SHARE = 0.3
 
 _log = logging.getLogger(__name__)
 
@@ -102,7 +104,8 @@ def build_and_run(work: Work) -> Plain:
         with work.store.heavy_work(), progress.stage("hot sources"):
             hot = _hot(plan, Candidates(recorded.record, recorded.installed, trained), profile)
     has_threads = all(run.has_threads for run in reference.runs)
-    baseline = Baseline(build.built, tuple(sorted(trained)), has_threads, hot)
+    is_brief = bool(profile and profile.seconds < _BRIEF_SECONDS and not plan.workload.server)
+    baseline = Baseline(build.built, tuple(sorted(trained)), has_threads, hot, is_brief)
     space, programs = (
         space_for(plan.space, baseline),
         Programs(artifact, work.target.source_folders),
@@ -239,7 +242,13 @@ def default_recipes(
         recipes = [
             space.with_options(each, _for_c(space, each, plain, profile)) for each in recipes
         ]
-    return recipes + [space.first_change(each) for each in recipes if plan.search_seconds], notes
+    if plan.search_seconds:
+        return recipes + [space.first_change(each) for each in recipes], notes
+    dispatching = sum(each.share for each in sources if each.has_large_dispatch)
+    if profile and not space.only and dispatching >= _MIN_DISPATCH_SHARE:
+        with_knob = (each for each in recipes if "dispatch" in each.toolchain.knobs)
+        recipes += [space.with_options(each, {"dispatch": "threaded"}) for each in with_knob]
+    return recipes, notes
 
 
 def _for_c(

@@ -87,7 +87,8 @@ def instrumented(work: Work, plain: Baseline, recipe: Recipe, profiling: Profili
 
 
 def _trained(work: Work, plain: Baseline, recipe: Recipe) -> tuple[Profile, Built]:
-    built = instrumented(work, plain, recipe, Profiling(has_threads=plain.has_threads))
+    counting = Profiling(has_threads=plain.has_threads, is_brief=plain.is_brief)
+    built = instrumented(work, plain, recipe, counting)
     workload, toolchain = work.plan.workload, recipe.toolchain
     return training.train(
         workload, toolchain, built.artifact, built.listing, work.store, work.steps

@@ -20,8 +20,10 @@ _KEEPS_NOTHING = re.compile(
     r"cp|g?install|ln|mv|rm|ch(mod|own|grp)|touch|test|\[|ls|(base|dir)name|readlink|realpath|stat"
     r"|mkdir|echo|printf|expr|true|cmp|diff|e?grep|find|du|file|ldd|ldconfig|(ba|da)?sh|c?make|gmake"
     r"|ninja|rustc|([\w.]+-)*(nm|objdump|readelf|size|ar|ranlib|as)(-[\d.]+)?|collect2"
+    r"|help2man|env|timeout|time|ctest|valgrind"
 )
-"""Programs that copy a binary or only look at it. Any other may derive a file from it."""
+"""Programs that copy a binary, look at it or start it. Any other may derive a file from it."""
+_INTERPRETER = re.compile(r"perl[\d.]*")
 
 
 class NewObjects(Protocol):
@@ -181,8 +183,10 @@ def reason_to_build_again(record: Record, binaries: Mapping[str, bytes]) -> str 
     first = min((each.call.process.end for each in links if each), default=END)
     tools = (_KEEPS_NOTHING, calls.COMPILER, calls.LINKER, calls.EDITOR)
     for started in record.journal.processes:
-        is_known = (
-            any(each.fullmatch(started.name) for each in tools) or "--internal" in started.argv
+        scripts = (word for word in started.argv[1:] if not word.startswith("-"))
+        script = next(scripts, "") if _INTERPRETER.fullmatch(started.name) else started.name
+        is_known = "--internal" in started.argv or any(
+            each.fullmatch(os.path.basename(script)) for each in tools
         )
         for word in () if is_known or started.start < first else [*started.argv[1:], started.stdin]:
             path = record.place(started, word.rpartition("=")[2]) if len(word) < 4096 else ""

@@ -15,13 +15,14 @@ from hotforge.pgo.artifacts.symbols import stable_name
 from hotforge.pgo.profiles.functions import Counted
 from hotforge.pgo.recording import linking
 from hotforge.pgo.recording.record import Link, Record, Unit
-from hotforge.pgo.replacing import boundaries, interface, preprocessing
+from hotforge.pgo.replacing import boundaries, interface, layouts, preprocessing
 from hotforge.pgo.replacing.preprocessing import Preprocessed
 from hotforge.pgo.toolchains.recipe import Placement
 
 HOT_SHARE = 0.99
 """The hot sources are the fewest that hold this share of the time in the project's code."""
 
+_MANY_OPERATIONS = 40
 _WITHOUT_LIBC = ("-nostdlib", "-nodefaultlibs", "-nolibc")
 _OF_THE_RUNTIME = re.compile(r"(ld-|lib(c|m|mvec|dl|rt|pthread|gcc\w*|stdc\+\+)[._]).*|.*\.o")
 _SEES_TRAPS = re.compile(r"fe(enableexcept|testexcept|getexceptflag|setenv|holdexcept|raiseexcept)")
@@ -46,6 +47,13 @@ class HotSource:
     """Whether C++ that another compiler may have compiled can be in its process."""
     traps_show: bool
     """Whether a floating-point exception could be noticed."""
+
+    @property
+    def has_large_dispatch(self) -> bool:
+        """Whether it chooses among many cases or labels, as an interpreter's loop does."""
+        text = layouts.own_lines(self.preprocessed.text.read_bytes())
+        targets = (re.findall(rb"\bcase\b|[{,]\s*&&\s*\w", each) for each in text.split(b"\n}"))
+        return max(map(len, targets)) >= _MANY_OPERATIONS
 
 
 @dataclass(frozen=True, kw_only=True)

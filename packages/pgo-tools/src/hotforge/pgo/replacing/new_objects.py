@@ -141,14 +141,12 @@ class NewObjects:
             flags = [flag for flag in flags if not flag.startswith("-O")]
         if self.profiling.profile and self.placements[name].form == "with less inlining":
             option = toolchain.knobs.get("stack frames", {}).get("smallest")
-            flags = _without_repeats(
-                [*flags, *(option.flags + option.codegen_flags if option else ())]
-            )
+            flags += option.flags + option.codegen_flags if option else ()
         is_interposable = source.in_shared_library or (for_archive and source.in_static_library)
         if is_interposable and source.preprocessed.compiler.family == "gcc":
             is_stated = any("semantic-interposition" in each[0] for each in unit.flags)
             flags += () if is_stated else toolchain.for_interposition
-        return [*flags, *toolchain.reproducible_flags]
+        return _without_repeats([*flags, *toolchain.reproducible_flags])
 
     def _compiled(
         self, name: str, *, for_archive: bool = False, only_to_list: bool = False
@@ -189,8 +187,8 @@ class NewObjects:
                 (folder / _PROBLEM).write_text(str(why), errors="replace")
 
         key = name, source.preprocessed.key, self.toolchain.identity(), flags, command
-        state = profile and bundle.folder_key(profile), self.profiling.has_threads
-        folder = self.steps.folder("object", (key, state, self.profiling.lists_functions), fill)
+        state = profile and bundle.folder_key(profile), repr(replace(self.profiling, profile=None))
+        folder = self.steps.folder("object", (key, state), fill)
         if (folder / _PROBLEM).exists():
             self._step_down(name, "plain", (folder / _PROBLEM).read_text())
             return None

@@ -128,7 +128,7 @@ def _asked(record: Record, unit: Unit, argv: Sequence[str], *options: str) -> tu
 
 
 def _macros(record: Record, unit: Unit, argv: Sequence[str]) -> dict[str, str]:
-    return dict(re.findall(r"(?m)^#define (\w+) ?(.*)", _asked(record, unit, argv, "-dM", "-E")[0]))
+    return preprocessing.macros_in(_asked(record, unit, argv, "-dM", "-E")[0])
 
 
 def _defaults(

@@ -138,9 +138,12 @@ def _digest(path: str, identity: tuple[int, ...]) -> str:
 
 @functools.cache
 def macros_of(program: str) -> dict[str, str]:
-    """The numbers that a compiler defines by itself."""
-    said = process.run([program, "-dM", "-E", "-x", "c", os.devnull]).stdout
-    return dict(re.findall(r"#define (\w+) (\d+)\n", said))
+    """Those that a compiler defines by itself."""
+    return macros_in(process.run([program, "-dM", "-E", "-x", "c", os.devnull]).stdout)
+
+
+def macros_in(listing: str) -> dict[str, str]:
+    return dict(re.findall(r"(?m)^#define (\w+) ?(.*)", listing))
 
 
 def compiler_of(program: str) -> CompilerName:

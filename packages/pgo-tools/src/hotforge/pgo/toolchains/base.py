@@ -71,6 +71,8 @@ class Profiling:
     """Without one, the build is instrumented."""
     has_threads: bool = True
     """Whether the counters must be atomic, which slows the training."""
+    is_brief: bool = False
+    """Whether the training is so short that the time to compile counts for more than its own."""
     collects_for: str = ""
     """For a build that counts in service, the line by which its counts describe it."""
     lists_functions: bool = False

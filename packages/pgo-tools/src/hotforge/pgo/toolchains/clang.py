@@ -46,11 +46,24 @@ def _for_llvm(options: Sequence[str]) -> tuple[str, ...]:
     return tuple(word for option in options for word in ("-mllvm", option))
 
 
+_QUICK = (*_for_llvm(["-inline-threshold=0", "-fast-isel"]), "-fno-unroll-loops", "-g0")
+"""These leave out work that follows the placing of the counters, so the counts stay the same."""
+
+_FOR_DISPATCH = (
+    "-tail-dup-size=20",
+    "-tail-dup-placement-threshold=12",
+    "-align-all-nofallthru-blocks=5",
+    "-inline-threshold=1000",
+    "-hot-callsite-threshold=9000",
+)
+"""They give each of an interpreter's operations its own jump to the next, and inline its work."""
+
 _KNOBS: Knobs = {
     "block order": {"own": Option(), "ext-tsp": codegen("-mllvm -enable-ext-tsp-block-placement")},
     "level": {"own": Option(), "-O3": flags("-O3"), "-O2": flags("-O2")},
     "lto": {"on": flags("-flto"), "off": Option()},
     "alignment": {"own": Option(), "64": codegen("-falign-functions=64 -falign-loops=32")},
+    "dispatch": {"own": Option(), "threaded": Option(codegen_flags=_for_llvm(_FOR_DISPATCH))},
     "strcmp": STRCMP_KNOB,
     "stack frames": {
         "own": Option(),
@@ -104,7 +117,8 @@ class Clang(CToolchain):
         if not profiling.profile:
             # clang 14 accepts -fprofile-update=atomic here, and ignores it.
             atomic = ["-mllvm", ATOMIC] * profiling.has_threads
-            return [f"-fprofile-generate={NOWHERE}", *atomic, "-Qunused-arguments"]
+            quick = _QUICK * profiling.is_brief
+            return [f"-fprofile-generate={NOWHERE}", *atomic, *quick, "-Qunused-arguments"]
         found = [f"-fprofile-use={profiling.profile / MERGED}", "-fno-color-diagnostics"]
         found += ["-Wbackend-plugin", "-Wno-error=backend-plugin", "-Qunused-arguments"]
         if profiling.lists_functions:

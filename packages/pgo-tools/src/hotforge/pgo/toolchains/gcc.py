@@ -28,6 +28,18 @@ MIN_VERSION = 11
 
 _FRAMES_GROW_BY = "--param=max-inline-recursive-depth-auto=0 --param=large-stack-frame-growth="
 _LESS_INLINING = "-fno-inline-functions -fno-inline-functions-called-once"
+_LATE_PASSES = (
+    "schedule-insns2 gcse gcse-after-reload rerun-cse-after-loop crossjumping tree-pre "
+    "tree-partial-pre code-hoisting tree-dominator-opts tree-vectorize tree-loop-vectorize "
+    "tree-slp-vectorize unswitch-loops peel-loops split-loops split-paths predictive-commoning "
+    "ivopts tree-sink tree-reassoc tree-slsr ipa-cp ipa-cp-clone ipa-icf ipa-vrp ipa-bit-cp"
+)
+_QUICK = (
+    *(f"-fno-{name}" for name in _LATE_PASSES.split()),
+    *("--param=inline-unit-growth=0", "--param=large-unit-insns=0", "-g0"),
+)
+"""These leave out work that follows the placing of the counters, so the counts stay the same."""
+
 _KNOBS: Knobs = {
     "lto": {"on": codegen("-flto"), "off": Option()},
     "level": {"own": Option(), "-O3": flags("-O3"), "-O2": flags("-O2")},
@@ -93,6 +105,7 @@ class Gcc(CToolchain):
             return [*using, "-ftest-coverage", "-Wno-coverage-mismatch", "-Wno-missing-profile"]
         update = "prefer-atomic" if profiling.has_threads else "single"
         counting = [f"-fprofile-generate={NOWHERE}", f"-fprofile-update={update}"]
+        counting += _QUICK * profiling.is_brief
         # The notes give the functions' names, and nobody debugs this build's variables.
         return [*counting, "-ftest-coverage", "-fno-var-tracking", "-fno-var-tracking-assignments"]
 
