@@ -1,4 +1,4 @@
-"""The benchmarks' projects: eighteen programs and six wheels."""
+"""The benchmarks' projects: eighteen programs, six more that no default was chosen by, and wheels."""
 
 from dataclasses import dataclass
 
@@ -49,7 +49,8 @@ def _with_cmake(name: str, work: str, hot: str, products: str, *defines: str) ->
 
 
 def _with_autotools(name: str, work: str, hot: str, product: str, *options: str) -> Project:
-    build = f'CC=gcc LDFLAGS= ./configure {" ".join(options)} && make -j"$JOBS" CC="$CC"'
+    configure = f"CC=gcc CXX=g++ LDFLAGS= ./configure {' '.join(options)}"
+    build = f'{configure} && make -j"$JOBS" CC="$CC" CXX="${{CXX:-g++}}"'
     flags = tuple(f"--option={each}" for each in options)
     by_hand = f"{build} && {_COPY.format(product)}"
     return Project(debian(name), "autotools", work, hot, by_hand, flags)
@@ -166,6 +167,42 @@ IN_OWN_CODE = {
         'make -j"$JOBS" CC="$CC" DEBUG=-O2 scheme',
     ),
 }
+_STATIC = "BUILD_SHARED_LIBS=OFF"
+HELD_OUT = {
+    "pcre2grep": _with_cmake(
+        "pcre2",
+        "pcre2grep -c '\\b(\\w+) .*\\1\\b|[a-z]+[0-9]{{3}}' {}.small",
+        "pcre2_match.c",
+        "b/pcre2grep",
+        "PCRE2_BUILD_TESTS=OFF",
+    ),
+    "brotli": _with_cmake(
+        "brotli",
+        "brotli -q 6 <{0}.txt | brotli -d | cmp - {0}.txt",
+        "backward_references.c",
+        "b/brotli b/libbrotli*.so*",
+    ),
+    "fribidi": Project(
+        debian("fribidi"),
+        "Meson",
+        "fribidi {}.txt",
+        "fribidi-bidi.c",
+        "meson setup b --buildtype=release -Ddocs=false -Dtests=false && ninja -C b"
+        f" && {_COPY.format('b/bin/fribidi b/lib/libfribidi.so.0')}",
+        ("--option=-Ddocs=false", "--option=-Dtests=false"),
+    ),
+    "xz": with_command(
+        "xz-utils",
+        "xz -T2 -2 --block-size=512K <{0}.txt | xz -d | cmp - {0}.txt",
+        "lz_encoder_mf.c",
+        "b/xz",
+        "cmake -B b -G Ninja -DCMAKE_BUILD_TYPE=Release && ninja -C b xz",
+    ),
+    "gperf": _with_autotools("gperf", "gperf {}.keys", "search.cc", "src/gperf"),
+    "uchardet": _with_cmake(
+        "uchardet", "uchardet {}.small", "nsSBCharSetProber.cpp", "b/src/tools/uchardet", _STATIC
+    ),
+}
 WHEELS = {
     "regex": Project(
         pypi("regex", "2026.12.23"), "setuptools", _PYTHON.format("regex"), "_regex.c", _PIP
@@ -199,6 +236,15 @@ WHEELS = {
         by_hand='maturin build --release --compatibility linux -o "$OUT" $PGO',
     ),
 }
-PROJECTS = PROGRAMS | IN_OWN_CODE | WHEELS
+WHEELS |= {
+    name: Project(pypi(name, version), system, _PYTHON.format(name), hot, _PIP)
+    for name, version, system, hot in (
+        ("kiwisolver", "1.4.9", "C++", "solver.cpp"),
+        ("pyclipper", "1.3.0.post6", "C++, Cython", "clipper.cpp"),
+        ("ujson", "5.11.0", "setuptools", "ultrajsonenc"),
+        ("bitarray", "3.7.1", "setuptools", "_bitarray.c"),
+    )
+}
+PROJECTS = PROGRAMS | IN_OWN_CODE | HELD_OUT | WHEELS
 BUILD_TOOLS: tuple[str, ...] = ("pip", "setuptools", "cython", "numpy", "pybind11", "maturin")
-BUILD_TOOLS += ("scikit-build-core", "meson-python")
+BUILD_TOOLS += ("scikit-build-core", "meson-python", "cppy", "setuptools-scm")

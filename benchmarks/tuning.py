@@ -25,11 +25,15 @@ from hotforge.pgo import toolchains
 from hotforge.pgo.benchmark import metrics, race
 from hotforge.pgo.monitor.launcher import Monitor
 from hotforge.pgo.sources import archives
-from projects import BUILD_TOOLS, IN_OWN_CODE, PROGRAMS, PROJECTS, Project
+from hotforge.pgo.toolchains.c_family import LENIENT
+from projects import BUILD_TOOLS, HELD_OUT, IN_OWN_CODE, PROGRAMS, PROJECTS, WHEELS, Project
 
 HERE = Path(__file__).resolve().parent
 WORK = HERE.parent / "build/benchmarks/tuning"
-GCC_BY_HAND = {"by hand": "", "by hand, LTO": "-flto=auto -fno-semantic-interposition -fno-plt"}
+_LTO = "-fno-semantic-interposition -fno-plt -flto"
+GCC_BY_HAND = {"by hand": "", "by hand, LTO": f"{_LTO}=auto"}
+CLANG_BY_HAND = {"clang by hand": "", "clang by hand, LTO": f"{_LTO} -fuse-ld=lld"}
+PUBLISHED = "published"
 _STAGES = {
     "comparing": "comparison",
     "building": "plain build.*|the project's build, again",
@@ -131,13 +135,34 @@ class Trial:
         if re.search(rf"{self.project.hot}.*-Wmissing-profile", said) or not profile.exists():
             sys.exit(f"{self.name}: gcc missed the profile of {self.project.hot}")
 
-    def peers(self, for_c: Sequence[str] = (*GCC_BY_HAND,)) -> list[str]:
+    def with_clang(self, label: str, flags: str) -> None:
+        files.remove_tree(profile := self.folder / "profile")
+        clang = toolchains.find("clang")
+        for stage in ("generate", "use"):
+            both = f"{flags} -Qunused-arguments -fprofile-{stage}={profile}"
+            for_c = " ".join([clang.compiler.cc, both, *LENIENT])
+            self.build(label, CC=for_c, CXX=f"{clang.compiler.cxx} {both}", LDFLAGS=both)
+            if stage == "generate":
+                self.run(label, "train")
+                merge = [str(clang.profiles.llvm_profdata), "merge", "-o", "default.profdata"]
+                process.run([*merge, *profile.glob("*.profraw")], cwd=profile).check()
+
+    def published(self) -> None:
+        if self.is_new(PUBLISHED):
+            pip = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:"]
+            process.run([*pip, "--dest", self.folder / "index", self.project.archive.name]).check()
+            self.install(PUBLISHED, self.folder / "index")
+            self.finish(PUBLISHED, {}, time.monotonic())
+
+    def peers(self, for_c: Sequence[str] = (*GCC_BY_HAND, *CLANG_BY_HAND)) -> list[str]:
         """The plain build, and those with a profile by hand."""
         labels = ["maturin --pgo"] if self.project.system == "maturin" else list(for_c)
         for label in filter(self.is_new, ["plain", *labels]):
             started = time.monotonic()
             if label in ("plain", "maturin --pgo"):
                 self.build(label, PGO="" if label == "plain" else "--pgo")
+            elif label in CLANG_BY_HAND:
+                self.with_clang(label, CLANG_BY_HAND[label])
             else:
                 self.with_gcc(label, GCC_BY_HAND[label])
             self.finish(label, {}, started)
@@ -191,6 +216,8 @@ class Trial:
 
 def measure(trial: Trial, minutes: float, rounds: int, exports: bool) -> dict[str, float]:
     peers = trial.peers()
+    if is_wheel := trial.name in WHEELS:
+        trial.published()
     trial.hotforge("default", "--budget", "20s", "--no-tests")
     if minutes:
         trial.hotforge("tuned", "--tune", "--budget", f"{minutes}m")
@@ -198,15 +225,15 @@ def measure(trial: Trial, minutes: float, rounds: int, exports: bool) -> dict[st
         trial.exported("exported")
     gain, builds = trial.race(rounds), trial.result("default")["building"]
     row = {
-        "By hand": gain("plain", peers[0]),
+        "gcc by hand": gain("plain", peers[0]),
         "Default": gain("plain", "default"),
-        "Over by hand": gain(peers[0], "default"),
-        "Over the better by hand": min(gain(label, "default") for label in peers),
+        "Over the best by hand": min(gain(label, "default") for label in peers),
         "Memory over plain": trial.peak_memory("default") / trial.peak_memory("plain"),
         "Cost": trial.cost(peers[0]),
         "Plain build over a bare one": builds[0] / trial.result("plain")["seconds"],
         "Runs of the build": len(builds),
     }
+    row |= {"Over PyPI's": gain(PUBLISHED, "default")} if is_wheel else {}
     row |= {"Exported over default": gain("default", "exported")} if exports else {}
     return row | {"`--tune` over default": gain("default", "tuned")} if minutes else row
 
@@ -234,6 +261,7 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=WORK)
     parser.add_argument("--minutes", type=float, default=0, help="also run --tune for so long")
     parser.add_argument("--export", action="store_true", help="also build from pgo.export")
+    parser.add_argument("--peers-only", action="store_true", help="only make the builds by hand")
     parser.add_argument("--rounds", type=int, default=15)
     args = parser.parse_args()
     work = args.work.resolve()
@@ -245,13 +273,18 @@ def main() -> None:
         link.symlink_to(
             os.path.realpath(str(toolchains.find("rustc", work).profiles.llvm_profdata))
         )
-    tables: dict[tuple[bool, bool], dict[str, dict[str, float]]] = {}
+    tables: dict[tuple[bool, ...], dict[str, dict[str, float]]] = {}
     for name in args.projects:
         trial = Trial(name, PROJECTS[name], archives[name], work)
+        if args.peers_only:
+            trial.peers()
+            continue
         row = measure(trial, args.minutes, args.rounds, args.export)
         choice = trial.choice("tuned" if args.minutes else "default")
         title = f"{name} ({trial.project.system}): {choice}"
-        tables.setdefault((name in PROGRAMS, name in IN_OWN_CODE), {})[title] = row
+        tables.setdefault((name in PROGRAMS, name in IN_OWN_CODE, name in HELD_OUT), {})[title] = (
+            row
+        )
         print(title, {label: round(value, 3) for label, value in row.items()}, file=sys.stderr)
     for table in tables.values():
         show(table)

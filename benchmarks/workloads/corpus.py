@@ -160,5 +160,7 @@ def write(folder: Path) -> None:
         (folder / f"{phase}.cnf").write_text(writer.formula(200))
         functions = "".join(writer.c_function() for _ in range(16_000))
         (folder / f"{phase}.unit.c").write_text(_C_HEAD + functions, encoding="utf-8")
+        keys = {writer.phrase(2, 2).replace(" ", "_") for _ in range(2500)}
+        (folder / f"{phase}.keys").write_text("\n".join(sorted(keys)) + "\n", encoding="utf-8")
         (folder / f"{phase}.scm").write_text(_SCHEME[phase])
         (folder / f"{phase}.bc").write_text(f"{_SUMS[phase]}quit\n")

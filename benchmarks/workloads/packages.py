@@ -4,6 +4,7 @@ import importlib
 import math
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -84,9 +85,59 @@ def fronts(module: Any, writer: Writer) -> Work:
     return lambda: [(module.distance(f), module.travel_time(f, speed)) for f, speed in fields]
 
 
+def layouts(module: Any, writer: Writer) -> Work:
+    """Boxes in a row, whose end is dragged."""
+
+    def solved(widths: list[int]) -> float:
+        solver, edges = module.Solver(), [module.Variable() for _ in range(len(widths) + 1)]
+        solver.addConstraint(edges[0] == 0)
+        for left, right, width in zip(edges, edges[1:], widths, strict=False):
+            solver.addConstraint(right >= left + width / 2)
+            solver.addConstraint((right - left == width) | ("weak" if width % 3 else "medium"))
+        solver.addEditVariable(edges[-1], "strong")
+        for step in range(20):
+            solver.suggestValue(edges[-1], sum(widths) * (0.6 + step % 7 / 10))
+            solver.updateVariables()
+        return float(edges[1].value())
+
+    sizes = ([20, 60], [45, 30], [12, 35, 70])[writer.style] * 8
+    rows = [[writer.dice.randint(5, 90) for _ in range(size)] for size in sizes]
+    return lambda: [solved(each) for each in rows]
+
+
+def outlines(module: Any, writer: Writer) -> Work:
+    def clipped(one: object, other: object, kind: int) -> object:
+        clipper = module.Pyclipper()
+        clipper.AddPath(one, module.PT_SUBJECT)
+        clipper.AddPath(other, module.PT_CLIP)
+        return clipper.Execute(kind)
+
+    sizes = ([12, 60], [35], [8, 25, 70])[writer.style] * 60
+    points = [
+        [(writer.dice.randrange(999), writer.dice.randrange(999)) for _ in range(n)] for n in sizes
+    ]
+    return lambda: [clipped(one, points[n - 1], n % 4) for n, one in enumerate(points)]
+
+
+def codes(module: Any, writer: Writer) -> Work:
+    text, util = (
+        "".join(writer.line() for _ in range(4000)),
+        importlib.import_module("bitarray.util"),
+    )
+    code = util.huffman_code(Counter(text))
+
+    def once(step: int) -> object:
+        (bits := module.bitarray()).encode(code, text)
+        found = len(list(bits.search(code["e"] + code[" "])))
+        return found, len(list(bits.decode(code))), bits[::step].count(), (bits ^ bits >> 3).count()
+
+    return lambda: [once(step + writer.style) for step in range(2, 7)]
+
+
 if __name__ == "__main__":
     name, phase = sys.argv[1:]
     kinds = {"regex": searches, "mapbox_earcut": triangles, "skfmm": fronts}
+    kinds |= {"kiwisolver": layouts, "pyclipper": outlines, "bitarray": codes}
     work = kinds.get(name, round_trips)(importlib.import_module(name), Writer(phase))
     started = time.process_time()
     work()

@@ -28,7 +28,7 @@ def train_and_export(shared_cache):
             patch.chdir(source)
             quick = {"metric": "stdout", "budget": 0.01, "tests": False}
             built = pgo.build(".", out=source.parent / "dist", build=build, **quick, **settings)
-            wanted = ExportSettings(profile=str(built.profile), source=".", build=build)
+            wanted = ExportSettings(profile=(str(built.profile),), source=".", build=build)
             return built, exporting.export(wanted)
 
     return call

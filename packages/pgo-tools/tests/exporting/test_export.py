@@ -73,7 +73,7 @@ def trained(compiler, train_and_export, tmp_path_factory):
 
 
 def export(bundle, **settings):
-    return exporting.export(ExportSettings(profile=str(bundle), **settings))
+    return exporting.export(ExportSettings(profile=(str(bundle),), **settings))
 
 
 def has_profile(program):

@@ -52,7 +52,7 @@ def test_weighted_counts_from_folders_and_archives_add_to_a_training(compiler, m
     assert skipped[0].startswith("skipped earlier.tar.gz/")
     assert "also in one: é/" in skipped[0]
     assert skipped[1:] == ["skipped two.zip/cut.hfcounts: it is cut off or damaged"]
-    wanted = ExportSettings(profile=str(result.profile), source=".")
+    wanted = ExportSettings(profile=(str(result.profile),), source=".")
     assert exporting.export(wanted).applied_share > 0.999
 
 

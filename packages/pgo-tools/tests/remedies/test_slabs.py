@@ -137,7 +137,7 @@ def test_the_time_profile_calls_for_them_and_the_bundle_and_the_export_repeat_th
     assert [output(again(huge_pages=False), what) for what in ("size", "huge")] == ["16", "0"]
 
     monkeypatch.chdir(churn)
-    exporting.export(ExportSettings(profile=str(result.profile)))
+    exporting.export(ExportSettings(profile=(str(result.profile),)))
     subprocess.run(". pgo/env.sh && make", shell=True, check=True)
     assert output(churn / "bin/churn", env={"LD_LIBRARY_PATH": churn / "lib"}) == "16"
 

@@ -132,7 +132,7 @@ def test_a_program_gets_an_allocator_and_its_export_builds(build_program, crate,
     result = build_program(crate, allocator="jemalloc")
     assert b"<jemalloc>" in (result.artifact / "bin/counter").read_bytes()
     monkeypatch.chdir(crate)
-    exported = exporting.export(ExportSettings(profile=str(result.profile), source="."))
+    exported = exporting.export(ExportSettings(profile=(str(result.profile),), source="."))
     assert exported.applied_share > 0.99
     helpers.output("sh", "-c", f"{exported.commands[0]} --quiet")
     assert b"<jemalloc>" in Path("target/release/counter").read_bytes()

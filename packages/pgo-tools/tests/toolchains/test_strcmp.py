@@ -65,5 +65,7 @@ def test_it_is_inlined_where_the_time_profile_points_to_it_and_exported(compiler
         for found in (result.plain_hotspots, result.hotspots)
     )
     assert after < before
-    wanted = ExportSettings(profile=str(result.profile), source=str(source), build=flags["build"])
+    wanted = ExportSettings(
+        profile=(str(result.profile),), source=str(source), build=flags["build"]
+    )
     assert exporting.export(wanted).applied_share > 0.999

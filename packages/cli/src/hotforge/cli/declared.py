@@ -15,13 +15,13 @@ Flags = Mapping[str, Any]
 
 
 def task(
-    *models: type, switches: Mapping[str, str]
+    *models: type, switches: Mapping[str, str], name: str | None = None
 ) -> Callable[[Callable[[Flags], None]], "invoke.Task[Any]"]:
     """Make a task with a flag for each setting, and with further `switches`, given with their help.
 
     A switch among the settings also gets its opposite, which overrides a saved value.
     """
-    helps, defaults, repeatable = {}, dict[str, object](), []
+    helps, defaults, repeatable, own_name = {}, dict[str, object](), [], name
     for model in models:
         for name, declared in settings.declarations(model).items():
             helps[name], defaults[name] = declared.help, None
@@ -40,7 +40,7 @@ def task(
         parameters = [Parameter("_", Parameter.POSITIONAL_ONLY)]
         parameters += [Parameter(n, Parameter.KEYWORD_ONLY, default=d) for n, d in defaults.items()]
         vars(body)["__signature__"] = Signature(parameters)
-        body.__name__, body.__doc__ = function.__name__, function.__doc__
+        body.__name__, body.__doc__ = own_name or function.__name__, function.__doc__
         return contract.task(helps, repeatable)(body)
 
     return decorate

@@ -18,13 +18,14 @@ from hotforge.pgo.settings import (
     CompareSettings,
     EngineSettings,
     ExportSettings,
+    HotspotSettings,
     InstrumentSettings,
     LlvmSettings,
-    ProjectSettings,
+    TrySettings,
 )
 
 if TYPE_CHECKING:
-    from hotforge.pgo import BuildResult, Check, Comparison
+    from hotforge.pgo import BuildResult, Check, Comparison, Hotspots
     from hotforge.pgo.internal_api import Remedy
 
 _JSON = {"json": contract.JSON_HELP}
@@ -78,14 +79,14 @@ def instrument(flags: Flags) -> None:
         output.result(asdict(result), "\n".join(lines))
 
 
-@declared.task(ProjectSettings, switches=_JSON)
+@declared.task(HotspotSettings, switches=_JSON)
 def hotspots(flags: Flags) -> None:
-    """Build plainly, run the training, and show where its time goes."""
+    """Build plainly, run the training, and show the lines that take its time."""
     with contract.running(flags["json"]) as output:
         from hotforge.pgo.internal_api import by_part, project
 
         found = project.find_hotspots(
-            ProjectSettings(**declared.values(ProjectSettings, flags, SCHEMA))
+            HotspotSettings(**declared.values(HotspotSettings, flags, SCHEMA))
         )
         lines = [f"Where {found.seconds:.2f} s of training go:"]
         for part in by_part(found.shares):
@@ -99,7 +100,64 @@ def hotspots(flags: Flags) -> None:
                     for each in own[:_MAX_SHOWN_FUNCTIONS]
                     if each.share >= _MIN_SHOWN_SHARE
                 ]
-        output.result(asdict(found), "\n".join([*lines, *found.advice]))
+        lines += [*found.advice, *_by_line(found)]
+        lines += [f"report:  {found.report}", f"profile: {found.samples}"]
+        output.result(asdict(found), "\n".join(lines))
+
+
+def _by_line(found: "Hotspots") -> list[str]:
+    lines = ["", "Hot lines:"] * bool(found.lines)
+    for each in found.lines[:_MAX_SHOWN_FUNCTIONS]:
+        place = f"{each.path}:{each.line}" if each.path else each.function
+        runs = f"{each.runs:,} runs" if each.runs else ""
+        lines.append(f"{each.share:7.1%} {runs:>17}  {place}  {each.text[:60]}".rstrip())
+    for binary in dict.fromkeys(each.binary for each in found.calls if each.kind == "python"):
+        calls = [each for each in found.calls if (each.kind, each.binary) == ("python", binary)]
+        costliest = ", ".join(f"{each.name} {each.share:.1%}" for each in calls[:5])
+        lines.append(f"The costliest calls into Python from {binary}: {costliest}")
+    if found.findings:
+        lines += [
+            "",
+            "What to try" + " (with simulated events)" * (found.events == "simulated") + ":",
+        ]
+    return lines + [f"{n:2}. {each}" for n, each in enumerate(found.findings, 1)]
+
+
+@declared.task(TrySettings, switches=_JSON, name="try")
+def try_edit(flags: Flags) -> None:
+    """Tell whether an edit since the last run makes the program faster, and keeps its output."""
+    with contract.running(flags["json"]) as output:
+        from hotforge.pgo.internal_api import UNVERIFIED, judging, shortfall, worsened
+
+        settings = TrySettings(**declared.values(TrySettings, flags, SCHEMA))
+        result = judging.judge(settings)
+        unchanged = "The edit changes no object" if result.files else "Nothing has been edited"
+        lines = [f"{unchanged}, so there is nothing to compare."]
+        if found := result.comparison:
+            lines = _compared(found)
+            lines[0] += "" if result.verified else UNVERIFIED
+            how = f"Compiled {', '.join(result.compiled[:5])}" + " and more" * bool(
+                result.compiled[5:]
+            )
+            how = (
+                f"Built the whole project, since {result.whole_build}"
+                if result.whole_build
+                else how
+            )
+            lines += [
+                f"{how}{', and trained again' * result.trained}.",
+                f"Behaviour: {result.behaviour}",
+            ]
+            lines += [
+                f"{e.seconds_before * 1e3:9.1f} ms to {e.seconds_after * 1e3:7.1f} ms  {e.name}"
+                for e in result.functions
+            ]
+        verdict = {name: getattr(result, name) for name in ("verdict", "speedup", "interval")}
+        output.result(verdict | asdict(result), "\n".join(lines))
+        if problem := found and worsened(found):
+            raise HotforgeError(*problem)
+        if cause := shortfall(found, settings.min_speedup):
+            raise HotforgeError(cause, _RAISE_BUDGET)
 
 
 @declared.task(AppSettings, switches=_JSON)
@@ -215,7 +273,7 @@ def _checked(checks: Sequence["Check"]) -> list[str]:
 
 
 def _built(result: "BuildResult") -> tuple[dict[str, object], str]:
-    from hotforge.pgo.internal_api import UNVERIFIED, about_untrained
+    from hotforge.pgo.internal_api import UNVERIFIED, about_untrained, next_step
 
     derived = ("verdict", "speedup", "interval", "profiled_share")
     document = {name: getattr(result, name) for name in derived} | asdict(result)
@@ -227,6 +285,8 @@ def _built(result: "BuildResult") -> tuple[dict[str, object], str]:
         lines.append(
             "Compared on the training command: give other work as --eval for a fair figure."
         )
+    if result.published:
+        lines.append(f"Over the published wheel: {result.published}")
     lines += _checked(result.checks)
     lines.append(
         f"{result.profiled_functions} of {result.functions} functions had a profile "
@@ -240,6 +300,7 @@ def _built(result: "BuildResult") -> tuple[dict[str, object], str]:
     paths = {kind: result.artifact, "profile": result.profile, "report": result.report}
     paths["plain"] = result.plain_artifact
     lines += [f"{name + ':':9}{path}" for name, path in paths.items() if path]
+    lines += filter(None, [next_step(result)])
     others = [_built(each) for each in result.others]
     document["others"] = [each for each, _ in others]
     return document, "\n\n".join(["\n".join(lines), *(text for _, text in others)])

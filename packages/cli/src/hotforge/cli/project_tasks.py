@@ -15,10 +15,12 @@ from hotforge.cli import contract
         "gitlab": "Also write those jobs for GitLab.",
         "system": "wheel, cargo, meson, cmake, autotools or make. Default: detected.",
         "option": "An argument for the build system. Repeatable.",
+        "manylinux": "For wheels to publish: 2_17, 2_28, 2_34, or auto for the project's own.",
+        "python": "A Python to build a wheel for. Repeatable.",
         "dry_run": "Print the settings and write nothing.",
         "json": contract.JSON_HELP,
     },
-    ("train", "eval", "option"),
+    ("train", "eval", "option", "python"),
 )
 def init(
     _: Context,
@@ -32,8 +34,13 @@ def init(
     gitlab: bool = False,
     system: str | None = None,
     option: list[str] | None = None,
+    manylinux: str | None = None,
+    python: list[str] | None = None,
 ) -> None:
-    """Look at a project and write its settings, so that a bare pgo.build works."""
+    """Look at a project and write its settings, so that a bare pgo.build works.
+
+    Run again, it changes the settings that its flags give.
+    """
     with contract.running(json) as output:
         from pathlib import Path
 
@@ -49,15 +56,22 @@ def init(
             build=build,
             system=system,
             option=(*(option or ()),),
+            manylinux=manylinux,
+            python=(*(python or ()),),
         )
         services = [name for name, is_on in (("github", workflow), ("gitlab", gitlab)) if is_on]
         path, sections = settings.read_file(folder)
         saved = sections.get("pgo")
-        if services and saved and isinstance(saved, dict) and given == BuildSettings():
-            words = {key: str(value) for key, value in saved.items()}
+        changes = {
+            key: value for key, value in vars(given).items() if value != getattr(BuildSettings, key)
+        }
+        if saved and isinstance(saved, dict) and (not dry_run if changes else services):
+            words = {key: str(value) for key, value in (saved | changes).items()}
             kind = starter.system_of(folder, words.get("build"), words.get("system"))
             jobs = workflows.planned(folder, services, kind, words.get("compiler"))
-            values, lines = saved, [f"the settings in {path} stay as they are"]
+            values, lines = saved | changes, [f"the settings in {path} stay as they are"]
+            if changes:
+                lines = [settings_writing.update(folder, "pgo", changes)[1], f"changed in {path}"]
         else:
             kind = starter.system_of(folder, build, system)
             jobs = workflows.planned(folder, services, kind, None)

@@ -1,4 +1,4 @@
-"""Adds a section to a project's settings, leaving all that is there as it is."""
+"""Adds to a project's settings, leaving all else that is there as it is."""
 
 import codecs
 import json
@@ -6,6 +6,9 @@ import shutil
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
+
+import tomlkit
 
 from hotforge.core import files, settings
 from hotforge.core.errors import UsageError
@@ -32,14 +35,32 @@ def add(
     if has_section and not dry_run:
         raise UsageError(
             f"{path} has [{table}] already, and was left alone",
-            "edit it, or see with --dry-run what init would write",
+            "give the flags to change, or see with --dry-run what init would write",
         )
     if not dry_run:
-        with files.replacing(real := path.resolve()) as partial:
-            partial.write_bytes(after)
-            if real.exists():
-                shutil.copymode(real, partial)
+        _write(path, after)
     return path, text
+
+
+def update(folder: Path, section: str, values: Mapping[str, object]) -> tuple[Path, str]:
+    """Set some keys of a section that is there. Returns the file, and the lines of those keys."""
+    path = settings.read_file(folder)[0]
+    before = path.read_bytes()
+    document = tomlkit.parse(before.decode("utf-8-sig").replace("\r\n", "\n"))
+    table: Any = document
+    for key in ("tool", "hotforge", section) if path.name == "pyproject.toml" else (section,):
+        table = table[key]
+    table.update(values)
+    text = tomlkit.dumps(document).replace("\n", "\r\n" if b"\r\n" in before else "\n")
+    _write(path, text.encode("utf-8-sig" if before.startswith(codecs.BOM_UTF8) else "utf-8"))
+    return path, tomlkit.dumps(values)
+
+
+def _write(path: Path, content: bytes) -> None:
+    with files.replacing(real := path.resolve()) as partial:
+        partial.write_bytes(content)
+        if real.exists():
+            shutil.copymode(real, partial)
 
 
 def _toml(value: object) -> str:

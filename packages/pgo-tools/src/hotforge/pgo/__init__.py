@@ -4,11 +4,13 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from hotforge.pgo.api import build, compare, instrument
+    from hotforge.pgo.api import build, compare, hotspots, instrument, try_edit
     from hotforge.pgo.benchmark.comparison import Comparison
+    from hotforge.pgo.edits.judging import EditResult
     from hotforge.pgo.pipeline.instrumenting import Instrumented
     from hotforge.pgo.profiles.inspection import Inspection, inspect
     from hotforge.pgo.profiles.publishing import Publication, publish
+    from hotforge.pgo.reports.hotspots import Hotspots
     from hotforge.pgo.reports.result import BuildResult, Candidate, Check, SlowerError
 
 __all__ = [
@@ -16,19 +18,25 @@ __all__ = [
     "Candidate",
     "Check",
     "Comparison",
+    "EditResult",
+    "Hotspots",
     "Inspection",
     "Instrumented",
     "Publication",
     "SlowerError",
     "build",
     "compare",
+    "hotspots",
     "inspect",
     "instrument",
     "publish",
+    "try_edit",
 ]
 
 _MODULES = {
-    "api": ("build", "compare", "instrument"),
+    "api": ("build", "compare", "hotspots", "instrument", "try_edit"),
+    "edits.judging": ("EditResult",),
+    "reports.hotspots": ("Hotspots",),
     "pipeline.instrumenting": ("Instrumented",),
     "benchmark.comparison": ("Comparison",),
     "reports.result": ("BuildResult", "Candidate", "Check", "SlowerError"),

@@ -1,4 +1,4 @@
-"""The library calls behind `pgo.build`, `pgo.instrument` and `pgo.compare`."""
+"""The library calls behind the pgo tasks."""
 
 import inspect
 import os
@@ -15,15 +15,20 @@ from hotforge.jobtree.internal_api import Engine
 from hotforge.pgo.benchmark import comparison
 from hotforge.pgo.benchmark.comparison import Comparison
 from hotforge.pgo.benchmark.meter import Meter
+from hotforge.pgo.edits import judging
+from hotforge.pgo.edits.judging import EditResult
 from hotforge.pgo.pipeline import instrumenting, project
 from hotforge.pgo.pipeline.instrumenting import Instrumented
 from hotforge.pgo.pipeline.plan import method_of
+from hotforge.pgo.reports.hotspots import Hotspots
 from hotforge.pgo.reports.result import BuildResult
 from hotforge.pgo.settings import (
     DEFAULT_TIMEOUT,
     BuildSettings,
+    HotspotSettings,
     InstrumentSettings,
     MeasureSettings,
+    TrySettings,
     dependencies,
 )
 
@@ -70,6 +75,26 @@ def instrument(source: PathArgument = ".", **settings: Any) -> Instrumented:
     Each argument is the `pgo.instrument` flag of the same name.
     """
     return instrumenting.instrument(_settings(InstrumentSettings, source=source, **settings))
+
+
+@_taking(HotspotSettings)
+def hotspots(source: PathArgument = ".", **settings: Any) -> Hotspots:
+    """Build plainly, and find the lines in which the training spends its time.
+
+    Each argument is the `pgo.hotspots` flag of the same name.
+    """
+    return project.find_hotspots(_settings(HotspotSettings, source=source, **settings))
+
+
+@_taking(TrySettings)
+def try_edit(source: PathArgument = ".", **settings: Any) -> EditResult:
+    """Compare the folder as it is now with the last `build` or `hotspots` on it.
+
+    Each argument is the `pgo.try` flag of the same name. Raises a `hotforge.core.HotforgeError` if
+    the edit does not compile or changes the output. As with `compare`, `min_speedup` only makes
+    the runs go on until the interval lies on one side of it.
+    """
+    return judging.judge(_settings(TrySettings, source=source, **settings))
 
 
 def compare(

@@ -7,6 +7,7 @@ from hotforge.pgo.benchmark.comparison import shortfall as shortfall
 from hotforge.pgo.benchmark.comparison import withheld as withheld
 from hotforge.pgo.benchmark.comparison import worsened as worsened
 from hotforge.pgo.ci_jobs import jobs as jobs
+from hotforge.pgo.edits import judging as judging
 from hotforge.pgo.exporting import exporting as exporting
 from hotforge.pgo.llvm import checkouts as checkouts
 from hotforge.pgo.llvm import chromeos as chromeos
@@ -14,6 +15,7 @@ from hotforge.pgo.llvm import optimisation as optimisation
 from hotforge.pgo.pipeline import instrumenting as instrumenting
 from hotforge.pgo.pipeline import project as project
 from hotforge.pgo.reports.rendering import about_untrained as about_untrained
+from hotforge.pgo.reports.rendering import next_step as next_step
 from hotforge.pgo.reports.result import UNVERIFIED as UNVERIFIED
 from hotforge.pgo.reports.result import Remedy as Remedy
 from hotforge.pgo.starting import starter as starter

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from hotforge import probes
 
@@ -19,6 +19,11 @@ interrupted: ContextVar[threading.Event | None] = ContextVar("interrupted", defa
 def jobs() -> int:
     """A cluster's job may get fewer processors than its machine has."""
     return min(probes.probe("cpus").value or 1, len(os.sched_getaffinity(0)))
+
+
+def both(first: Callable[[], T], second: Callable[[], U]) -> tuple[T, U]:
+    results: list[Any] = each(lambda call: call(), [first, second])
+    return results[0], results[1]
 
 
 def each(function: Callable[[T], U], items: Iterable[T]) -> list[U]:

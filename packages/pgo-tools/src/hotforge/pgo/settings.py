@@ -183,7 +183,10 @@ class SourceSettings:
         (), texts, "A Python to build a wheel for. Repeatable. Default: the running one."
     )
     compiler: str | None = setting(
-        None, text, "gcc, clang, rustc, or a name or path. Default: $CC, or the faster of both."
+        None,
+        text,
+        "gcc, clang, rustc, a name or path, or gcc@16 to install that for the hot sources. "
+        "Default: $CC, or the faster of gcc and clang.",
     )
     no_isolation: bool = setting(
         False, switch, "Build and run with the packages that are installed beside hotforge."
@@ -192,9 +195,42 @@ class SourceSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class ProjectSettings(SourceSettings, TrainingSettings):
-    """How a project is built plainly and trained. These are the settings of `pgo.hotspots`."""
+    """How a project is built plainly and trained."""
 
     requires: tuple[str, ...] = setting((), texts, "A package that your commands need. Repeatable.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class HotspotSettings(ProjectSettings):
+    """The settings of `pgo.hotspots`."""
+
+    out: str = setting("dist", text, "The folder for the report and the profile. Default: dist.")
+    simulate: bool = setting(
+        False,
+        switch,
+        "Have Valgrind simulate mispredictions and cache misses, at 50 times the training's time.",
+        saved=False,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrySettings(MeasureSettings):
+    """The settings of `pgo.try`. A metric or a command that is not given is the last run's."""
+
+    source: str = setting(".", text, "The folder of the last run. Default: this one.")
+    patch: str | None = setting(
+        None, text, "A diff to try, as if it were applied with patch -p1.", saved=False
+    )
+    plain: bool = setting(
+        False,
+        switch,
+        "Compare plain builds, which is quicker than the winner's recipe.",
+        saved=False,
+    )
+    eval: tuple[str, ...] = setting((), texts, "A shell command to compare on. Repeatable.")
+    ignore_output: tuple[str, ...] = setting(
+        (), texts, "Lines of output that match this regular expression may differ. Repeatable."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -212,6 +248,12 @@ class CodeSettings:
         "auto (default) is baseline, or with --profile the bundle's choice.",
     )
     repair: bool = setting(False, switch, "Run auditwheel on the wheel.")
+    manylinux: str | None = setting(
+        None,
+        text,
+        "Build wheels to publish, for glibc 2_17, 2_28 or 2_34, or auto for the project's own "
+        "level. It installs that toolchain, and follows [tool.cibuildwheel].",
+    )
     target: str | None = setting(
         None, text, "Build for another processor: aarch64-linux-gnu or x86_64-linux-gnu."
     )
@@ -346,7 +388,9 @@ class AppSettings(TrainingSettings, VerifySettings, SuiteSettings):
 class ExportSettings:
     """The settings of `pgo.export`, which only flags give."""
 
-    profile: str = setting("", str, "The profile bundle, a file or a published URL.")
+    profile: tuple[str, ...] = setting(
+        (), texts, "The profile bundle, a file or a published URL. For wheels, one for each Python."
+    )
     to: str = setting("pgo", text, "The folder to write, inside the project. Default: pgo.")
     source: str | None = setting(
         None, text, "Build this source with the files once, and confirm that the profile applies."

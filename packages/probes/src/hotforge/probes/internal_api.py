@@ -9,6 +9,7 @@ from hotforge.probes import requirements as requirements
 from hotforge.probes.builtin import compilers as compilers
 from hotforge.probes.builtin.allocators import Allocator as Allocator
 from hotforge.probes.builtin.programs import Bolt as Bolt
+from hotforge.probes.builtin.pythons import interpreters as interpreters
 from hotforge.probes.host import DEFAULT_TIMEOUT, Host
 from hotforge.probes.host import search_path as search_path
 from hotforge.probes.result import Result

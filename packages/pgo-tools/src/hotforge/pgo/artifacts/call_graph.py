@@ -22,6 +22,7 @@ class CallGraph:
     def __init__(self, binaries: Iterable[Binary]) -> None:
         self.frames: dict[str, int] = defaultdict(int)
         self.callees: dict[str, set[str]] = defaultdict(set)
+        self.last_callees: dict[str, set[str]] = defaultdict(set)
         self.jumps: dict[str, set[str]] = defaultdict(set)
         for binary in binaries:
             names = {address: stable_name(name) for address, name in binary.names.items()}
@@ -38,6 +39,7 @@ class CallGraph:
                         (f"{name}.part", f"{name}.cold")
                     )
                 }
+                self.last_callees[name] |= {names.get(e or 0, _POINTER) for e in code.last_calls}
                 self.jumps[name] |= {
                     names.get(each, name) if each else _POINTER for each in code.jumps
                 }
@@ -65,8 +67,9 @@ class CallGraph:
             lambda name: _distances(jumps, jumps.get(name, ()), pointers=True).keys()
         )
         for name in [each for each in jumps if jumps[each] and each in new.frames]:
-            lost = jumps[name].keys() & new.callees[name] - new.jumps[name]
-            if gained := new.callees[name] - self.callees[name] - lost:
+            last = new.last_callees[name] & new.callees[name]
+            lost = jumps[name].keys() & last - new.jumps[name]
+            if gained := last - self.callees[name] - lost:
                 # A callee may be inlined with its calls, also one that this function jumps to.
                 before = (self.callees[each] for each in _distances(jumps, [name]))
                 called = set[str]().union(*before)

@@ -24,6 +24,7 @@ _FILLS = {"memset", "bzero", "__memset_chk"}
 _STORE = re.compile(
     r"(?!cmp|test|nop|call|jmp|push)[\w ]+ ptr (\w+:)?\[(?!rsp)[^]]*\],|st[rpu].*\[(?!sp)"
 )
+_TESTS_RESULT = re.compile(r"(test|cmp) (.*, )?([er]ax|al)\b")
 _WIDE_STORE = re.compile(r"mmword|stos|stp|str q")
 
 
@@ -35,6 +36,8 @@ class Code:
     """The bytes by which a call from it is deeper than the call of it."""
     calls: set[int | None] = field(default_factory=set)
     """None stands for a call through a pointer."""
+    last_calls: set[int | None] = field(default_factory=set)
+    """The calls that may be its last act, since nothing is seen to use their result or follow."""
     jumps: set[int | None] = field(default_factory=set)
     """Calls that it makes after it has left its frame, and jumps to its other parts."""
     addresses: set[int] = field(default_factory=set)
@@ -104,7 +107,7 @@ def _last_number(operands: str) -> int:
 
 def _scan_x86_64(instructions: Iterable[Instruction]) -> Code:
     code, pushed, probed, reserved, since_epilogue = Code(), set[str](), 0, 0, 99
-    in_register, summed = dict[str, int](), ""
+    in_register, summed, last_call = dict[str, int](), "", list[int | None]()
     for address, size, mnemonic, operands in instructions:
         since_epilogue += 1
         target = None
@@ -115,8 +118,12 @@ def _scan_x86_64(instructions: Iterable[Instruction]) -> Code:
             target = address + size + distance
         elif operands.startswith("0x"):
             target = int(operands, 0) if " " not in operands else None
+        if last_call and ("ret" in mnemonic or "jmp" in mnemonic or mnemonic[0] == "j"):
+            code.last_calls.add(last_call.pop())
+        elif last_call and _goes_on_working(f"{mnemonic} {operands}"):
+            last_call = []
         if mnemonic.endswith("call"):
-            code.calls.add(target or in_register.get(operands))
+            code.calls.update(last_call := [target or in_register.get(operands)])
         elif mnemonic.endswith("jmp") or mnemonic[0] == "j":
             # A jump through a pointer is a switch if it stays in the frame, or goes to a sum.
             has_left = since_epilogue <= 4 or not (pushed or reserved)
@@ -149,6 +156,11 @@ def _scan_x86_64(instructions: Iterable[Instruction]) -> Code:
     return code
 
 
+def _goes_on_working(instruction: str) -> bool:
+    is_store = _STORE.match(instruction) and "[rbp" not in instruction
+    return bool(is_store or _TESTS_RESULT.match(instruction))
+
+
 def _scan_aarch64(instructions: Iterable[Instruction]) -> Code:
     code, reserved, pages = Code(), set(), dict[str, int]()
     for _, _, mnemonic, operands in instructions:
@@ -168,7 +180,7 @@ def _scan_aarch64(instructions: Iterable[Instruction]) -> Code:
             and (base := operands.replace("[", "").split(", ")[1]) in pages
         ):
             code.addresses.add(pages[base] + _last_number(operands))
-    code.frame = sum(reserved)
+    code.frame, code.last_calls = sum(reserved), code.calls
     return code
 
 

@@ -46,6 +46,7 @@ class Interface:
     """The symbol versions, such as GLIBC_2.34, that it needs of each library."""
     hardening: frozenset[str] = frozenset()
     imports: frozenset[str] = frozenset()
+    import_versions: Mapping[str, str] = field(default_factory=dict)
     defined: frozenset[str] = frozenset()
     """The names of all that it exports, with the weak copies of C++'s inline code."""
     run_path: tuple[str, ...] = ()
@@ -155,7 +156,11 @@ def _interface(binary: ELFFile) -> Interface:
     symbols = list(table.iter_symbols()) if isinstance(table, SymbolTableSection) else []
     segments = {segment["p_type"]: segment["p_flags"] for segment in binary.iter_segments()}
     requirements = binary.get_section_by_name(".gnu.version_r")
-    needs = requirements.iter_versions() if isinstance(requirements, GNUVerNeedSection) else ()
+    listed = requirements.iter_versions() if isinstance(requirements, GNUVerNeedSection) else ()
+    needs = [(library, list(names)) for library, names in listed]
+    versions = {each["vna_other"]: each.name for _, names in needs for each in names}
+    indices = binary.get_section_by_name(".gnu.version")
+    numbers = memoryview(indices.data() if indices else b"").cast("H")
     protections = {
         "PIE": binary["e_type"] == "ET_DYN",
         "RELRO": "PT_GNU_RELRO" in segments,
@@ -170,6 +175,11 @@ def _interface(binary: ELFFile) -> Interface:
     copied = _copied_addresses(binary)
     return Interface(
         imports=frozenset(each.name for each in symbols if each["st_shndx"] == "SHN_UNDEF"),
+        import_versions={
+            each.name: versions[number]
+            for each, number in zip(symbols, numbers, strict=False)
+            if number in versions
+        },
         defined=frozenset(
             each.name
             for each in symbols

@@ -52,6 +52,18 @@ class Functions:
             return self._name(index - 1)
         return None
 
+    def locate(self, offset: int) -> tuple[str, int, int] | None:
+        """The name and the size of the function that holds this offset, and the place in it."""
+        address, index = self._find(offset)
+        if not (name := self.at(offset)):
+            return None
+        start, size, _ = self.entries[index - 1]
+        return name, size, address - start
+
+    def offset_of(self, address: int) -> int:
+        inside = (each for each in self.segments if each[2] <= address < each[2] + each[1])
+        return next((address - base + start for start, _, base in inside), 0)
+
     def after(self, offset: int) -> str | None:
         """The name of the first function that starts after this offset."""
         _, index = self._find(offset)

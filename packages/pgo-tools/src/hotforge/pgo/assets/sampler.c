@@ -1,5 +1,8 @@
-/* Preloaded where perf is not allowed. At each tick of a process's time in user mode, it appends
- * "MICROSECONDS OFFSET FILE" to $HOTFORGE_SAMPLES.
+/* Preloaded to sample a process. Each sample is a line in $HOTFORGE_SAMPLES: its kind, its weight,
+ * and then a tab and "OFFSET FILE" for each frame, the innermost first.
+ *
+ * It takes one frame at each tick of the time in user mode. With $HOTFORGE_CALLERS it takes the
+ * callers too, the kernel's time, and whichever of `events` this machine allows.
  *
  * Samplers that use setitimer kill a process that calls exec, since their timer outlives their
  * handler. A POSIX timer ends at exec, and SIGURG harms no program that resets its handlers. */
@@ -8,27 +11,51 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/perf_event.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <ucontext.h>
 #include <unistd.h>
+#include <unwind.h>
 
 #if defined __x86_64__
 #define PROGRAM_COUNTER(context) (context)->uc_mcontext.gregs[REG_RIP]
+#define SYSTEM_CALL "\x0f\x05"
 #elif defined __aarch64__
 #define PROGRAM_COUNTER(context) (context)->uc_mcontext.pc
+#define SYSTEM_CALL "\x01\x00\x00\xd4"
 #else
 #define PROGRAM_COUNTER(context) 0
+#define SYSTEM_CALL ""
 #endif
 
-/* Linux's MAKE_PROCESS_CPUCLOCK(0, CPUCLOCK_VIRT). */
-enum { USER_TIME_CLOCK = -7, PERIOD_MICROSECONDS = 1000, MAX_MAPPINGS = 4096 };
+/* Linux's MAKE_PROCESS_CPUCLOCK and MAKE_THREAD_CPUCLOCK, for CPUCLOCK_PROF and CPUCLOCK_VIRT. */
+enum { PROCESS_TIME = -8, PROCESS_USER_TIME = -7, THREAD_TIME = -4, THREAD_USER_TIME = -3 };
+enum { PERIOD_MICROSECONDS = 1000, MAX_MAPPINGS = 4096, MAX_FRAMES = 48, HIGH_DESCRIPTOR = 900 };
 
-static char log_path[PATH_MAX], maps[1 << 20], is_busy;
+/* They watch the first thread. A tick is often 4 ms, which is too coarse for a short run. */
+static struct event {
+    const char *kind;
+    unsigned type, config, period, weight;
+    int descriptor;
+} events[] = {
+    {"user", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK, 250000, 250},
+    {"mispredictions", PERF_TYPE_HARDWARE, PERF_COUNT_HW_BRANCH_MISSES, 20011, 20011},
+    {"cache-misses", PERF_TYPE_HARDWARE, PERF_COUNT_HW_CACHE_MISSES, 10007, 10007},
+};
+enum { EVENTS = sizeof events / sizeof *events };
+
+static __thread __attribute__((tls_model("initial-exec"))) struct {
+    long all, user; /* In microseconds, when the last tick was handled. */
+    int has_event;  /* Whether an event has sampled the time in user mode since. */
+} thread;
+
+static char log_path[PATH_MAX], maps[1 << 20], is_busy, wants_callers;
 static struct mapping {
     unsigned long start, end, offset;
     const char *file;
@@ -62,44 +89,119 @@ static const struct mapping *find(unsigned long address) {
     return NULL;
 }
 
-static void on_tick(int number, siginfo_t *info, void *context) {
-    static char line[PATH_MAX + 64];
-    unsigned long address = PROGRAM_COUNTER((ucontext_t *)context);
-    if (info->si_code != SI_TIMER || __atomic_test_and_set(&is_busy, __ATOMIC_ACQUIRE))
-        return;
-    int saved_errno = errno;
-    if (!find(address))
-        read_mappings();
-    const struct mapping *place = find(address);
-    /* Opened each time, since the program may close or reuse any descriptor. */
-    int descriptor = place ? open(log_path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
-    if (descriptor >= 0) {
-        snprintf(line, sizeof line, "%d %lx %s\n", (1 + info->si_overrun) * PERIOD_MICROSECONDS,
-                 address - place->start + place->offset, place->file);
-        if (write(descriptor, line, strlen(line)) < 0)
-            *log_path = 0;
-        close(descriptor);
+static struct {
+    unsigned long addresses[MAX_FRAMES];
+    int count, is_past_handler;
+} stack;
+
+static _Unwind_Reason_Code add_caller(struct _Unwind_Context *context, void *unused) {
+    unsigned long address = _Unwind_GetIP(context);
+    if (stack.is_past_handler && address)
+        stack.addresses[stack.count++] = address - 1; /* That lies in the call itself. */
+    stack.is_past_handler |= address == stack.addresses[0];
+    return stack.count < MAX_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+static void write_sample(const char *kind, long weight, unsigned long address) {
+    static char line[MAX_FRAMES * 320 + PATH_MAX];
+    stack.addresses[0] = address, stack.count = 1, stack.is_past_handler = 0;
+    if (wants_callers)
+        _Unwind_Backtrace(add_caller, NULL);
+    size_t size = snprintf(line, sizeof line, "%s %ld", kind, weight);
+    for (int number = 0; number < stack.count && size + PATH_MAX + 32 < sizeof line; number++) {
+        const struct mapping *place = find(address = stack.addresses[number]);
+        if (!place && (read_mappings(), !(place = find(address))))
+            break;
+        size += sprintf(line + size, "\t%lx %.*s", address - place->start + place->offset, PATH_MAX,
+                        place->file);
     }
+    line[size++] = '\n';
+    /* Opened each time, since the program may close or reuse any descriptor. */
+    int descriptor = open(log_path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    if (descriptor >= 0 && write(descriptor, line, size) < 0)
+        *log_path = 0;
+    close(descriptor);
+}
+
+static long microseconds(clockid_t clock) {
+    struct timespec now = {0};
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+/* A tick in the kernel is signalled on the way out: after a system call, or before the
+ * instruction that had a page fault. */
+static void on_tick(unsigned long address) {
+    size_t size = sizeof SYSTEM_CALL - 1;
+    long user = microseconds(THREAD_USER_TIME) - thread.user;
+    long kernel = microseconds(THREAD_TIME) - thread.all - user;
+    int is_call = address % 4096 >= size && !memcmp((char *)address - size, SYSTEM_CALL, size);
+    if (kernel > user)
+        write_sample(is_call ? "system-call" : "page-fault", kernel, address);
+    else if (user && !thread.has_event)
+        write_sample("user", user, address);
+    thread.has_event = 0;
+}
+
+static void on_signal(int number, siginfo_t *info, void *context) {
+    unsigned long address = PROGRAM_COUNTER((ucontext_t *)context);
+    if (__atomic_test_and_set(&is_busy, __ATOMIC_ACQUIRE))
+        return;
+    int saved_errno = errno, is_tick = info->si_code == SI_TIMER;
+    long all = microseconds(THREAD_TIME), user = microseconds(THREAD_USER_TIME);
+    if (is_tick && wants_callers)
+        on_tick(address), thread.all = all, thread.user = user;
+    else if (is_tick)
+        write_sample("user", (1 + info->si_overrun) * PERIOD_MICROSECONDS, address);
+    for (struct event *each = events; each < events + EVENTS; each++)
+        if (info->si_code == POLL_IN && info->si_fd == each->descriptor) {
+            write_sample(each->kind, each->weight, address);
+            thread.has_event |= each == events;
+        }
+    /* The sampler's own time is not the program's. */
+    thread.all += microseconds(THREAD_TIME) - all;
+    thread.user += microseconds(THREAD_USER_TIME) - user;
     errno = saved_errno;
     __atomic_clear(&is_busy, __ATOMIC_RELEASE);
 }
 
-static void start_timer(void) {
+/* It counts only in user mode, so its signal never interrupts a system call. */
+static int open_event(const struct event *event) {
+    struct perf_event_attr wanted = {.type = event->type, .size = sizeof wanted,
+                                     .config = event->config, .sample_period = event->period,
+                                     .exclude_kernel = 1, .exclude_hv = 1};
+    int opened = syscall(SYS_perf_event_open, &wanted, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    int descriptor = fcntl(opened, F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR);
+    close(opened);
+    fcntl(descriptor, F_SETSIG, SIGURG);
+    fcntl(descriptor, F_SETOWN_EX, &(struct f_owner_ex){F_OWNER_TID, getpid()});
+    fcntl(descriptor, F_SETFL, O_ASYNC);
+    return descriptor;
+}
+
+static void start_timers(void) {
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGURG};
     struct timespec period = {0, PERIOD_MICROSECONDS * 1000};
+    int saved_errno = errno;
     timer_t timer;
     is_busy = 0;
-    if (!timer_create(USER_TIME_CLOCK, &event, &timer))
+    thread.all = microseconds(THREAD_TIME), thread.user = microseconds(THREAD_USER_TIME);
+    for (struct event *each = events; each < events + EVENTS; each++)
+        each->descriptor = wants_callers ? open_event(each) : -1;
+    if (!timer_create(wants_callers ? PROCESS_TIME : PROCESS_USER_TIME, &event, &timer))
         timer_settime(timer, 0, &(struct itimerspec){period, period}, NULL);
+    errno = saved_errno;
 }
 
 __attribute__((constructor)) static void start(void) {
-    struct sigaction action = {.sa_sigaction = on_tick, .sa_flags = SA_SIGINFO | SA_RESTART};
+    struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
     const char *path = getenv("HOTFORGE_SAMPLES");
     if (!path)
         return;
     snprintf(log_path, sizeof log_path, "%s", path);
+    if ((wants_callers = getenv("HOTFORGE_CALLERS") != NULL))
+        _Unwind_Backtrace(add_caller, NULL); /* Its first call is not safe in a handler. */
     sigaction(SIGURG, &action, NULL);
-    pthread_atfork(NULL, NULL, start_timer);
-    start_timer();
+    pthread_atfork(NULL, NULL, start_timers);
+    start_timers();
 }

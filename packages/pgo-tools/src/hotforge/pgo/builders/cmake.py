@@ -20,7 +20,8 @@ def _build(workspace: Workspace) -> Path:
         "CMAKE_BUILD_TYPE": "None" if workspace.levels else "Release",
         "CMAKE_INSTALL_PREFIX": workspace.prefix or PREFIX,
         "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",
-        **({} if workspace.prefix else {"CMAKE_INSTALL_LIBDIR": "lib"}),
+        # Without its type, a project's own copy of GNUInstallDirs makes it an absolute path.
+        **({} if workspace.prefix else {"CMAKE_INSTALL_LIBDIR:PATH": "lib"}),
     }
     if cross := workspace.cross:
         defaults |= {"CMAKE_SYSTEM_NAME": "Linux", "CMAKE_SYSTEM_PROCESSOR": cross.machine}

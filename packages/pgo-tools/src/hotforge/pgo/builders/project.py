@@ -18,7 +18,7 @@ from hotforge.pgo.builders.dependencies import Dependency
 from hotforge.pgo.builders.system import System, Workspace, free_name
 from hotforge.pgo.monitor.launcher import Monitor, can_trace
 from hotforge.pgo.monitor.view import displaced
-from hotforge.pgo.python import interpreter, venvs
+from hotforge.pgo.python import cibuildwheel, interpreter, venvs
 from hotforge.pgo.python.interpreter import Interpreter
 from hotforge.pgo.python.venvs import Packages
 from hotforge.pgo.recording import remaking, wrapping
@@ -53,6 +53,8 @@ class Project:
     prefix: str | None = None
     also_build: tuple[str, ...] = ()
     is_confined: bool = False
+    has_line_tables: bool = False
+    """Whether cargo is to add them, since a crate cannot be compiled again by itself."""
 
     @property
     def system(self) -> System:
@@ -73,6 +75,9 @@ class Project:
         if packages.inherited or pinned:
             return with_requirements(pinned)
         own = ["patchelf"] if self.dependencies else []
+        for_python = cibuildwheel.Settings(self.source.folder, packages.python.tag)
+        if self.toolchain.manylinux and "pip" in for_python.command("before-build", "."):
+            own.append("pip")
         listed = sorted({*self.system.requirements(self.source.folder), *own})
         workspace = with_requirements(listed).prepared(root := self.workspace / "requirements")
         workspace = dependencies.build_all(self.dependencies, replace(workspace, watching=()))
@@ -100,15 +105,13 @@ class Project:
                 wrapping.environment(root / "wrappers", monitor.program, watching, env),
                 [],
             )
-        if self.toolchain.language == "C":
+        if for_c := self.toolchain.for_c:
             lacks_own = self.python and not shutil.which(
                 [*self.python.variables["CC"].split(), ""][0]
             )
             flags = ["-fPIC"] if self.python and self.dependencies else []
             sets_all = bool(self.command or lacks_own or any(d.command for d in self.dependencies))
-            env = environment.with_compiler(
-                env, self.toolchain, root / "bin", flags, sets_all=sets_all
-            )
+            env = environment.with_compiler(env, for_c, root / "bin", flags, sets_all=sets_all)
         left_out = ", ".join(self.source.original.left_out[:5])
         return Workspace(
             root=root,
@@ -116,6 +119,7 @@ class Project:
             build_name=free_name(folder),
             env=env,
             cross=self.toolchain.cross,
+            manylinux_python=self.python.tag if self.python and self.toolchain.manylinux else "",
             jobs=parallel.jobs(),
             options=self.options,
             command=self.command,
@@ -144,6 +148,9 @@ class Project:
         if self.toolchain.language == "Rust":  # A folder that builds share would hide their work.
             env |= dict.fromkeys(["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"], f"{seen}/target")
             env["RUSTC"] = self.toolchain.compiler.cc
+            if self.has_line_tables:
+                env["CARGO_PROFILE_RELEASE_DEBUG"] = "line-tables-only"
+                env["CARGO_PROFILE_RELEASE_STRIP"] = "none"
         return env | {
             "TMPDIR": str(root / "tmp"),
             "SOURCE_DATE_EPOCH": str(self.source_date),
@@ -159,6 +166,7 @@ class Project:
         root, view = workspace.root, workspace.monitor.view
         made = self._make(workspace)
         record, tree = Record(root, view, self.store), root / "src"
+        first_reads = _first_reads(tree) if self.source.home else {}
         # It lies outside the root, which another build may take over while candidates read it.
         files.remove_tree(kept := root.with_name(f"{root.name}-made"))
         artifact = self._kept(made, kept / "artifact")
@@ -214,6 +222,8 @@ class Project:
                 for path in sorted(workspace.monitor.usage.refused)[:5]
             ],
             rebuild=partial(self._rebuild, record) if self.toolchain.language == "C" else None,
+            subdirectory=self.source.subdirectory,
+            first_reads=first_reads,
             is_movable=not self.python and not self.prefix,
         )
 
@@ -265,6 +275,13 @@ class Project:
             install_tree.gather(filter(elf.is_linked, linked), folder / "uninstalled")
             again = replace(again, uninstalled=folder / "uninstalled")
         return again
+
+
+def _first_reads(tree: Path) -> dict[str, int]:
+    """Linux notes a file's first use after its last change, and with `relatime` no later one."""
+    paths = (f"{parent}/{name}" for parent, _, names in os.walk(tree) for name in names)
+    found = ((path, os.lstat(path)) for path in paths)
+    return {path: each.st_atime_ns for path, each in found if each.st_atime_ns >= each.st_ctime_ns}
 
 
 def _require_native_code(workspace: Workspace, artifact: Artifact) -> None:

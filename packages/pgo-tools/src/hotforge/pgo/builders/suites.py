@@ -4,17 +4,17 @@ import configparser
 import glob
 import os
 import re
-import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 
 from hotforge.core import cache, process, settings
 from hotforge.pgo.builders.system import Workspace
+from hotforge.pgo.python import cibuildwheel
+from hotforge.pgo.python.cibuildwheel import table_at, words_of
 
 PYTEST = ("python", "-m", "pytest", "-p", "no:cacheprovider")
 
@@ -119,25 +119,19 @@ def pytest_command(folder: Path, names: Sequence[str], *options: str) -> list[st
     return [*PYTEST, *places, *options] if places else []
 
 
-def cibuildwheel_command(folder: Path) -> str:
-    """Its `test-command`, for a shell in the project's folder. It is empty if there is none."""
-    command = " && ".join(_cibuildwheel(folder, "test-command", split=False))
-    return re.sub(r"\{(project|package)\}", ".", command)
-
-
-def pytest_requirements(folder: Path) -> list[str]:
-    project = settings.pyproject(folder)
+def pytest_requirements(folder: Path, python: str = "") -> list[str]:
+    project, own = settings.pyproject(folder), cibuildwheel.Settings(folder, python)
     groups = {
-        "test-groups": _table(project, "dependency-groups"),
-        "test-extras": _table(project, "project", "optional-dependencies"),
+        "test-groups": table_at(project, "dependency-groups"),
+        "test-extras": table_at(project, "project", "optional-dependencies"),
     }
     listed = [
         each
         for key, table in groups.items()
-        for name in (*_TEST_GROUPS, *_cibuildwheel(folder, key))
-        for each in _words(table.get(name))
+        for name in (*_TEST_GROUPS, *own.words(key))
+        for each in words_of(table.get(name))
     ]
-    for word in _cibuildwheel(folder, "test-requires"):
+    for word in own.words("test-requires"):
         path = folder / re.sub(r"^(-r *)?(\{\w+\}/)?", "", word)
         is_list = path.suffix == ".txt" and path.is_file()
         listed += path.read_text(errors="replace").splitlines() if is_list else [word]
@@ -153,11 +147,11 @@ def _is_requirement(text: str) -> bool:
 
 def _pytest_arguments(folder: Path) -> list[str]:
     """Those in cibuildwheel's command, if they name tests that this copy of the source has."""
-    for step in cibuildwheel_command(folder).split("&&"):
+    for step in cibuildwheel.Settings(folder).command("test-command", ".").split("&&"):
         if step.split()[:1] == ["cd"] and step.split()[1:] != ["."]:
             break
         if call := _PYTEST_CALL.fullmatch(step.strip()):
-            words = _words(call["rest"])
+            words = words_of(call["rest"])
             names_tests = "--pyargs" in words or any(_exists(folder, each) for each in words)
             return words if names_tests else []
     return []
@@ -167,15 +161,15 @@ def _testpaths(folder: Path) -> list[str]:
     """From the first file that has settings for pytest, in pytest's own order."""
     for name in ("pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg"):
         if name == "pyproject.toml":
-            table = _table(settings.pyproject(folder), "tool", "pytest")
-            if table := _table(table, "ini_options") or table:
-                return _words(table.get("testpaths"))
+            table = table_at(settings.pyproject(folder), "tool", "pytest")
+            if table := table_at(table, "ini_options") or table:
+                return words_of(table.get("testpaths"))
             continue
         parser = configparser.ConfigParser(interpolation=None, strict=False)
         with suppress(configparser.Error, UnicodeError):
             parser.read(folder / name, encoding="utf-8")
             if (section := "tool:pytest" if name == "setup.cfg" else "pytest") in parser:
-                return _words(parser[section].get("testpaths"))
+                return words_of(parser[section].get("testpaths"))
     return []
 
 
@@ -185,23 +179,3 @@ def _exists(folder: Path, pattern: str) -> bool:
 
 def _expanded(folder: Path, word: str) -> list[str]:
     return sorted(glob.glob(word, root_dir=folder, recursive=True)) or [word]
-
-
-def _cibuildwheel(folder: Path, key: str, *, split: bool = True) -> list[str]:
-    table = _table(settings.pyproject(folder), "tool", "cibuildwheel")
-    value = _table(table, "linux").get(key, table.get(key))
-    return _words([value] if isinstance(value, str) and not split else value)
-
-
-def _table(table: Any, *keys: str) -> dict[str, Any]:
-    for key in keys:
-        table = table.get(key) if isinstance(table, dict) else None
-    return table if isinstance(table, dict) else {}
-
-
-def _words(value: object) -> list[str]:
-    """A setting that is a list of texts, or one text with a shell's quoting."""
-    if isinstance(value, str):
-        with suppress(ValueError):
-            return shlex.split(value)
-    return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []

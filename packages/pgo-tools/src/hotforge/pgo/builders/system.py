@@ -51,6 +51,8 @@ class Workspace:
     also_build: Sequence[str] = ()
     """Further targets, each as the words for one call of the build tool."""
     cross: Cross | None = None
+    manylinux_python: str = ""
+    """For a manylinux wheel, its Python as cibuildwheel names it, whose settings then apply."""
 
     @property
     def build(self) -> Path:

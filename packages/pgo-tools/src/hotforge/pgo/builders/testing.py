@@ -36,7 +36,8 @@ def run(
         folder.copy_to(copy := scratch / "src", artifact.content)
         env, log = dict(recorded.env), store.new_log("tests")
         if artifact.is_for_python:
-            wanted = (*packages.requirements, *suites.pytest_requirements(copy / folder.name))
+            for_tests = suites.pytest_requirements(copy / folder.name, packages.python.tag)
+            wanted = (*packages.requirements, *for_tests)
             venv = artifact.venv(replace(packages, requirements=wanted), store)
             env = artifact.install(scratch, venv).environment(os.environ)
         elif paths := install_tree.with_search_paths({}, [artifact.path]).get("LD_LIBRARY_PATH"):

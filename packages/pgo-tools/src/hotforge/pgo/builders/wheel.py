@@ -1,20 +1,23 @@
 """Python projects, through their own PEP 517 back end."""
 
+import os
+import shlex
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyproject_hooks
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from hotforge.core import HotforgeError, UsageError, settings
+from hotforge.core import HotforgeError, UsageError, process, settings
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.artifacts.wheel import Wheel
 from hotforge.pgo.builders import suites
 from hotforge.pgo.builders.system import System, Workspace
+from hotforge.pgo.python import cibuildwheel
 from hotforge.pgo.sources import listing
 
 OWN_BACKEND = "hotforge.pgo.backend"
@@ -84,20 +87,54 @@ def _hooks(workspace: Workspace) -> Iterator[pyproject_hooks.BuildBackendHookCal
         ) from None
 
 
+def _as_for_cibuildwheel(workspace: Workspace) -> Workspace:
+    """Apply the project's `environment` and `config-settings`, and run its `before-build`."""
+    if not workspace.manylinux_python:
+        return workspace
+    own = cibuildwheel.Settings(workspace.source, workspace.manylinux_python)
+    project, variables = workspace.monitor.view.seen(workspace.source), {"CIBUILDWHEEL": "1"}
+    # Python's own commands would add a run path to this machine's copy of it.
+    for name, compiler in (("LDSHARED", "CC"), ("LDCXXSHARED", "CXX")):
+        variables[name] = f"{workspace.env[compiler]} -shared"
+    workspace = replace(workspace, env={**workspace.env, **variables})
+    if assignments := own.assignments(project):
+        listed = workspace.root / "tmp/environment"
+        workspace.run(process.shell(f"export {assignments} && env -0 >{shlex.quote(str(listed))}"))
+        pairs = (each.partition("=") for each in os.fsdecode(listed.read_bytes()).split("\0"))
+        workspace = replace(workspace, env={name: value for name, _, value in pairs if name})
+    if command := own.command("before-build", project):
+        fix = "let it write only in the project, since there is no container here"
+        replace(workspace, is_confined=True, name="before-build", fix=fix).run(
+            process.shell(command)
+        )
+    return replace(workspace, options=[*own.config_settings(project), *workspace.options])
+
+
 def _more_requirements(workspace: Workspace) -> Sequence[str]:
-    with _hooks(workspace) as hooks:
+    with _hooks(workspace := _as_for_cibuildwheel(workspace)) as hooks:
         return hooks.get_requires_for_build_wheel(_config_settings(workspace.options))
 
 
 def _build(workspace: Workspace) -> Path:
     workspace.destination.mkdir()
-    with _hooks(workspace) as hooks:
+    with _hooks(workspace := _as_for_cibuildwheel(workspace)) as hooks:
         name = hooks.build_wheel(str(workspace.destination), _config_settings(workspace.options))
     return workspace.destination / name
 
 
 def _suite(workspace: Workspace, artifact: Artifact) -> list[str]:
-    """The tests beside the package, or those that the wheel installs, or cibuildwheel's command."""
+    """The tests beside the package, or those that the wheel installs, or cibuildwheel's command.
+
+    For a manylinux wheel that command comes first, and runs outside the project as it does there.
+    """
+    own = cibuildwheel.Settings(workspace.source, workspace.manylinux_python)
+    if workspace.manylinux_python and own.skips_tests:
+        return []
+    project = workspace.monitor.view.seen(workspace.source)
+    if workspace.manylinux_python and (command := own.command("test-command", project)):
+        copies = (f'cp -r --parents {shlex.quote(n)} "$to"' for n in own.words("test-sources"))
+        steps = ["to=$(mktemp -d)", *copies, 'cd "$to"', "export PYTEST_ADDOPTS=-v", command]
+        return ["sh", "-c", " && ".join(steps)]
     # These come last, and so override a -q or an -x in the project's settings.
     options = ("--verbosity=1", "--maxfail=0", "--continue-on-collection-errors")
     names = [*listing.source_files(workspace.source)]
@@ -107,7 +144,7 @@ def _suite(workspace: Workspace, artifact: Artifact) -> list[str]:
     inside = sorted(filter(suites.is_python_test, artifact.files))
     if modules := [name.removesuffix(".py").replace("/", ".") for name in inside]:
         return [*suites.PYTEST, *options, "--pyargs", *modules]
-    command = suites.cibuildwheel_command(workspace.source)
+    command = own.command("test-command", ".")
     return ["sh", "-c", command] if command else []
 
 

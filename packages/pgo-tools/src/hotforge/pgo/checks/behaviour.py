@@ -19,6 +19,10 @@ _FIX = (
 )
 
 
+class DifferentOutputError(HotforgeError):
+    """The difference is none that the plain build shows by itself."""
+
+
 class _Differs(Exception):
     def __init__(self, difference: str, *, is_noisy: bool = False) -> None:
         super().__init__(difference)
@@ -51,7 +55,7 @@ def check(subject: Subject) -> Finding:
             return _finding(_compare(subject, run), run)
         except _Differs as difference:
             if has_later_run and subject.plain.has_enough_runs(is_noisy=difference.is_noisy):
-                raise HotforgeError(str(difference), _FIX) from None
+                raise DifferentOutputError(str(difference), _FIX) from None
         subject.plain.run_again()
         has_later_run = True
 

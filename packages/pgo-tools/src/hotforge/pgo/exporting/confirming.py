@@ -8,9 +8,9 @@ from pathlib import Path
 from hotforge import probes
 from hotforge.core import HotforgeError, UsageError, cache, process, progress
 from hotforge.pgo import builders
-from hotforge.pgo.builders import distributions
+from hotforge.pgo.builders import distributions, environment
 from hotforge.pgo.builders.system import Workspace
-from hotforge.pgo.exporting import profile_files
+from hotforge.pgo.exporting import profile_files, wheels
 from hotforge.pgo.monitor.launcher import Monitor
 from hotforge.pgo.profiles import functions
 from hotforge.pgo.profiles.bundle import Bundle
@@ -27,6 +27,8 @@ def build_once(settings: ExportSettings, bundle: Bundle, recipe: Recipe, export:
     """The build runs in another layout than the training's."""
     assert settings.source
     where, python = location.parse(settings.source), interpreter.find(None)
+    if bundle.python_abi not in (None, python.abi):
+        python = interpreter.find(f"3.{interpreter.tag_of(bundle.python_abi or '')[3:]}")
     system = builders.SYSTEMS["command" if settings.build else bundle.system]
     if bundle.machine != platform.machine():
         cause = (
@@ -49,14 +51,20 @@ def build_once(settings: ExportSettings, bundle: Bundle, recipe: Recipe, export:
         if system.makes.is_for_python:
             tools = Packages(python, bundle.build_tools).venv(store)
             env = venvs.activated(venvs.clone(tools, root / "env"), env)
-        if system.name == "cmake":
+        if bundle.toolchain_pins and (for_c := recipe.toolchain.for_c):
+            path = environment.with_compiler(env, for_c, root / "bin", (), sets_all=False)["PATH"]
+            env |= {"PATH": path, "PGO_CC": for_c.compiler.cc, "PGO_CXX": str(for_c.compiler.cxx)}
+        if system.makes.is_for_python:
+            values = wheels.variables([bundle], str(copy))
+            env = _after(" ".join(["export", *(f'{n}="{v}"' for n, v in values.items())]), env)
+        elif system.name == "cmake":
             options.append(f"-DCMAKE_PROJECT_INCLUDE={copy}/hotforge.cmake")
             compiler = recipe.toolchain.compiler
             env |= {"CC": compiler.cc, "CXX": compiler.cxx or "c++"}
         elif system.name == "meson":
             options.append(f"--native-file={copy}/hotforge.ini")
         else:
-            env = _after_sourcing(copy, env)
+            env = _after('. "$PGO_DIR/env.sh"', env | {"PGO_DIR": str(copy)})
         system.build(
             Workspace(
                 root=root,
@@ -77,12 +85,10 @@ def build_once(settings: ExportSettings, bundle: Bundle, recipe: Recipe, export:
         return _staleness(bundle, recipe, log)
 
 
-def _after_sourcing(export: Path, env: dict[str, str]) -> dict[str, str]:
+def _after(line: str, env: dict[str, str]) -> dict[str, str]:
+    """The environment that a line for the shell leaves."""
     chunks: list[bytes] = []
-    line = '. "$PGO_DIR/env.sh" && env -0'
-    process.run(
-        process.shell(line), env=env | {"PGO_DIR": str(export)}, on_stdout=chunks.append
-    ).check()
+    process.run(process.shell(f"{line} && env -0"), env=env, on_stdout=chunks.append).check()
     pairs = (each.partition("=") for each in os.fsdecode(b"".join(chunks)).split("\0") if each)
     return {name: value for name, _, value in pairs}
 

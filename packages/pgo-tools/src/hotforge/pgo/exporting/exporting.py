@@ -11,7 +11,7 @@ from pathlib import Path
 
 from hotforge.core import HotforgeError, UsageError, files
 from hotforge.core.errors import require_linux
-from hotforge.pgo.exporting import confirming, profile_files, writing
+from hotforge.pgo.exporting import confirming, profile_files, wheels, writing
 from hotforge.pgo.pipeline import compilers, planning
 from hotforge.pgo.profiles import gcno
 from hotforge.pgo.profiles.bundle import Bundle
@@ -40,47 +40,62 @@ def export(settings: ExportSettings) -> Result:
     require_linux()
     if not settings.profile:
         raise UsageError("no profile is named", "give --profile the bundle that pgo.build wrote")
-    bundle, folder = planning.read_bundle(settings.profile), planning.output_folder(settings.to)
-    # Nothing is linked here, so the bundle's allocator need not be installed.
-    if bundle.is_outdated and gcno.PRIORS not in bundle.profile and bundle.compiler.family == "gcc":
-        raise UsageError(
-            "this bundle is of an earlier version, and lacks what a safe export needs",
-            "run pgo.build --profile with it once, and export the bundle which that writes",
-        )
-    recipe = compilers.saved_recipe(bundle, Path.cwd())
+    bundles, folder = [*map(_read, settings.profile)], planning.output_folder(settings.to)
     inside = (
         str(folder.relative_to(Path.cwd())) if folder.is_relative_to(Path.cwd()) else folder.name
     )
-    contents, applied_share = writing.contents(bundle, recipe, inside), None
+    # Nothing is linked here, so a bundle's allocator need not be installed.
+    recipes = [compilers.saved_recipe(each, Path.cwd()) for each in bundles]
+    contents, shares, first = dict[str, bytes](), [], bundles[0]
+    for place, bundle, recipe in zip(wheels.folders(bundles), bundles, recipes, strict=True):
+        own = writing.contents(bundle, recipe, f"{inside}/{place}".rstrip("/"))
+        own |= {MANIFEST: _manifest(bundle, own)} if place else {}
+        contents |= {place + name: data for name, data in own.items()}
+    if first.python_abi:
+        contents[wheels.SELECT] = wheels.script(bundles, inside)
     earlier = _earlier_files(folder, contents)
-    digests = {file: hashlib.sha256(data).hexdigest() for file, data in contents.items()}
-    manifest = {"version": MANIFEST_VERSION, "package": bundle.package, "files": digests}
     with tempfile.TemporaryDirectory() as name:
-        Path(name, MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
-        for file, data in contents.items():
-            (path := Path(name, file)).parent.mkdir(exist_ok=True)
+        for file, data in (contents | {MANIFEST: _manifest(first, contents)}).items():
+            (path := Path(name, file)).parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)
             path.chmod(0o755 if data.startswith(b"#!") else 0o644)
-        if settings.source:
+        for bundle, recipe in zip(bundles, recipes, strict=True) if settings.source else ():
             missed = confirming.build_once(settings, bundle, recipe, Path(name))
             if missed.share > settings.max_stale:
                 raise HotforgeError(
                     f"the exported profile did not apply to the build: {missed}",
                     "give the source and the options that pgo.build had, or raise --max-stale",
                 )
-            applied_share = 1 - missed.share
+            shares.append(1 - missed.share)
         for file in earlier:
             (folder / file).unlink(missing_ok=True)
         shutil.copytree(name, folder, dirs_exist_ok=True, copy_function=shutil.copy)
         folder.chmod(0o755)
+    parts = (part for each in zip(bundles, recipes, strict=True) for part in _not_carried(*each))
     return Result(
         folder=folder,
         files=(*contents, MANIFEST),
-        compiler=str(bundle.compiler),
-        commands=_commands(bundle, inside),
-        not_carried=_not_carried(bundle, recipe),
-        applied_share=applied_share,
+        compiler=str(first.compiler),
+        commands=_commands(bundles, inside),
+        not_carried=tuple(dict.fromkeys(parts)),
+        applied_share=min(shares, default=None),
     )
+
+
+def _read(name: str) -> Bundle:
+    bundle = planning.read_bundle(name)
+    if bundle.is_outdated and gcno.PRIORS not in bundle.profile and bundle.compiler.family == "gcc":
+        raise UsageError(
+            "this bundle is of an earlier version, and lacks what a safe export needs",
+            "run pgo.build --profile with it once, and export the bundle which that writes",
+        )
+    return bundle
+
+
+def _manifest(bundle: Bundle, contents: dict[str, bytes]) -> bytes:
+    digests = {file: hashlib.sha256(data).hexdigest() for file, data in contents.items()}
+    manifest = {"version": MANIFEST_VERSION, "package": bundle.package, "files": digests}
+    return (json.dumps(manifest, indent=2) + "\n").encode()
 
 
 def _earlier_files(folder: Path, contents: dict[str, bytes]) -> list[str]:
@@ -105,8 +120,16 @@ def _earlier_files(folder: Path, contents: dict[str, bytes]) -> list[str]:
     return list(own)
 
 
-def _commands(bundle: Bundle, folder: str) -> tuple[str, ...]:
+def _commands(bundles: list[Bundle], folder: str) -> tuple[str, ...]:
+    bundle = bundles[0]
     place, names = shlex.quote(folder), writing.compiler_names(bundle)
+    if bundle.python_abi:
+        values = wheels.variables(bundles, folder)
+        assignments = " ".join(f'{name}="{value}"' for name, value in values.items())
+        return (
+            f"cibuildwheel, with {wheels.line(values)}",
+            f"{assignments} python -m build --wheel",
+        )
     if bundle.compiler.family == "rustc":
         return (f". {place}/env.sh && cargo build --release",)
     return (

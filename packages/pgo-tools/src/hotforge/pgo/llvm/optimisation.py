@@ -7,7 +7,6 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from hotforge.core import UsageError, cache, files, locks
@@ -138,7 +137,7 @@ def optimise(setup: Setup) -> Result:
             _log.warning("no --eval: comparing on the training command, which flatters the result")
         work = Work(plan, LlvmTarget(target, setup.recipe.toolchain, store), store, Steps(jobs))
         with run.resumable(jobs):
-            return run.optimise(work, partial(_deliver, setup, jobs))
+            return _deliver(setup, jobs, run.optimise(work))
 
 
 def _deliver(setup: Setup, jobs: Path, outcome: Outcome) -> Result:

@@ -24,7 +24,10 @@ _SEMAPHORES = "/dev/shm/sem."
 _PROGRAMS = {
     "monitor": ("monitor/*.[ch]", []),
     "cpu_clocks.so": ("cpu_clocks.c", ["-shared", "-fPIC", "-ldl"]),
-    "sampler.so": ("sampler.c", ["-shared", "-fPIC", "-pthread", "-lrt"]),
+    "sampler.so": (
+        "sampler.c",
+        ["-shared", "-fPIC", "-pthread", "-lrt", "-static-libgcc", "-Wl,-z,now"],
+    ),
 }
 """Each one's sources among the assets, and its flags."""
 _CLOCK_REALTIME_COARSE = 5
@@ -165,7 +168,7 @@ class Monitor:
                 records.write_bytes(b"")
                 streams.write_bytes(b"")
                 finished = process.run(
-                    argv,
+                    self.command(argv),
                     launcher=[
                         *self.launcher(),
                         str(records),
@@ -206,6 +209,10 @@ class Monitor:
             )
         self.usage.add(found, self.view)
         return finished
+
+    def command(self, argv: Sequence[str | Path]) -> Sequence[str | Path]:
+        """What the monitor's program starts."""
+        return argv
 
     def launcher(self) -> list[str]:
         """The words that start the monitor's program."""

@@ -5,6 +5,7 @@ import re
 import shutil
 from collections import Counter, defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 from hotforge.core import cache, process
 from hotforge.pgo.monitor.launcher import Monitor, compiled
@@ -15,8 +16,17 @@ _RECORD = ["perf", "record", "--quiet", "--no-buildid", "--no-buildid-cache", "-
 _MAPPING = re.compile(r"PERF_RECORD_MMAP.*?\[(\w+)\((\w+)\) @ (\w+).*?\]: \S+ (.*)")
 _SAMPLE = re.compile(r"\s*(\d+) +([0-9a-f]+) \((.*)\)")
 
+_FRAME = re.compile(r"\t([0-9a-f]+) ([^\t]*)")
+
 Samples = dict[str, Counter[int]]
 """For each file, the microseconds spent at each offset in it."""
+
+
+class Stack(NamedTuple):
+    kind: str
+    """user, system-call or page-fault for time, or else mispredictions or cache-misses."""
+    frames: tuple[tuple[str, int], ...]
+    """Each with its file and its offset there, the innermost first."""
 
 
 class Sampler(Monitor):
@@ -40,10 +50,25 @@ class Sampler(Monitor):
 
     def samples(self) -> Samples:
         found: Samples = defaultdict(Counter)
-        for line in os.fsdecode((self.folder / "samples").read_bytes()).split("\n")[:-1]:
-            microseconds, offset, file = line.split(" ", 2)
-            found[file][int(offset, 16)] += int(microseconds)
+        for stack, microseconds in self.stacks().items():
+            for file, offset in stack.frames[:1]:
+                found[file][offset] += microseconds
         return found
+
+    def stacks(self) -> Counter[Stack]:
+        """With the microseconds or the events of each."""
+        found = Counter[Stack]()
+        lines = os.fsdecode((self.folder / "samples").read_bytes()).split("\n")[:-1]
+        for line, number in Counter(lines).items():
+            kind, weight = line.partition("\t")[0].split()
+            frames = tuple((file, int(offset, 16)) for offset, file in _FRAME.findall(line))
+            found[Stack(kind, frames)] += int(weight) * number
+        return found
+
+
+class CallerSampler(Sampler):
+    def launcher(self) -> list[str]:
+        return ["env", "HOTFORGE_CALLERS=1", *super().launcher()]
 
 
 class Perf(Sampler):

@@ -19,9 +19,11 @@ from hotforge.pgo.profiles.counts_file import CountingBuild
 from hotforge.pgo.recording.command_line import split_flags
 from hotforge.pgo.remedies import REMEDIES
 from hotforge.pgo.settings import BuildSettings, RemedySettings
-from hotforge.pgo.toolchains import processor
+from hotforge.pgo.toolchains import installing, processor
 from hotforge.pgo.toolchains.base import Toolchain
+from hotforge.pgo.toolchains.gcc import Gcc
 from hotforge.pgo.toolchains.recipe import FORMS, Placement, Recipe
+from hotforge.pgo.toolchains.rust import Rust
 from hotforge.pgo.transforms import TRANSFORMS
 
 
@@ -37,15 +39,24 @@ def requested_transforms(settings: object, *, optimisations: bool) -> tuple[str,
 def search_space(settings: BuildSettings, system: System | None, folder: Path | None) -> Space:
     """`system` and `folder` are None for source that has not been fetched."""
     own = system.compiler(folder) if system and folder else None
+    installed = _installed(settings)
+    named = None if installing.version_in(settings.compiler) else settings.compiler
     if own and system and system.has_own_compiler and settings.compiler not in (None, own):
         cause = f"{system.name} builds with {own}, and not with {settings.compiler}"
         raise UsageError(cause, "leave out --compiler")
     target = cross.of(settings.target, settings.runner)
-    baseline = toolchains.find(settings.compiler or own, folder or Path.cwd(), cross=target)
+    if installed and installed.manylinux:
+        baseline = _for_manylinux(installed, own or named, folder or Path.cwd())
+    else:
+        baseline = toolchains.find(named or own, folder or Path.cwd(), cross=target)
     fixed = dict.fromkeys(requested_transforms(settings, optimisations=True), "on")
     compilers = [baseline]
+    if installed and baseline.language == "C" and not installed.manylinux:
+        compilers.append(installed)
+    elif installed and baseline.language == "C" and named not in (None, "gcc"):
+        compilers = [toolchains.find(named)]
     # A search looks beyond $CC, which only names the plain build's compiler.
-    if not settings.compiler and not target and (settings.tune or not os.environ.get("CC")):
+    elif not settings.compiler and not target and (settings.tune or not os.environ.get("CC")):
         compilers += toolchains.alternatives(baseline, every_version=settings.tune)
     if settings.lto:
         toolchains.require_lto(baseline)
@@ -56,7 +67,7 @@ def search_space(settings: BuildSettings, system: System | None, folder: Path | 
     space = Space(
         baseline=baseline,
         toolchains=tuple(compilers),
-        is_named=bool(settings.compiler),
+        is_named=bool(named or settings.manylinux),
         fixed=fixed,
         extra_flags=tuple(split_flags(settings.cflags, "--cflags")),
         transforms=tuple(_usable_optimisations()) if settings.tune else (),
@@ -65,11 +76,30 @@ def search_space(settings: BuildSettings, system: System | None, folder: Path | 
     return with_remedies(space, settings, is_for_python=bool(system and system.makes.is_for_python))
 
 
+def _installed(settings: BuildSettings) -> Gcc | None:
+    """The gcc that the settings ask hotforge to install."""
+    version = installing.version_in(settings.compiler)
+    if (version or settings.manylinux) and settings.target:
+        raise UsageError("hotforge installs no cross compiler", "leave out --manylinux and gcc@")
+    return (
+        installing.gcc(version, settings.manylinux or "") if version or settings.manylinux else None
+    )
+
+
+def _for_manylinux(installed: Gcc, name: str | None, folder: Path) -> Toolchain:
+    """The plain build's compiler. For Rust, the installed gcc links and compiles the C."""
+    if name != "rustc":
+        return installed
+    rust = toolchains.find(name, folder)
+    assert isinstance(rust, Rust)
+    return replace(rust, gcc=installed, manylinux=installed.manylinux, pins=installed.pins)
+
+
 def of_counts(settings: BuildSettings, build: CountingBuild, folder: Path) -> Toolchain:
     """The compiler that made an instrumented build. Raises if the settings ask for other code."""
     target, again = cross.of(settings.target, settings.runner), "or run pgo.instrument again"
     _require_machine(build.machine, target, "the counts are")
-    toolchain = _find(settings.compiler or _name_of(build.compiler, target), folder, target)
+    toolchain = _saved(build.compiler, settings.compiler, folder, target, _installed(settings))
     if not _matches(toolchain, build.compiler):
         raise UsageError(
             f"the counts are from {build}, and this is {toolchain.compiler}",
@@ -105,6 +135,8 @@ def counted_space(
     """The recipes that collected counts fit. Their compiler also makes the plain build."""
     toolchain = of_counts(settings, build, folder or Path.cwd())
     name = settings.compiler or _name_of(build.compiler, toolchain.cross)
+    if settings.manylinux and toolchain.pins:
+        name = settings.compiler or toolchain.compiler.family
     space = search_space(replace(settings, compiler=name), system, folder)
     options = {knob: each for knob, each in build.options.items() if knob != "context-sensitive"}
     if any(option not in toolchain.knobs.get(knob, ()) for knob, option in options.items()):
@@ -179,7 +211,7 @@ def saved_space(settings: BuildSettings, bundle: Bundle, folder: Path) -> tuple[
 def saved_recipe(
     bundle: Bundle, folder: Path, compiler: str | None = None, target: Cross | None = None
 ) -> Recipe:
-    toolchain = _find(compiler or _name_of(bundle.compiler, target), folder, target)
+    toolchain = _saved(bundle.compiler, compiler, folder, target, _pinned(bundle))
     if not _matches(toolchain, bundle.compiler):
         raise UsageError(
             f"the profile was made with {bundle.compiler}, and this is {toolchain.compiler}",
@@ -218,6 +250,8 @@ def _saved_baseline(bundle: Bundle, own: Toolchain, folder: Path) -> tuple[Toolc
     wanted = bundle.plain_compiler
     if wanted == bundle.compiler:
         return own, []
+    if bundle.manylinux and (installed := _pinned(bundle)):
+        return installed, []
     baseline = own
     with suppress(MissingError):
         found = _find(_name_of(wanted, own.cross) if wanted else None, folder, own.cross)
@@ -231,6 +265,23 @@ def _saved_baseline(bundle: Bundle, own: Toolchain, folder: Path) -> tuple[Toolc
     if baseline == own:
         return baseline, []
     return baseline, [f"the bundle names no plain compiler, so it is {baseline.compiler}"]
+
+
+def _pinned(bundle: Bundle) -> Gcc | None:
+    level = bundle.manylinux and installing.level_of(bundle.manylinux)
+    return installing.gcc("", level, bundle.toolchain_pins) if bundle.toolchain_pins else None
+
+
+def _saved(
+    saved: CompilerName, name: str | None, folder: Path, target: Cross | None, installed: Gcc | None
+) -> Toolchain:
+    """The compiler for counts that this one made, unless the user gives another `name`."""
+    if installed and installed.manylinux and saved.family != "clang":
+        return _for_manylinux(installed, saved.family, folder)
+    if installed and _matches(installed, saved):
+        return installed
+    name = None if installing.version_in(name) else name
+    return _find(name or _name_of(saved, target), folder, target)
 
 
 def _find(name: str | None, folder: Path, target: Cross | None) -> Toolchain:

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from hotforge.core import files
 from hotforge.core.credentials import without_credentials
+from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.artifacts.symbols import Functions
 from hotforge.pgo.builders.project import Project
 from hotforge.pgo.checks import own_tests
+from hotforge.pgo.lines.profile import LineProfile
 from hotforge.pgo.pipeline import untrained
 from hotforge.pgo.pipeline.plain import Plain
 from hotforge.pgo.pipeline.plan import Plan
@@ -21,6 +22,8 @@ from hotforge.pgo.profiles.bundle import Bundle, CompilerName, HotUnit
 from hotforge.pgo.python import venvs
 from hotforge.pgo.remedies import REMEDIES
 from hotforge.pgo.reports import hotspots, provenance, rendering
+from hotforge.pgo.reports.annotating import Annotated
+from hotforge.pgo.reports.hotspots import Hotspots
 from hotforge.pgo.reports.result import BuildResult, Check, Gain, HotSource, Remedy
 from hotforge.pgo.sources import snapshot
 from hotforge.pgo.sources.location import Location
@@ -87,12 +90,15 @@ def deliver(
         remedies=remedies_of(recipe),
         gains=tuple(Gain(*each) for each in outcome.gains.items()),
         plain_hotspots=hotspots.of(plain.time_profile, artifact) if plain.time_profile else None,
-        hotspots=hotspots.of(outcome.time_profile, artifact) if outcome.time_profile else None,
+        hotspots=hotspots.with_lines(outcome.time_profile, artifact, outcome.lines, recipe)
+        if outcome.time_profile
+        else None,
         sources=tuple(
             HotSource(_shown(project, each.path), *each[1:]) for each in recipe.hot.values()
         ),
         stale_share=build.stale_share,
         plain_artifact=plain_out and plain_out / plain.build.artifact.path.name,
+        published=outcome.published,
         untrained=untrained.find(plain, counts.by_name),
     )
     out.mkdir(parents=True, exist_ok=True)
@@ -111,11 +117,22 @@ def deliver(
         *_method(plan, project, location),
         *_builds(result, recipe, build.built.further_flags),
     ]
-    report = rendering.Report(artifact.title, result, method, counts)
-    for path, text in ((result.report, report.html()), (result.summary, report.markdown())):
-        with files.replacing(path) as partial:
-            partial.write_text(text, encoding="utf-8", errors="replace")
+    report = rendering.Report(artifact.title, result, method, counts, outcome.lines)
+    rendering.write(result.report, report.html())
+    rendering.write(result.summary, report.markdown())
     return result
+
+
+def deliver_hotspots(found: Hotspots, lines: LineProfile, plain: Artifact, out: Path) -> Hotspots:
+    out.mkdir(parents=True, exist_ok=True)
+    report, samples = out / f"{plain.stem}.hotspots.html", out / f"{plain.stem}.cpuprofile"
+    annotated = Annotated(lines)
+    page = rendering.render(
+        "hotspots.html.jinja", title=plain.title, hotspots=found, annotated=annotated
+    )
+    rendering.write(report, page)
+    rendering.write(samples, annotated.cpuprofile())
+    return replace(found, report=report, samples=samples)
 
 
 def _about_the_source(project: Project, location: Location, out: Path, plain: Plain) -> list[str]:
@@ -230,6 +247,8 @@ def _bundle(plan: Plan, project: Project, outcome: Outcome, profile: dict[str, b
         profile=profile,
         remedies=recipe.remedies,
         cpu=recipe.cpu,
+        manylinux=project.toolchain.manylinux,
+        toolchain_pins=project.toolchain.pins or recipe.toolchain.pins,
         hot=[HotUnit(name, *each) for name, each in recipe.hot.items()],
         units=_units(project, outcome),
         trained=outcome.plain.baseline.trained,
@@ -252,7 +271,9 @@ def _for_an_export(outcome: Outcome) -> tuple[str, ...]:
     """The flags that every source may get. An export also links with the winner's compiler."""
     build = outcome.winner.build
     flags = [
-        each for each in build.built.further_flags if not each.startswith(("-std=", "-fPI", "-W"))
+        each
+        for each in build.built.further_flags
+        if not each.startswith(("-std=", "-fPI", "-W", "--sysroot"))
     ]
     if _plain_compiler(outcome.plain).family == build.recipe.toolchain.compiler.family:
         return ()

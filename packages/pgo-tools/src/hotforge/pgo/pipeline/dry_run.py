@@ -7,7 +7,7 @@ from pathlib import Path
 from hotforge.core.credentials import without_credentials
 from hotforge.pgo import checks
 from hotforge.pgo.builders import testing
-from hotforge.pgo.pipeline import stages
+from hotforge.pgo.pipeline import line_views, stages
 from hotforge.pgo.pipeline.plan import Plan
 from hotforge.pgo.remedies import relinking
 from hotforge.pgo.toolchains.base import Profiling
@@ -47,6 +47,8 @@ def _steps(plan: Plan) -> Iterator[tuple[str, str]]:
         yield testing.STAGE, f"if it has any, on the winner, for up to {plan.test_timeout:g} s"
     if plan.compares:
         yield "comparison", f"{'; '.join(workload.evaluate)} ({plan.method.metric})"
+    if workload.evaluate and plan.is_timeable:
+        yield line_views.STAGE, "the winner's, for the report"
 
 
 def _steps_of_candidate(plan: Plan, recipe: Recipe) -> Iterator[tuple[str, str]]:

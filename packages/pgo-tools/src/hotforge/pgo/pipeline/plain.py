@@ -22,7 +22,7 @@ from hotforge.pgo.recording.record import Unit
 from hotforge.pgo.remedies import REMEDIES
 from hotforge.pgo.remedies.base import MIN_SHARE
 from hotforge.pgo.remedies.programs import Programs
-from hotforge.pgo.replacing import other_compiler
+from hotforge.pgo.replacing import extensions, other_compiler
 from hotforge.pgo.replacing.hot import Candidates, Hot
 from hotforge.pgo.reports import hotspots
 from hotforge.pgo.toolchains.c_family import CToolchain
@@ -76,11 +76,28 @@ def build_and_observe(work: Work) -> tuple[Build, Reference]:
     return observed(built.with_build_folder())
 
 
+def _trained(artifact: Artifact, reference: Reference) -> set[str]:
+    ran = reference.runs[0].trained if reference.runs else frozenset(artifact.native)
+    return artifact.with_copies(ran) & {*artifact.runnable}
+
+
+def baseline_of(build: Build, reference: Reference, profile: TimeProfile | None) -> Baseline:
+    """It has no hot sources yet."""
+    return Baseline(
+        built=build.built,
+        trained=tuple(sorted(_trained(build.linked, reference))),
+        has_threads=all(run.has_threads for run in reference.runs),
+        hot=Hot(),
+        is_brief=bool(
+            profile and profile.seconds < _BRIEF_SECONDS and not reference.workload.server
+        ),
+    )
+
+
 def build_and_run(work: Work) -> Plain:
     plan, (build, reference) = work.plan, build_and_observe(work)
     artifact, recorded, profile = build.linked, build.built.assembly.recorded, None
-    ran = reference.runs[0].trained if reference.runs else frozenset(artifact.native)
-    trained = artifact.with_copies(ran) & {*artifact.runnable}
+    trained = _trained(artifact, reference)
     if plan.workload.evaluate and plan.is_timeable:
         profile = take_time_profile(work, build.artifact)
         for sentence in hotspots.advice(profile, artifact):
@@ -103,16 +120,24 @@ def build_and_run(work: Work) -> Plain:
         notes += places.notes_on_paths(artifact, recorded.record, trained)
         with work.store.heavy_work(), progress.stage("hot sources"):
             hot = _hot(plan, Candidates(recorded.record, recorded.installed, trained), profile)
-    has_threads = all(run.has_threads for run in reference.runs)
-    is_brief = bool(profile and profile.seconds < _BRIEF_SECONDS and not plan.workload.server)
-    baseline = Baseline(build.built, tuple(sorted(trained)), has_threads, hot, is_brief)
+    baseline = replace(
+        baseline_of(build, reference, profile), trained=tuple(sorted(trained)), hot=hot
+    )
     space, programs = (
         space_for(plan.space, baseline),
         Programs(artifact, work.target.source_folders),
     )
+    if (
+        not plan.bundle
+        and not plan.counts
+        and extensions.may_bind_early(recorded, hot, space.baseline)
+    ):
+        space = replace(space, extra_flags=(*extensions.FLAGS, *space.extra_flags))
     remedies, about_remedies = _remedies(plan, programs, programs.among(baseline.trained), profile)
     recipes, about_compilers = default_recipes(plan, space, baseline, profile)
-    if _has_little_to_gain(plan, profile, artifact) and len(recipes) > 1:
+    if plan.known:
+        recipes, remedies = [_again(plan.known, space)], {}
+    elif _has_little_to_gain(plan, profile, artifact) and len(recipes) > 1:
         recipes = recipes[:1]
         about_compilers.append("no other compiler is tried, since no build could gain 3%")
     prints_nothing = reference.runs[0].is_silent if reference.runs else bool(plan.counts)
@@ -141,6 +166,12 @@ def build_and_run(work: Work) -> Plain:
         notes=[*notes, *about_compilers, *about_remedies],
         is_silent=is_silent,
     )
+
+
+def _again(known: Recipe, space: Space) -> Recipe:
+    """An earlier winner's choices, with the flags that this build allows."""
+    start = Recipe(known.toolchain, remedies=known.remedies)
+    return space.with_options(start, known.options)
 
 
 def take_time_profile(work: Work, artifact: Artifact) -> TimeProfile:
@@ -191,7 +222,7 @@ def space_for(space: Space, plain: Baseline) -> Space:
     program = plain.built.assembly.record.by_name[hottest.name].call.program
     with suppress(MissingError):
         own = toolchains.find(re.sub(r"g\+\+|gfortran", "gcc", program).replace("clang++", "clang"))
-        others = (each for each in space.toolchains if each.compiler.family != own.compiler.family)
+        others = (e for e in space.toolchains if e.pins or e.compiler.family != own.compiler.family)
         return replace(space, baseline=own, toolchains=(own, *others))
     return space
 

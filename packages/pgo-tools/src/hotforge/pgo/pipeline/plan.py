@@ -16,6 +16,7 @@ from hotforge.pgo.pipeline.space import Space
 from hotforge.pgo.profiles.bundle import Bundle
 from hotforge.pgo.settings import MeasureSettings, TrainingSettings, VerifySettings
 from hotforge.pgo.steps import Steps
+from hotforge.pgo.toolchains.recipe import Recipe
 from hotforge.pgo.workloads.server import Server
 from hotforge.pgo.workloads.shell import Workload
 
@@ -45,6 +46,9 @@ class Plan:
     fresh: bool = False
     races_all: bool = False
     """Whether to try compilers and remedies from which the time profile expects no gain."""
+
+    known: Recipe | None = None
+    """The recipe that has won for another Python, or in an earlier run. It needs no race."""
 
     @property
     def compares(self) -> bool:

@@ -19,7 +19,7 @@ from hotforge.pgo.benchmark.meter import Method
 from hotforge.pgo.builders.dependencies import Dependency
 from hotforge.pgo.builders.system import System
 from hotforge.pgo.cross import Cross
-from hotforge.pgo.pipeline import compilers
+from hotforge.pgo.pipeline import compilers, manylinux
 from hotforge.pgo.pipeline.collected import Collected
 from hotforge.pgo.pipeline.plan import Plan, method_of, server_of, tolerances_of
 from hotforge.pgo.profiles import bundle as bundles
@@ -71,10 +71,11 @@ def make(
     tolerances, out = tolerances_of(settings), output_folder(settings.out)
     requirements = tuple(each for text in settings.requires for each in _requirements(text))
     system = _system(settings, location, folder)
+    settings, notes = manylinux.applied(settings, system, folder, bundle)
     if target := cross.of(settings.target, settings.runner):
         _require_possible_for(target, settings, system, bundle)
     missing: list[MissingError] = []
-    pythons, notes = {}, list[str]()
+    pythons = {}
     for name in settings.python or [""]:
         with collect_missing(missing):
             python = interpreter.find(name)
@@ -106,7 +107,7 @@ def make(
 
     local_state = [listing.content_key(Path(each)) for each in requirements if os.path.isabs(each)]
     variant = os.urandom(8).hex() if settings.fresh else cache.key(local_state)
-    plans, is_wheel = [], bool(system and system.makes.is_for_python)
+    plans, is_wheel = list[Plan](), bool(system and system.makes.is_for_python)
     for python in sorted(pythons.values(), key=lambda each: numbers(each.version)):
         if system:
             _require_fitting(settings, system, python, bundle, out / location.name())
@@ -133,7 +134,7 @@ def make(
                 workload=workload,
                 tolerances=tolerances,
                 method=method,
-                search_seconds=search_seconds / len(pythons),
+                search_seconds=0 if plans else search_seconds,
                 packaging=packaging,
                 bundle=bundle,
                 counts=counts,

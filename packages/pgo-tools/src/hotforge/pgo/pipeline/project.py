@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from hotforge.core import UsageError, cache, housekeeping, progress
 from hotforge.core.credentials import without_credentials
-from hotforge.core.errors import require_linux
+from hotforge.core.errors import lacking_programs, raise_missing, require_linux
 from hotforge.core.settings import convert, count
 from hotforge.jobtree.internal_api import Engine
 from hotforge.pgo.artifacts import wheel
@@ -22,15 +22,27 @@ from hotforge.pgo.builders.candidates import ProjectTarget
 from hotforge.pgo.builders.dependencies import Dependency
 from hotforge.pgo.builders.project import Project
 from hotforge.pgo.builders.system import System
-from hotforge.pgo.pipeline import collected, delivery, dry_run, planning, run
+from hotforge.pgo.builders.target import Baseline
+from hotforge.pgo.pipeline import (
+    collected,
+    delivery,
+    dry_run,
+    last_run,
+    line_views,
+    planning,
+    published,
+    run,
+)
 from hotforge.pgo.pipeline import plain as plain_build
+from hotforge.pgo.pipeline.last_run import LastRun
 from hotforge.pgo.pipeline.plan import Plan, Work
 from hotforge.pgo.pipeline.planning import Planned
+from hotforge.pgo.pipeline.stages import Build
 from hotforge.pgo.profiles.bundle import Bundle
 from hotforge.pgo.reports import hotspots
 from hotforge.pgo.reports.hotspots import Hotspots
 from hotforge.pgo.reports.result import BuildResult, ShortfallError, SlowerError
-from hotforge.pgo.settings import BuildSettings, ProjectSettings
+from hotforge.pgo.settings import BuildSettings, HotspotSettings
 from hotforge.pgo.sources import fetching, snapshot
 from hotforge.pgo.sources import location as locations
 from hotforge.pgo.sources.location import Location
@@ -42,7 +54,14 @@ from hotforge.pgo.workloads import time_profile
 T = TypeVar("T")
 
 _KINDS_IN_THE_CACHE = {"runs", "venv", "sdist", "logs", "tmp"}
-_KINDS_IN_THE_CACHE |= {"runtime", "object", "monitor", "cross-compiler"}
+_KINDS_IN_THE_CACHE |= {
+    "runtime",
+    "object",
+    "monitor",
+    "cross-compiler",
+    "toolchain",
+    last_run.KIND,
+}
 
 _log = logging.getLogger(__name__)
 
@@ -66,6 +85,8 @@ class _Run:
     source: Source
     dependencies: tuple[Dependency, ...]
     store: cache.Cache
+    name: str
+    """The run's, in the cache."""
 
 
 def build(
@@ -88,6 +109,7 @@ def _build_for_each_python(opened: _Run, engine: Engine | None, for_front_end: b
     notes = [*planned.notes, *_notes_on_comparison(planned.plans[0]), *_notes_on_shipping(opened)]
     for note in notes:
         _log.warning("%s", note)
+    winner = None
     for plan in planned.plans:
         python = plan.workload.packages.python
         made = (each.artifact for each in results if each.artifact)
@@ -95,11 +117,20 @@ def _build_for_each_python(opened: _Run, engine: Engine | None, for_front_end: b
             _log.info("%s serves Python %s too", serving.name, python.version)
             continue
         plain_out = planned.out / planning.PLAIN_FOLDER if settings.keep_plain else None
-        with _work(opened, plan, for_front_end, engine) as (work, project):
-            deliver = partial(
-                delivery.deliver, plan, project, planned.out, opened.location, notes, plain_out
+        with _work(opened, replace(plan, known=winner), for_front_end, engine) as (work, project):
+            outcome = run.optimise(work)
+            if opened.location.kind == "requirement" and "://" not in opened.location.address:
+                outcome = published.compared(work, outcome)
+            last = delivery.deliver(
+                plan, project, planned.out, opened.location, notes, plain_out, outcome
             )
-            last = run.optimise(work, deliver)
+            if not results and not for_front_end:
+                baseline, space = outcome.plain.baseline, outcome.plain.space
+                work = replace(work, plan=replace(work.plan, space=space))
+                _keep(
+                    opened, work, project, baseline, outcome.winner.build if last.artifact else None
+                )
+        winner = None if plan.bundle else outcome.winner.recipe
         if not last.artifact:
             raise SlowerError(replace(last, others=tuple(results)))
         if cause := comparison.shortfall(last.comparison, settings.min_speedup):
@@ -108,15 +139,44 @@ def _build_for_each_python(opened: _Run, engine: Engine | None, for_front_end: b
     return replace(results[0], others=tuple(results[1:]))
 
 
-def find_hotspots(settings: ProjectSettings) -> Hotspots:
+def _keep(
+    opened: _Run, work: Work, project: Project, plain: Baseline, winner: Build | None
+) -> None:
+    if opened.location.folder:
+        last_run.keep(
+            LastRun(
+                name=opened.name,
+                plan=work.plan,
+                project=project,
+                steps=work.steps,
+                out=opened.planned.out,
+                plain=plain,
+                winner=winner,
+            )
+        )
+
+
+def find_hotspots(settings: HotspotSettings) -> Hotspots:
     """Build plainly, and see where the training's time goes."""
+    shared = {name: value for name, value in vars(settings).items() if name != "simulate"}
+    planning.require_training(whole := BuildSettings(**shared))
+    raise_missing(lacking_programs({"valgrind": "valgrind"} if settings.simulate else {}))
 
-    def profile(work: Work, project: Project) -> Hotspots:
-        plain = plain_build.build_and_observe(work)[0].artifact
-        return hotspots.of(time_profile.take(work.plan.workload, plain, work.store), plain)
+    def start(opened: _Run) -> Hotspots:
+        with _work(opened, opened.planned.plans[0], False, None) as (work, project):
+            project = replace(project, has_line_tables=True)
+            work = replace(work, target=ProjectTarget(project))
+            build, reference = plain_build.build_and_observe(work)
+            time = time_profile.take(work.plan.workload, build.artifact, work.store)
+            plain = plain_build.baseline_of(build, reference, time)
+            lines = line_views.of_plain_build(work, plain, time, simulates=settings.simulate)
+            found = hotspots.with_lines(time, build.artifact, lines, build.recipe)
+            found = replace(found, events="simulated") if settings.simulate else found
+            found = delivery.deliver_hotspots(found, lines, build.artifact, opened.planned.out)
+            _keep(opened, work, project, plain, None)
+            return found
 
-    planning.require_training(whole := BuildSettings(**vars(settings)))
-    return with_work(whole, profile)
+    return _with_source(start, whole, wants_verdict=False)
 
 
 def with_work(settings: BuildSettings, task: Callable[[Work, Project], T]) -> T:
@@ -140,10 +200,10 @@ def _with_source(task: Callable[[_Run], T], settings: BuildSettings, *, wants_ve
 @contextmanager
 def _opened(settings: BuildSettings, *, wants_verdict: bool) -> Iterator[_Run]:
     location, planned = _plan_early(settings, wants_verdict=wants_verdict)
-    first = planned.plans[0]
+    first, run_name = planned.plans[0], cache.key(repr(replace(settings, fresh=False)), os.getcwd())
     with (
         cache.opened() as shared,
-        shared.for_run(cache.key(repr(replace(settings, fresh=False)), os.getcwd())) as store,
+        shared.for_run(run_name) as store,
         ExitStack() as fetched,
     ):
 
@@ -167,7 +227,7 @@ def _opened(settings: BuildSettings, *, wants_verdict: bool) -> Iterator[_Run]:
                 first.counts,
                 wants_verdict=wants_verdict,
             )
-        yield _Run(settings, location, planned, source, dependencies, store)
+        yield _Run(settings, location, planned, source, dependencies, store, run_name)
 
 
 def describe(settings: BuildSettings) -> Description:

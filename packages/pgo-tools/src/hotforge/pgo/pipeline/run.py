@@ -5,17 +5,18 @@ changed meanwhile, and finds its compilations, trainings and races among its ste
 """
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 from hotforge import jobtree
 from hotforge.core import HotforgeError, files
 from hotforge.jobtree.internal_api import Engine
+from hotforge.pgo.benchmark.comparison import Comparison
 from hotforge.pgo.checks.base import RejectedError
-from hotforge.pgo.pipeline import building, confirming
+from hotforge.pgo.lines.profile import LineProfile
+from hotforge.pgo.pipeline import building, confirming, line_views
 from hotforge.pgo.pipeline import plain as plain_build
 from hotforge.pgo.pipeline.contest import contest
 from hotforge.pgo.pipeline.plain import Plain
@@ -24,8 +25,6 @@ from hotforge.pgo.pipeline.recipes import next_recipes
 from hotforge.pgo.pipeline.standings import Out, Runner, Standings, summary
 from hotforge.pgo.reports.result import Candidate
 from hotforge.pgo.workloads.time_profile import TimeProfile
-
-T = TypeVar("T")
 
 _LOCAL_WAVE_SIZE, _CLUSTER_WAVE_SIZE = 5, 16
 
@@ -38,13 +37,16 @@ class Outcome:
     winner: Runner
     time_profile: TimeProfile | None
     """The winner's."""
+    lines: LineProfile | None
     candidates: Sequence[Candidate]
     gains: Mapping[str, float]
     notes: Sequence[str]
+    published: Comparison | None = None
+    """With the wheel that the package's maintainers publish."""
 
 
-def optimise(work: Work, deliver: Callable[[Outcome], T]) -> T:
-    """Find the fastest build that passes every check, and hand it to `deliver`."""
+def optimise(work: Work) -> Outcome:
+    """Find the fastest build that passes every check."""
     plain, standings = plain_build.build_and_run(work), Standings()
     for run in plain.reference.runs[:1]:
         work = replace(
@@ -58,7 +60,7 @@ def optimise(work: Work, deliver: Callable[[Outcome], T]) -> T:
         elif not leader.is_confirmed:
             standings = standings.updated(_confirmed(work, plain, leader))
         else:
-            return deliver(_outcome(work, plain, standings, leader))
+            return _outcome(work, plain, standings, leader)
 
 
 @contextmanager
@@ -100,11 +102,17 @@ def _outcome(work: Work, plain: Plain, standings: Standings, winner: Runner) -> 
         _log.warning("%s", note)
     if not plan.search_seconds:
         notes += [f"{recipe.name} is out: {summary(error)}" for recipe, error in standings.errors]
+    time, lines = None, None
+    if plain.time_profile:
+        time = plain_build.take_time_profile(work, winner.build.artifact)
+    if time and work.target.replaces_objects:
+        tried = [each.recipe for each in standings.trials if each.build]
+        lines = line_views.of_winner(work, plain.baseline, winner.build, tried, time)
     return Outcome(
         plain=plain,
         winner=winner,
-        time_profile=plain.time_profile
-        and plain_build.take_time_profile(work, winner.build.artifact),
+        time_profile=time,
+        lines=lines,
         candidates=standings.candidates()
         if plan.search_seconds or len(standings.shown) > 1
         else (),

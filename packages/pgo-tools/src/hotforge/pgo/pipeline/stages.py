@@ -53,8 +53,11 @@ def packaged(work: Work, recipe: Recipe, built: Built) -> Build:
     return _transformed(work, replace(build, recipe=replace(recipe, transforms=())), ())
 
 
-def make_candidate(work: Work, plain: Baseline, recipe: Recipe) -> Build:
-    build = _optimised(work, plain, recipe)
+def make_candidate(
+    work: Work, plain: Baseline, recipe: Recipe, profile: Profile | None = None
+) -> Build:
+    """Without a `profile`, it trains or takes the plan's saved counts."""
+    build = _optimised(work, plain, recipe, profile)
     build = _with_remedies(work, build, plain.trained)
     before = plain.built.artifact
     stripped = [n for n in before.native if ".symtab" not in elf.section_names(before.content(n))]
@@ -67,14 +70,19 @@ def transforms_of(plan: Plan, recipe: Recipe) -> list[Transform]:
     ]
 
 
+def _built(work: Work, plain: Baseline, recipe: Recipe, profiling: Profiling) -> Built:
+    record = plain.built.assembly.record
+    return record.steps.value(
+        profiling.stage,
+        (repr(recipe), repr(profiling), record.edit),
+        lambda: work.target.build(plain, recipe, profiling, work.steps),
+    )
+
+
 def instrumented(work: Work, plain: Baseline, recipe: Recipe, profiling: Profiling) -> Built:
     """Candidates that differ only in what acts after the training share this build."""
     recipe = replace(recipe, codegen_flags=(), options={}, transforms=(), remedies={}, hot={})
-    built = plain.built.assembly.record.steps.value(
-        "instrumented",
-        (repr(recipe), repr(profiling)),
-        lambda: work.target.build(plain, recipe, profiling, work.steps),
-    )
+    built = _built(work, plain, recipe, profiling)
     if not built.artifact.instrumented():
         reasons = "".join(f"\n  {each.path}: {each.reason}" for each in built.placements.values())
         raise ProfileError(
@@ -86,7 +94,7 @@ def instrumented(work: Work, plain: Baseline, recipe: Recipe, profiling: Profili
     return built
 
 
-def _trained(work: Work, plain: Baseline, recipe: Recipe) -> tuple[Profile, Built]:
+def trained(work: Work, plain: Baseline, recipe: Recipe) -> tuple[Profile, Built]:
     counting = Profiling(has_threads=plain.has_threads, is_brief=plain.is_brief)
     built = instrumented(work, plain, recipe, counting)
     workload, toolchain = work.plan.workload, recipe.toolchain
@@ -112,10 +120,10 @@ def _profile(work: Work, plain: Baseline, recipe: Recipe, saved: Path | None) ->
     plan = work.plan
     if saved and (not plan.counts or not plan.workload.train):
         return Profile(saved, plan.bundle.functions if plan.bundle else 0)
-    trained, built = _trained(work, plain, recipe)
+    own, built = trained(work, plain, recipe)
     if not saved or not plan.counts:
-        return trained
-    parts = [(1, saved), (plan.counts.weight_of_training, trained.folder)]
+        return own
+    parts = [(1, saved), (plan.counts.weight_of_training, own.folder)]
 
     def fill(folder: Path) -> None:
         shutil.copytree(saved, folder, dirs_exist_ok=True)
@@ -123,24 +131,19 @@ def _profile(work: Work, plain: Baseline, recipe: Recipe, saved: Path | None) ->
         gcno.complete(folder, built.listing.notes)
 
     key = [(weight, bundle.folder_key(folder)) for weight, folder in parts]
-    return replace(trained, folder=work.steps.folder("sum", key, fill))
+    return replace(own, folder=work.steps.folder("sum", key, fill))
 
 
-def _optimised(work: Work, plain: Baseline, recipe: Recipe) -> Build:
+def _optimised(work: Work, plain: Baseline, recipe: Recipe, profile: Profile | None) -> Build:
     plan, tools, saved = work.plan, recipe.toolchain.profiles, _saved(work, plain, recipe)
-    profile = _profile(work, plain, recipe, saved)
+    profile = profile or _profile(work, plain, recipe, saved)
     with work.store.scratch() as scratch:
         tools.require_readable(profile.folder, scratch)
     origin = plan.counts.build if plan.counts else plan.bundle
     is_changed = bool(origin and origin.source_digest != work.target.digest)
     is_cheap = work.target.replaces_objects and recipe.toolchain.language == "C"
     profiling = Profiling(profile=profile.folder, lists_functions=bool(saved) or is_cheap)
-    code = replace(recipe, options={}, remedies={})
-    built = plain.built.assembly.record.steps.value(
-        "optimised",
-        (repr(code), repr(profiling)),
-        lambda: work.target.build(plain, code, profiling, work.steps),
-    )
+    built = _built(work, plain, replace(recipe, options={}, remedies={}), profiling)
     if left := built.artifact.instrumented():
         raise ProfileError(
             f"the optimised build still has instrumentation, in {', '.join(left)}",
@@ -190,12 +193,12 @@ def _require_applied(plan: Plan, stale: Staleness, *, is_changed: bool, has_coun
         )
 
 
-def _with_remedies(work: Work, build: Build, trained: Sequence[str]) -> Build:
+def _with_remedies(work: Work, build: Build, ran: Sequence[str]) -> Build:
     """Each program that training runs gets those of the recipe's remedies that are safe for it."""
     programs, notes = Programs(build.artifact, work.target.source_folders), list(build.notes)
     by_program: dict[str, dict[str, str]] = {}
     for name, option in build.recipe.remedies.items():
-        for program in programs.among(trained):
+        for program in programs.among(ran):
             if reason := REMEDIES[name].obstacle(programs, program, option):
                 notes.append(REMEDIES[name].refusal(program, option, reason))
             else:
@@ -214,6 +217,7 @@ def _transformed(work: Work, build: Build, stripped: Sequence[str]) -> Build:
         workload=work.plan.workload,
         store=work.store,
         steps=work.steps,
+        baseline=work.plan.space.baseline,
         stripped=stripped,
         saved_profile=next(iter(build.profile_folders), None) if saved else None,
         has_other_code=bool(saved and (saved.is_outdated or not saved.hot)),

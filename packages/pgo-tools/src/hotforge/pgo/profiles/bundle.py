@@ -78,6 +78,9 @@ class Bundle:
     """For each of gcc's counter files: its name, its source's path, and how that was spelt."""
     binaries: Mapping[str, str] = field(default_factory=dict)
     """The program or library of each trained function whose file the profile does not name."""
+    manylinux: str = ""
+    toolchain_pins: tuple[str, ...] = ()
+    """The packages of the gcc that hotforge had installed, each as NAME=VERSION=BUILD."""
     notes: Sequence[str] = ()
     """What reading an older version has changed."""
 
@@ -107,6 +110,8 @@ def write(bundle: Bundle, path: Path) -> None:
         "units": bundle.units,
         "binaries": bundle.binaries,
         "build_tools": bundle.build_tools,
+        "manylinux": bundle.manylinux,
+        "toolchain_pins": bundle.toolchain_pins,
         "functions": bundle.functions,
         "files": _checksums(bundle.profile),
     }
@@ -172,7 +177,12 @@ def _from_manifest(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Bundle
         profile[name] = archive.read(_member(name))
         if hashlib.sha256(profile[name]).hexdigest() != digest:
             raise ValueError(f"{name} does not match its checksum")
+    pins = tuple(map(str, manifest.get("toolchain_pins", ())))
+    if not all(re.fullmatch(r"[\w.+-]+=[\w.+!]+=[\w.+]+", each) for each in pins):
+        raise ValueError("its toolchain is not a list of exact packages")
     return Bundle(
+        manylinux=str(manifest.get("manylinux", "")),
+        toolchain_pins=pins,
         package=str(manifest["package"]),
         source_digest=str(manifest["source_digest"]),
         compiler=_compiler(manifest["compiler"]),

@@ -1,6 +1,7 @@
 """The Python that a wheel is built for."""
 
 import json
+import re
 import shutil
 import sys
 from collections.abc import Mapping
@@ -10,6 +11,8 @@ from pathlib import Path
 from hotforge.core import MissingError, process
 from hotforge.core.identity import file_identity
 from hotforge.pgo import assets
+from hotforge.probes import Host
+from hotforge.probes.internal_api import interpreters, numbers
 
 MIN_VERSION = (3, 10)
 
@@ -23,6 +26,10 @@ class Interpreter:
     variables: Mapping[str, str]
     """The compiler and linker commands that Python was built with."""
 
+    @property
+    def tag(self) -> str:
+        return tag_of(self.abi)
+
     def require_headers(self) -> None:
         if not Path(self.include, "Python.h").is_file():
             raise MissingError(
@@ -34,11 +41,32 @@ class Interpreter:
         return self.executable, file_identity(self.executable)
 
 
+def tag_of(abi: str) -> str:
+    """Such as cp312, or cp314t for a free-threaded Python."""
+    return "cp" + re.sub(r"\W.*", "", abi.partition("-")[2])
+
+
+def installed() -> dict[str, str]:
+    """The first working Python of each tag, such as cp312, among those that `doctor` lists."""
+    return {f"cp{each.abi}": each.path for each in reversed(interpreters(Host()))}
+
+
+def _of_version(version: str) -> str | None:
+    wanted = numbers(version)
+    for each in interpreters(Host()):
+        if numbers(each.version)[: len(wanted)] == wanted and each.free_threaded == (
+            "t" in version
+        ):
+            return each.path
+    return None
+
+
 def find(name: str | None) -> Interpreter:
-    """`name` is a path, a command or a version such as 3.12."""
-    name = name or sys.executable
-    path = shutil.which(f"python{name}" if name[0].isdigit() and "/" not in name else name)
-    fix = "give --python the path of a Python {}.{} or later".format(*MIN_VERSION)
+    """`name` is a path, a command or a version such as 3.12 or 3.14t."""
+    name = "python3" if name == "3" else name or sys.executable
+    path = _of_version(name) if re.fullmatch(r"\d+(\.\d+)+t?", name) else shutil.which(name)
+    fix = "give --python the path of a Python {}.{} or later, or a version that `doctor` lists"
+    fix = fix.format(*MIN_VERSION)
     if path is None:
         raise MissingError(f"there is no Python {name!r}", fix)
     answer = process.run([path, "-I", assets.FOLDER / "describe_python.py"], timeout=60)

@@ -14,7 +14,7 @@ LINKER = re.compile(r"([\w.]+-)*(ld(\.\w+)?|mold)(-[\d.]+)?")
 EDITOR = re.compile(r"([\w.]+-)*(strip|objcopy|patchelf|chrpath)(-[\d.]+)?")
 """Programs that read and write only the files that their arguments name."""
 
-_OF_A_COMPILER = {"cc1", "cc1plus", "f951", "collect2"}
+OF_A_COMPILER = re.compile(r"cc1|cc1plus|f951|collect2")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Call:
 
 def among(processes: Sequence[Process]) -> Iterator[Call]:
     """A script in a compiler's place is passed over, for the compiler that it starts."""
-    drivers = {each.parent for each in processes if each.name in _OF_A_COMPILER}
+    drivers = {each.parent for each in processes if OF_A_COMPILER.fullmatch(each.name)}
     calls, linkers = dict[Process, Call](), dict[Process, Process]()
     for process in processes:
         if outer := next((each for each in process.ancestors() if each in calls), None):

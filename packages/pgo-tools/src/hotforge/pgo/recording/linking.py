@@ -100,7 +100,7 @@ def _split(listed: Iterable[Argument]) -> Iterator[Argument]:
 
 def _kept_object(record: Record, name: str) -> str:
     def fill(folder: Path) -> None:
-        (folder / file).write_bytes(record.object_of(record.by_name[name]))
+        (folder / file).write_bytes(record.recorded_object(record.by_name[name]))
 
     file = f"{Path(record.by_name[name].source.path).stem}.o"
     return str(record.steps.folder("linked-object", name, fill) / file)

@@ -56,6 +56,15 @@ class Unit:
         switches = (each[0].partition("=")[0] for each in reversed(self.flags))
         return next((each for each in switches if each in ("-flto", "-fno-lto")), "")
 
+    def with_modules_in(self, folder: Path, words: Sequence[str]) -> list[str]:
+        """Fortran writes its modules again, which must not reach the build's folder."""
+        if self.source.language != "fortran":
+            return [*words]
+        return [
+            *("-I" + each[2:] if each.startswith("-J") else each for each in words),
+            f"-J{folder}",
+        ]
+
     def operand(self) -> list[str]:
         stated = self.source.stated_language
         return ["-x", stated, self.source.path] if stated else [self.source.path]
@@ -89,10 +98,15 @@ class Origin:
 
 
 class Record:
-    """`root` is the folder in which the build ran, with its journal."""
+    """`root` is the folder in which the build ran, with its journal.
 
-    def __init__(self, root: Path, view: View, store: cache.Cache) -> None:
-        self.root, self.view, self.store = root, view, store
+    `edit` is a folder with a new plain object for each unit whose source has been edited since.
+    """
+
+    def __init__(
+        self, root: Path, view: View, store: cache.Cache, edit: Path | None = None
+    ) -> None:
+        self.root, self.view, self.store, self.edit = root, view, store, edit
         self.steps = Steps(root.with_name(f"{root.name}-replays"))
         self.lock = root.with_name(f"{root.name}.lock")
         self.traces: dict[Link, Any] = {}
@@ -101,7 +115,7 @@ class Record:
         self._digests: dict[tuple[str, int], bytes] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Record, (self.root, self.view, self.store)
+        return Record, (self.root, self.view, self.store, self.edit)
 
     @cached_property
     def journal(self) -> Journal:
@@ -209,8 +223,15 @@ class Record:
             if call.kind == "editor" or (_is_partial(words) and not line.sources)
         ]
 
+    def edited_object(self, unit: Unit) -> bytes | None:
+        path = self.edit and self.edit / unit.name
+        return path.read_bytes() if path and path.exists() else None
+
     def object_of(self, unit: Unit) -> bytes:
-        """The plain object. If that was a temporary file, the source is compiled again."""
+        return self.edited_object(unit) or self.recorded_object(unit)
+
+    def recorded_object(self, unit: Unit) -> bytes:
+        """If the build's own was a temporary file, the source is compiled again."""
         if unit not in self._objects:
             kept = unit.output and self.content(unit.output, self._moment(unit))
             again = functools.partial(self.compile_again, unit)
@@ -223,12 +244,20 @@ class Record:
         return (linker or maker.call.process).end
 
     def compile_again(self, unit: Unit, inputs: Collection[str] = ()) -> bytes:
+        return self.compiled_with(unit, command_line.joined(unit.flags), inputs)[0]
+
+    def compiled_with(
+        self, unit: Unit, flags: Sequence[str], inputs: Collection[str]
+    ) -> tuple[bytes, str]:
+        """The object, and the compiler's messages."""
         with self.store.scratch() as scratch:
-            words = [*command_line.joined(unit.flags), "-c", *unit.operand(), "-o", f"{scratch}/o"]
-            self.replay(unit.call, [unit.call.program, *words], inputs).check(
-                f"compiling {unit.source.path} again", "let the build keep the files that it reads"
+            argv = [unit.call.program, *unit.with_modules_in(scratch, flags)]
+            argv += ["-c", *unit.operand(), "-o", f"{scratch}/o"]
+            finished = self.replay(unit.call, argv, inputs).check(
+                f"compiling {unit.source.path} again",
+                "correct the source, or let the build keep the files that it reads",
             )
-            return (scratch / "o").read_bytes()
+            return (scratch / "o").read_bytes(), finished.stderr
 
     @cached_property
     def _outputs_by_size(self) -> dict[int, list[Origin]]:

@@ -4,7 +4,7 @@ import os
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
@@ -12,15 +12,15 @@ from typing import Protocol
 from hotforge.core import process
 from hotforge.pgo.artifacts import ar, elf
 from hotforge.pgo.recording import calls, linking
-from hotforge.pgo.recording.journal import END
+from hotforge.pgo.recording.journal import END, Process
 from hotforge.pgo.recording.linking import Change, Input, UnrepeatableError
 from hotforge.pgo.recording.record import Edit, Link, Record, Unit
 
 _KEEPS_NOTHING = re.compile(
     r"cp|g?install|ln|mv|rm|ch(mod|own|grp)|touch|test|\[|ls|(base|dir)name|readlink|realpath|stat"
     r"|mkdir|echo|printf|expr|true|cmp|diff|e?grep|find|du|file|ldd|ldconfig|(ba|da)?sh|c?make|gmake"
-    r"|ninja|rustc|([\w.]+-)*(nm|objdump|readelf|size|ar|ranlib|as)(-[\d.]+)?|collect2"
-    r"|help2man|env|timeout|time|ctest|valgrind"
+    r"|ninja|rustc|([\w.]+-)*(nm|objdump|readelf|size|ar|ranlib|as)(-[\d.]+)?"
+    r"|help2man|s?ccache|env|timeout|time|ctest|valgrind"
 )
 """Programs that copy a binary, look at it or start it. Any other may derive a file from it."""
 _INTERPRETER = re.compile(r"perl[\d.]*")
@@ -34,6 +34,31 @@ class NewObjects(Protocol):
 
     def for_link(self, link: Link, inputs: Sequence[Input]) -> Mapping[int, bytes | None]:
         """New objects, by their places among the inputs. None is for one that went into another."""
+
+
+@dataclass(frozen=True)
+class Replaced:
+    """New objects that each take the place of one unit's."""
+
+    record: Record
+    objects: Mapping[Unit, bytes]
+
+    def __contains__(self, unit: Unit) -> bool:
+        return unit in self.objects
+
+    def alone(self, unit: Unit) -> bytes | None:
+        return self.objects.get(unit)
+
+    def for_link(self, link: Link, inputs: Sequence[Input]) -> Mapping[int, bytes | None]:
+        units = units_among(self.record, link, inputs).items()
+        return {number: self.objects[unit] for number, unit in units if unit in self}
+
+
+def units_among(record: Record, link: Link, inputs: Sequence[Input]) -> dict[int, Unit]:
+    """Those whose objects are inputs, by their places."""
+    origins = (record.origin(each.content, link.call.process.end) for each in inputs)
+    makers = enumerate(origin and origin.maker for origin in origins)
+    return {number: each for number, each in makers if isinstance(each, Unit)}
 
 
 @dataclass
@@ -181,16 +206,23 @@ def reason_to_build_again(record: Record, binaries: Mapping[str, bytes]) -> str 
             return f"the build edits {name} after its link"
     links = {record.link_of(content): name for name, content in binaries.items()}
     first = min((each.call.process.end for each in links if each), default=END)
-    tools = (_KEEPS_NOTHING, calls.COMPILER, calls.LINKER, calls.EDITOR)
+    for started, path in files_given_to_tools(record, since=first):
+        read = record.content(path, started.start)
+        if read and elf.has_linked_header(read) and (link := record.link_of(read)) in links:
+            return f"the build has {started.name} read {links[link]} after its link"
+    return None
+
+
+def files_given_to_tools(record: Record, since: int = 0) -> Iterator[tuple[Process, str]]:
+    """Each program that may derive something from a file that it names, with the real path."""
+    tools = (_KEEPS_NOTHING, calls.COMPILER, calls.LINKER, calls.EDITOR, calls.OF_A_COMPILER)
     for started in record.journal.processes:
         scripts = (word for word in started.argv[1:] if not word.startswith("-"))
         script = next(scripts, "") if _INTERPRETER.fullmatch(started.name) else started.name
         is_known = "--internal" in started.argv or any(
             each.fullmatch(os.path.basename(script)) for each in tools
         )
-        for word in () if is_known or started.start < first else [*started.argv[1:], started.stdin]:
+        for word in () if is_known or started.start < since else [*started.argv[1:], started.stdin]:
             path = record.place(started, word.rpartition("=")[2]) if len(word) < 4096 else ""
-            read = path.startswith(f"{record.root}/") and record.content(path, started.start)
-            if read and elf.has_linked_header(read) and (link := record.link_of(read)) in links:
-                return f"the build has {started.name} read {links[link]} after its link"
-    return None
+            if path.startswith(f"{record.root}/"):
+                yield started, path

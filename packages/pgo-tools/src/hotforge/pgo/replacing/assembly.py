@@ -41,6 +41,11 @@ class Recorded:
     is_movable: bool = False
     """Whether its binaries are to find its libraries wherever the tree is put."""
 
+    subdirectory: str = ""
+    """The project's folder in the copy of the source."""
+    first_reads: Mapping[str, int] = field(default_factory=dict)
+    """When the build first read each file of a user's folder, by the file's real path."""
+
     def with_build_folder(self) -> "Recorded":
         """For commands that use $HOTFORGE_BUILD."""
         return replace(self, installed=self.installed.with_build_folder(self.folder))

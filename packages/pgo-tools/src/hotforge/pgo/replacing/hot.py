@@ -102,7 +102,9 @@ class Candidates:
             shared |= {name for name, each in own.defined.items() if each.is_shared}
         return found
 
-    def by_time(self, seconds: Mapping[tuple[str, str], float]) -> dict[Unit, float]:
+    def by_time(
+        self, seconds: Mapping[tuple[str, str], float], share: float = HOT_SHARE
+    ) -> dict[Unit, float]:
         """`seconds` has the time in each function, by its binary and its symbol."""
         definers = {link: self._definers(units) for link, units in self.units.items()}
         weights = defaultdict[Unit, float](float)
@@ -110,7 +112,7 @@ class Candidates:
             for name in self.artifact.with_copies([binary]) & self.links.keys():
                 for unit in (units := definers[self.links[name]].get(stable_name(symbol), [])):
                     weights[unit] += time / len(units)
-        return self._fewest(weights)
+        return self._fewest(weights, share)
 
     def by_counts(self, counted: Iterable[Counted]) -> dict[Unit, float]:
         definers, by_file = self._definers(self.all), defaultdict(list)
@@ -121,21 +123,21 @@ class Candidates:
             units = by_file.get(_plain_name(each.file)) or definers.get(stable_name(each.name), [])
             for unit in units:
                 weights[unit] += each.count / len(units)
-        return self._fewest(weights)
+        return self._fewest(weights, HOT_SHARE)
 
-    def _fewest(self, weights: Mapping[Unit, float]) -> dict[Unit, float]:
+    def _fewest(self, weights: Mapping[Unit, float], share: float) -> dict[Unit, float]:
         """Under the project's own LTO, inlining hides which source the time belongs to."""
         own = Counter({unit: weights.get(unit, 0) for unit in self.all})
         total, reached, found = own.total(), 0.0, {}
         for unit, weight in own.most_common():
-            if reached < HOT_SHARE * total or unit.lto_switch == "-flto":
+            if reached < share * total or unit.lto_switch == "-flto":
                 found[unit], reached = float(weight), reached + weight
         return found
 
-    def examined(self, weights: Mapping[Unit, float]) -> Hot:
+    def examined(self, weights: Mapping[Unit, float], *, instruments: bool = True) -> Hot:
         """Raises if a program cannot be instrumented."""
         links = {n: link for n, link in self.links.items() if weights.keys() & self.units[link]}
-        for name, link in links.items():
+        for name, link in links.items() if instruments else ():
             self._require_libc(name, link)
         total = sum(weights.values())
         around = {link: self._surroundings(link) for link in links.values()}
@@ -218,13 +220,13 @@ def is_provided(record: Record, source: HotSource, symbol: str) -> bool:
             symbol in own.defined or symbol in own.needed
             for own in (interface.of(e.content) for e in traced.inputs)
         )
-        or any(symbol in _offered(record.content(path) or b"") for path in traced.libraries)
+        or any(symbol in offered_by(record.content(path) or b"") for path in traced.libraries)
         for traced in traces
     )
 
 
 @functools.lru_cache(maxsize=32)
-def _offered(library: bytes) -> set[str]:
+def offered_by(library: bytes) -> set[str]:
     if library.startswith(ar.MAGIC):
         return set(map(os.fsdecode, ar.symbols(library)))
     if not elf.has_linked_header(library):

@@ -1,17 +1,19 @@
 """Compiles the hot sources again, merges them, and lets each step down until its object is safe."""
 
+import copy
 import functools
 import os
+import re
 import shlex
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from hotforge.core import HotforgeError, cache
+from hotforge.core import HotforgeError, cache, process
 from hotforge.pgo import parallel
 from hotforge.pgo.profiles import bundle, gcno
-from hotforge.pgo.recording import command_line, linking
+from hotforge.pgo.recording import command_line, linking, remaking
 from hotforge.pgo.recording.linking import Input
 from hotforge.pgo.recording.record import Link, Record, Unit
 from hotforge.pgo.replacing import boundaries, interface, other_compiler, preprocessing
@@ -19,15 +21,17 @@ from hotforge.pgo.replacing.hot import Hot, is_provided
 from hotforge.pgo.replacing.interface import Difference
 from hotforge.pgo.replacing.other_compiler import UnfitError
 from hotforge.pgo.steps import Steps
-from hotforge.pgo.toolchains.base import Listing, Profiling
+from hotforge.pgo.toolchains.base import LINE_TABLES, Listing, Profiling
 from hotforge.pgo.toolchains.c_family import CToolchain
 from hotforge.pgo.toolchains.recipe import FORMS, Form, Placement, Recipe
 
 _OBJECT, _NOTES, _SAID, _PROBLEM = "object.o", "notes", "said", "problem"
+_WITH_LINES = "with-lines.o"
 _MIN_SHARE = 0.5
 """Another compiler is worth a training only if it may compile this share of the hot code."""
 _FOR_CODE = ("-O", "-f", "-m", "-g", "--param", "-Wa,", "-B", "-target", "--target", "-pg")
 _FOR_ONE_SOURCE = ("-fvisibility", "-fno-builtin", "-fno-strict-aliasing", "-fmacro-prefix")
+_DEBUG_LEVEL = re.compile(r"-g(gdb|dwarf.*|line-.*|mlt)?\d?")
 _POSITION = ("-fpic", "-fpie")
 
 Group = tuple[str, ...]
@@ -48,6 +52,10 @@ class NewObjects:
     """The groups whose objects suit no shared library."""
     groups_of_links: dict[int, list[Group]] = field(init=False, default_factory=dict)
 
+    compiled: dict[str, Path] = field(init=False, default_factory=dict)
+    """The folder of each source's last compilation."""
+    keeps_lines: bool = field(init=False, default=False)
+
     def __post_init__(self) -> None:
         self.placements = {name: each.placement for name, each in self.hot.sources.items()}
         for name in self.placements.keys() & self.recipe.hot.keys():
@@ -62,7 +70,34 @@ class NewObjects:
         return self.recipe.toolchain
 
     def __contains__(self, unit: Unit) -> bool:
-        return unit.name in self.placements and self.placements[unit.name].form != "plain"
+        return self._is_new(unit.name) or bool(self.record.edited_object(unit))
+
+    def _is_new(self, name: str) -> bool:
+        return name in self.placements and self.placements[name].form != "plain"
+
+    def with_lines(self) -> "NewObjects":
+        """The same objects, with the line tables that hotforge has added."""
+        (same := copy.copy(self)).keeps_lines = True
+        return same
+
+    def messages(self) -> Iterator[tuple[str, str]]:
+        """What the compiler said as it made the code, each with the folder that it ran in."""
+        alone = {(name,): path for name, path in self.compiled.items() if self._is_new(name)}
+        for group, folder in (*alone.items(), *self.merged.items()):
+            cwd = self.record.by_name[group[0]].call.process.cwd
+            yield cwd, (folder / _SAID).read_text(errors="replace")
+
+    def _content(self, folder: Path) -> bytes:
+        has_lines = self.keeps_lines and (folder / _WITH_LINES).exists()
+        return (folder / (_WITH_LINES if has_lines else _OBJECT)).read_bytes()
+
+    def _adds_lines(self, name: str) -> bool:
+        """Whether a source gets line tables for the report, which its links must not have."""
+        unit = self.record.by_name[name]
+        levels = [each[0] for each in unit.flags if _DEBUG_LEVEL.fullmatch(each[0])]
+        levels += filter(_DEBUG_LEVEL.fullmatch, self.recipe.all_flags)
+        has_own = levels[-1:] not in ([], ["-g0"]) or unit.lto_switch == "-flto"
+        return bool(self.profiling.profile) and not has_own and not self.toolchain.cross
 
     def _step_down(self, name: str, form: Form, reason: str) -> None:
         if FORMS.index(form) > FORMS.index(self.placements[name].form):
@@ -70,7 +105,7 @@ class NewObjects:
 
     def compile_all(self, *, only_to_list: bool = False) -> Listing:
         """Returns what the compiler told of the functions. The largest sources start first."""
-        names = [name for name in self.placements if self.record.by_name[name] in self]
+        names = [name for name in self.placements if self._is_new(name)]
         names.sort(key=lambda name: -self.hot.sources[name].preprocessed.text.stat().st_size)
         parallel.each(self._command, names)
         self._require_enough()
@@ -86,9 +121,7 @@ class NewObjects:
     def further_flags(self) -> list[str]:
         """What any of the sources gets beside the project's flags and the recipe's."""
         found = []
-        for unit in (
-            each for each in map(self.record.by_name.__getitem__, self.placements) if each in self
-        ):
+        for unit in map(self.record.by_name.__getitem__, filter(self._is_new, self.placements)):
             given = command_line.parse(
                 [*(self._command(unit.name) or [])[1:], *self._added_flags(unit.name)]
             )
@@ -144,7 +177,8 @@ class NewObjects:
             flags += option.flags + option.codegen_flags if option else ()
         is_interposable = source.in_shared_library or (for_archive and source.in_static_library)
         if is_interposable and source.preprocessed.compiler.family == "gcc":
-            is_stated = any("semantic-interposition" in each[0] for each in unit.flags)
+            words = (*command_line.joined(unit.flags), *flags)
+            is_stated = any("semantic-interposition" in each for each in words)
             flags += () if is_stated else toolchain.for_interposition
         return _without_repeats([*flags, *toolchain.reproducible_flags])
 
@@ -165,14 +199,15 @@ class NewObjects:
             else ["-fno-lto"]
         )
         flags += self._keeping_calls(name) if is_merged else []
-        profile = self.profiling.profile
+        profile, adds_lines = self.profiling.profile, self._adds_lines(name)
+        flags += LINE_TABLES * adds_lines + self.toolchain.remark_flags * bool(
+            profile and not is_merged
+        )
 
         def fill(folder: Path) -> None:
             argv = [*command, *flags, *self.toolchain.profile_flags(self._for_compiler())]
             argv += self.toolchain.unit_flags(name, unit.call.process.cwd, folder / _NOTES)
-            if source.language == "fortran":  # Its modules are written again, and must not race.
-                argv = ["-I" + each[2:] if each.startswith("-J") else each for each in argv]
-                argv += ["-J", str(folder)]
+            argv = unit.with_modules_in(folder, argv)
             argv += ["-c", *unit.operand(), "-o", str(folder / _OBJECT)]
             finished = self.record.replay(unit.call, argv, source.preprocessed.changed_later)
             (folder / _SAID).write_text(finished.stderr, errors="replace")
@@ -181,6 +216,8 @@ class NewObjects:
                     raise UnfitError(preprocessing.first_error(finished))
                 if other_compiler.is_other(source, self.toolchain):
                     other_compiler.require_nothing_ignored(self.record, source, finished.stderr)
+                if adds_lines and not is_merged:
+                    _set_lines_aside(folder)
             except UnfitError as why:
                 if "No space left" in finished.stderr or finished.status < 0:
                     finished.check(f"compiling {unit.source.path}")
@@ -192,6 +229,7 @@ class NewObjects:
         if (folder / _PROBLEM).exists():
             self._step_down(name, "plain", (folder / _PROBLEM).read_text())
             return None
+        self.compiled[name] = folder
         return folder
 
     def _keeping_calls(self, name: str) -> list[str]:
@@ -228,16 +266,15 @@ class NewObjects:
                 break
 
     def _units_among(self, link: Link, inputs: Sequence[Input]) -> dict[int, Unit]:
-        origins = (self.record.origin(each.content, link.call.process.end) for each in inputs)
-        makers = enumerate(origin and origin.maker for origin in origins)
-        return {number: each for number, each in makers if isinstance(each, Unit) and each in self}
+        units = remaking.units_among(self.record, link, inputs).items()
+        return {number: unit for number, unit in units if unit in self}
 
     def _groups(self, link: Link) -> list[Group]:
         """Sources are merged only if the project gives them the same flags for their code."""
         inputs, groups = linking.trace(self.record, link).inputs, defaultdict(list)
         hides = any("exclude-libs" in word for word in linking.linker_words(self.record, link))
         for number, unit in self._units_among(link, inputs).items():
-            if self.placements[unit.name].form == "merged":
+            if self._is_new(unit.name) and self.placements[unit.name].form == "merged":
                 flags = self._code_flags(unit.name)
                 if not self.hot.sources[unit.name].in_shared_library:
                     flags = [each for each in flags if each[0].lower() not in _POSITION]
@@ -275,7 +312,12 @@ class NewObjects:
         if positions <= ({*_POSITION} if link and group in self.for_programs else {"-fpie"}):
             # gcc would take the object for a library's, and inline none of its global functions.
             flags.append("-fPIE")
-        flags += self._added_flags(group[0])
+        adds_lines = all(map(self._adds_lines, group))
+        flags += [
+            *self._added_flags(group[0]),
+            *LINE_TABLES * adds_lines,
+            *self.toolchain.remark_flags,
+        ]
         defined = sorted({name for each in group for name in self._plain(each).defined})
 
         def fill(folder: Path) -> None:
@@ -296,6 +338,9 @@ class NewObjects:
                 )
             else:
                 (folder / _OBJECT).write_bytes(boundaries.revealed((folder / _OBJECT).read_bytes()))
+                (folder / _SAID).write_text(finished.stderr, errors="replace")
+                if adds_lines:
+                    _set_lines_aside(folder)
 
         folder = self.steps.folder("merged", (folders, flags), fill)
         if (folder / _PROBLEM).exists():
@@ -306,7 +351,7 @@ class NewObjects:
             blamed = [name for name in group if self._knows(name, each.symbol)]
             for name in blamed or group:
                 self._step_down(name, "alone", f"if it were merged, {each.description}")
-        return None if found else folder / _OBJECT
+        return None if found else folder
 
     def _plain(self, name: str) -> interface.Interface:
         return interface.of(self.record.object_of(self.record.by_name[name]))
@@ -334,17 +379,18 @@ class NewObjects:
 
     def alone(self, unit: Unit, *, for_archive: bool = True) -> bytes | None:
         name = unit.name
-        if unit in self and self.profiling.profile and self.placements[name].form == "merged":
+        if self._is_new(name) and self.profiling.profile and self.placements[name].form == "merged":
             is_made = (name,) in self.merged and (name,) not in self.for_programs
-            if path := self.merged[name,] if is_made else self._merge((name,)):
-                return path.read_bytes()
-        if unit not in self or not (folder := self._compiled(name, for_archive=for_archive)):
-            return None
-        content = (folder / _OBJECT).read_bytes()
-        is_comparable = self.profiling.profile and unit.lto_switch != "-flto"
-        for each in self._differences((name,), content)[:1] if is_comparable else ():
-            self._step_down(name, "plain", each.description)
-        return content if unit in self else None
+            if folder := self.merged[name,] if is_made else self._merge((name,)):
+                return self._content(folder)
+        if self._is_new(name) and (folder := self._compiled(name, for_archive=for_archive)):
+            is_comparable = self.profiling.profile and unit.lto_switch != "-flto"
+            content = (folder / _OBJECT).read_bytes()
+            for each in self._differences((name,), content)[:1] if is_comparable else ():
+                self._step_down(name, "plain", each.description)
+            if self._is_new(name):
+                return self._content(folder)
+        return self.record.edited_object(unit)
 
     def for_link(self, link: Link, inputs: Sequence[Input]) -> Mapping[int, bytes | None]:
         """A link that makes nothing which is delivered takes the merged objects that fit it."""
@@ -357,12 +403,18 @@ class NewObjects:
         for group in groups:
             if group in self.merged and places.keys() >= {*group}:
                 first, *others = sorted(places.pop(name) for name in group)
-                found |= {first: self.merged[group].read_bytes(), **dict.fromkeys(others)}
+                found |= {first: self._content(self.merged[group]), **dict.fromkeys(others)}
         units = [self.record.by_name[name] for name in places]
         alone = parallel.each(functools.partial(self.alone, for_archive=False), units)
         return found | {
             n: content for n, content in zip(places.values(), alone, strict=True) if content
         }
+
+
+def _set_lines_aside(folder: Path) -> None:
+    (folder / _OBJECT).rename(folder / _WITH_LINES)
+    argv = ["objcopy", "--strip-debug", "--keep-file-symbols", _WITH_LINES, _OBJECT]
+    process.run(argv, cwd=folder).check("removing line tables", "install binutils")
 
 
 def _without_repeats(flags: Sequence[str]) -> list[str]:

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 
 from hotforge.pgo.recording import command_line
 from hotforge.pgo.recording.record import Record, Unit
@@ -137,7 +138,9 @@ def _defaults(
     """The options and macros that the plain compiler adds to a source's flags by itself."""
     steps = _asked(record, unit, [unit.call.program, *own], "-###", "-S", "-o", os.devnull)[1]
     for line in (each for each in steps.splitlines() if re.match(r' "?\S*/cc1', each)):
-        yield from (w for w in shlex.split(line) if w.startswith(("-f", "-m")) and w not in own)
+        words = shlex.split(line)
+        yield from (w for w in words if w.startswith(("-f", "-m")) and w not in own)
+        yield from (f"--sysroot={path}" for flag, path in pairwise(words) if flag == "-isysroot")
     stated = " ".join(own)
     for name in _OF_THE_LIBRARIES:
         if name in defined and name not in stated:

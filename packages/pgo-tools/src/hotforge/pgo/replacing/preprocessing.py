@@ -59,11 +59,14 @@ def of(record: Record, unit: Unit) -> Preprocessed:
     newer = [
         p for p in unrecorded if os.path.exists(p) and os.stat(p).st_ctime_ns > started.time_ns
     ]
-    if newer and not problem and not _gives_plain_object(record, unit, changed):
+    is_edited = record.edited_object(unit)
+    if newer and not problem and not is_edited and not _gives_plain_object(record, unit, changed):
         if newer[0] in outside:
             raise InputsChangedError(newer[0])
         problem = f"the build changed {os.path.basename(newer[0])} after it had compiled it"
-    folder = record.steps.folder("text", unit.name, lambda f: (f / "text").write_bytes(text))
+    folder = record.steps.folder(
+        "text", (unit.name, record.edit), lambda f: (f / "text").write_bytes(text)
+    )
     return Preprocessed(
         text=folder / "text",
         key=cache.key(
@@ -107,7 +110,7 @@ def without_precompiled(unit: Unit) -> list[command_line.Argument]:
 
 def first_error(finished: process.Finished) -> str:
     lines = finished.stderr.strip().splitlines() or ["the compiler gives no reason"]
-    return next((each for each in lines if "error" in each), lines[0])[:300]
+    return next((each for each in lines if re.search(r"\berror\b", each)), lines[0])[:300]
 
 
 def _code(content: bytes) -> str:

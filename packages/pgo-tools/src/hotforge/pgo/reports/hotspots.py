@@ -1,10 +1,18 @@
 """What a time profile means: how much can be gained, and what to do next."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
 
 from hotforge.pgo.artifacts.base import Artifact
+from hotforge.pgo.lines import findings, remarks
+from hotforge.pgo.lines.findings import Finding
+from hotforge.pgo.lines.profile import Cause, Line, LineProfile, Loop
+from hotforge.pgo.toolchains import processor
+from hotforge.pgo.toolchains.recipe import Recipe
 from hotforge.pgo.workloads.attribution import STRCMP
-from hotforge.pgo.workloads.time_profile import Share, TimeProfile, by_part
+from hotforge.pgo.workloads.time_profile import PAGE_FAULTS, Share, TimeProfile, by_part
 
 _NOTABLE_SHARE = 0.15
 
@@ -19,6 +27,16 @@ class Hotspots:
     max_speedup: float | None
     """If all the time that a build can reach were gone. None if that is all of it."""
     advice: tuple[str, ...]
+    findings: tuple[Finding, ...] = ()
+    lines: tuple[Line, ...] = ()
+    loops: tuple[Loop, ...] = ()
+    calls: tuple[Cause, ...] = ()
+    events: Literal["hardware", "simulated"] | None = None
+    """Where the lines' mispredictions and cache misses come from, if they have any."""
+    report: Path | None = None
+    """The annotated source and the flame graph, in HTML."""
+    samples: Path | None = None
+    """The profile for speedscope or the Firefox Profiler."""
 
 
 def of(profile: TimeProfile, artifact: Artifact) -> Hotspots:
@@ -29,6 +47,55 @@ def of(profile: TimeProfile, artifact: Artifact) -> Hotspots:
         max_speedup=max_speedup(profile, artifact),
         advice=tuple(advice(profile, artifact)),
     )
+
+
+def with_lines(
+    profile: TimeProfile, artifact: Artifact, lines: LineProfile | None, recipe: Recipe
+) -> Hotspots:
+    """`recipe` is that of the build which was profiled."""
+    if not lines:
+        return of(profile, artifact)
+    has_events = any(each.mispredictions is not None for each in lines.lines)
+    return replace(
+        of(profile, artifact),
+        findings=findings.ranked(lines, [*_options(profile, artifact, lines, recipe)]),
+        lines=lines.lines,
+        loops=lines.loops,
+        calls=lines.calls,
+        events="hardware" if has_events else None,
+    )
+
+
+def _options(
+    profile: TimeProfile, artifact: Artifact, lines: LineProfile, recipe: Recipe
+) -> Iterator[Finding]:
+    for part in by_part(profile.shares):
+        if "--dependency" in (_next_step(part, artifact) or ""):
+            yield Finding(
+                place="--dependency",
+                share=part.share,
+                evidence=f"The time is in {part.name}, which this build does not compile.",
+                suggestion="Give that library's source, so that it is trained too.",
+            )
+        if (
+            part.name == PAGE_FAULTS
+            and artifact.has_programs
+            and "allocator" not in recipe.remedies
+        ):
+            yield Finding(
+                place="--huge-pages",
+                share=part.share,
+                evidence="The time is in page faults.",
+                suggestion="Try that flag of pgo.build, if the program may take more memory.",
+            )
+    vectorised = [e for e in lines.loops if any(remarks.VECTORISED in r for r in e.remarks)]
+    if vectorised and not recipe.cpu and processor.has_v3():
+        yield Finding(
+            place=f"--cpu {processor.V3}",
+            share=min(sum(each.share for each in vectorised), 1) / 2,
+            evidence=f"Loops such as {vectorised[0].path}:{vectorised[0].line} are vectorised.",
+            suggestion="Try that flag for wider vectors, if no older processor must run it.",
+        )
 
 
 def for_metric(profile: TimeProfile, metric: str) -> TimeProfile:

@@ -6,7 +6,7 @@ import re
 import statistics
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,13 +14,17 @@ from pathlib import Path
 import jinja2
 
 from hotforge import probes
+from hotforge.core import files
 from hotforge.pgo.benchmark.comparison import Comparison, advice, figure, withheld
+from hotforge.pgo.lines.profile import LineProfile
 from hotforge.pgo.profiles import functions
 from hotforge.pgo.profiles.inspection import Counts
+from hotforge.pgo.reports.annotating import Annotated, Row
 from hotforge.pgo.reports.result import UNVERIFIED, BuildResult, Candidate
 from hotforge.pgo.workloads import time_profile
 from hotforge.pgo.workloads.time_profile import Share
 
+_SMALL_GAIN = 1.1
 _HOTTEST_SHOWN = 15
 _MAX_UNREACHED_SHOWN = 1000
 _NAMED_FIRST, _NOTABLE_SHARE = 5, 0.01
@@ -36,26 +40,23 @@ class Report:
     """How the builds were made and run, as pairs of a label and a text."""
     counts: Counts
 
+    lines: LineProfile | None = None
+
     def html(self) -> str:
-        return self._render("report.html.jinja", autoescape=True)
+        return self._render("report.html.jinja")
 
     def markdown(self) -> str:
-        return self._render("report.md.jinja", autoescape=False)
+        return self._render("report.md.jinja")
 
-    def _render(self, name: str, *, autoescape: bool) -> str:
-        environment = jinja2.Environment(
-            loader=jinja2.FileSystemLoader(Path(__file__).parent),
-            autoescape=autoescape,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-            keep_trailing_newline=True,
+    def _render(self, name: str) -> str:
+        result, annotated = self.result, self.lines and Annotated(self.lines)
+        return render(
+            name, report=self, result=result, comparison=result.comparison, annotated=annotated
         )
-        environment.filters |= {"code": _code_span, "kilobytes": _kilobytes, "seconds": _seconds}
-        environment.filters["figure"] = figure
-        return environment.get_template(name).render(
-            report=self, result=self.result, comparison=self.result.comparison
-        )
+
+    @property
+    def next_step(self) -> str:
+        return next_step(self.result)
 
     @property
     def advice(self) -> str:
@@ -178,6 +179,47 @@ class Report:
             "optimised": dots(found.candidate_samples, 70),
             "ticks": [(across(value), value) for value in ticks],
         }
+
+
+def render(template: str, **values: object) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=".html" in template,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"code": _code_span, "kilobytes": _kilobytes, "seconds": _seconds}
+    environment.filters |= {"figure": figure, "remarks": _remarks_on}
+    return environment.get_template(template).render(values)
+
+
+def write(path: Path, text: str) -> None:
+    with files.replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8", errors="replace")
+
+
+def _remarks_on(row: Row) -> Iterator[str]:
+    if (loop := row.loop) and loop.share >= _NOTABLE_SHARE:
+        yield " ".join([f"This loop has {loop.share:.1%} of the time.", *loop.remarks])
+    if (line := row.hot) and line.share >= _NOTABLE_SHARE:
+        causes = [
+            e for e in line.causes if (e.name or e.kind != "own") and e.share > line.share / 5
+        ]
+        if causes:
+            yield ", ".join(f"{each.share:.1%} in {each.name or each.kind}" for each in causes)
+        yield from line.remarks[:2]
+        if line.mispredictions or line.cache_misses:
+            wrong, misses = line.mispredictions or 0, line.cache_misses or 0
+            yield f"{wrong:,} mispredictions, {misses:,} cache misses"
+
+
+def next_step(result: BuildResult) -> str:
+    """Where the compilers have gained little, the top finding in the winner's source."""
+    found = result.hotspots.findings if result.hotspots else ()
+    is_small = result.speedup is not None and result.speedup < _SMALL_GAIN
+    return f"More is to be gained at {found[0]}" if found and is_small else ""
 
 
 def about_untrained(result: BuildResult) -> str:

@@ -123,6 +123,9 @@ class BuildResult:
     untrained: tuple[Untrained, ...] = ()
     """Where `eval` spends time that training never reached, the largest share first."""
 
+    published: Comparison | None = None
+    """Where the source is a requirement, the comparison with that release's published wheel."""
+
     @property
     def verdict(self) -> Verdict | None:
         return self.comparison.verdict if self.comparison else None

@@ -15,7 +15,9 @@ NATIVE = {".c", ".cc", ".cpp", ".cxx", ".c++", ".cp", ".C", ".pyx", ".i", ".rs",
 MAX_FILES, MAX_BYTES = 1_000_000, 20 << 30
 
 _NEVER_SOURCE = re.compile(r"\.git|\.hg|__pycache__|\.[0-9a-f]{12}\.partial")
-_OWN_OUTPUT = re.compile(r".*\.(whl|hfprofile|report\.(md|html))", re.DOTALL)
+_OWN_OUTPUT = re.compile(
+    r".*\.(whl|hfprofile|cpuprofile|hotspots\.html|report\.(md|html))", re.DOTALL
+)
 _SETUPTOOLS_OUTPUT = re.compile(r"build/(lib|(lib|temp|bdist|scripts)[.-][^/]+)")
 _OF_A_CONFIGURED_FOLDER = ("CMakeCache.txt", "CMakeFiles")
 _NAMES_ITS_SOURCE = {

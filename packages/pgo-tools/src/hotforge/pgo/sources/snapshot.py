@@ -19,7 +19,7 @@ from hotforge.pgo.sources.location import Location
 GO_FIX = "use Go's own profile-guided optimisation: go build -pgo"
 
 _GENERATORS = re.compile(rb"ext_modules|Extension\(|cffi|mypyc|[cC]ython|pythran|nuitka")
-_INCLUDED = {".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".ipp", ".tcc", ".pxd", ".pxi", ".S"}
+INCLUDED = {".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".ipp", ".tcc", ".pxd", ".pxi", ".S"}
 _BUILD_FILES = {"setup.py", "CMakeLists.txt", "meson.build", "Makefile", "configure.ac"}
 _BUILD_FILES |= {"Makefile.am", "Cargo.toml", "Cargo.lock"}
 _PRODUCT_MAGIC = (b"\x7fELF", b"!<arch>\n", b"!<thin>\n")
@@ -111,7 +111,7 @@ def edited_since(source: Source, out: Path) -> list[str]:
 
 def is_code(name: str) -> bool:
     return (
-        os.path.splitext(name)[1] in listing.NATIVE | _INCLUDED
+        os.path.splitext(name)[1] in listing.NATIVE | INCLUDED
         or os.path.basename(name) in _BUILD_FILES
     )
 

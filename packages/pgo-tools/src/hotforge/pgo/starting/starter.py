@@ -15,6 +15,7 @@ from hotforge.pgo import builders
 from hotforge.pgo.builders import offers, suites
 from hotforge.pgo.builders.system import System
 from hotforge.pgo.pipeline import project
+from hotforge.pgo.python import cibuildwheel
 from hotforge.pgo.settings import BuildSettings
 from hotforge.pgo.sources import listing
 from hotforge.pgo.starting import trying
@@ -23,6 +24,8 @@ from hotforge.pgo.wording import listed
 
 _WORKLOAD = re.compile(r"(run[_-])?(pgo|train|bench|workload|perf)[\w-]*\.(py|sh)", re.IGNORECASE)
 _HELD_OUT = re.compile(r"eval[\w-]*\.(py|sh)")
+_BENCHMARK_SCRIPT = re.compile(r"(py/|python/)?bench(marks?)?/(?!_|conftest|setup)[^/]+\.py")
+_RUNS_AS_SCRIPT = re.compile(r"(?m)^if __name__|^(\w+ = )?[\w.]+\(.*\n?\Z")
 _WORKLOAD_FOLDERS = ("", "pgo", "bench", "benchmark", "benchmarks", "perf", "scripts", "tools")
 _TRIAL_SECONDS, _LONG_SECONDS = 300.0, 20.0
 _ENOUGH_SECONDS, _ENOUGH_SHARE = 0.05, 0.3
@@ -67,8 +70,14 @@ def settings_for(folder: Path, given: BuildSettings) -> Suggestion:
     values["option"] = [*given.option]
     of_pytest = _pytest_benchmarks(folder, names) if system.makes.is_for_python else []
     others = [name for name in names if name not in of_pytest]
-    if train := [*given.train] or [*_scripts(folder, others, _WORKLOAD)][:1]:
+    of_python = _python_benchmarks(folder, names) if system.makes.is_for_python else {}
+    scripts = (
+        [] if "pyperf" in of_python.get("requires", ()) else _scripts(folder, others, _WORKLOAD)
+    )
+    if train := [*given.train] or [*scripts][:1]:
         values["train"] = train
+    elif of_python and not of_pytest:
+        values |= of_python
     elif system.makes.is_for_python:
         values |= _with_pytest(folder, names, of_pytest)
         remarks += () if of_pytest else _ABOUT_TESTS
@@ -81,6 +90,9 @@ def settings_for(folder: Path, given: BuildSettings) -> Suggestion:
     values["eval"] = held_out[0] if len(held_out) == 1 else held_out
     if not held_out:
         remarks.append('For a fair figure, add other work than the training: eval = "..."')
+    values["manylinux"], values["python"] = given.manylinux, [*given.python]
+    if system.makes.is_for_python and not given.manylinux and cibuildwheel.Settings(folder).table:
+        remarks.append('For the wheels that [tool.cibuildwheel] describes: manylinux = "auto"')
     if system.makes.is_for_python and any(folder.glob("*/csrc/**/npu_native_functions.yaml")):
         values |= {"no-isolation": True, "requires": None}  # Each venv's torch takes gigabytes.
     return Suggestion({key: value for key, value in values.items() if value}, remarks)
@@ -128,6 +140,28 @@ def _pytest_benchmarks(folder: Path, names: Sequence[str]) -> list[str]:
         if name.endswith(".py") and offers.BENCHMARK.search(name) and (folder / name).is_file()
         if re.search(rb"def test\w*\([^)]*\bbenchmark\b", (folder / name).read_bytes())
     ]
+
+
+def _python_benchmarks(folder: Path, names: Sequence[str]) -> dict[str, list[str]]:
+    """The training and its requirements, from asv's settings or from the scripts in benchmarks/."""
+    if config := next((name for name in names if os.path.basename(name) == "asv.conf.json"), None):
+        run = f"asv run --config {shlex.quote(config)} --python=same --quick --dry-run"
+        return {
+            "train": [f'export HOME="$VIRTUAL_ENV"; asv machine --yes && {run}'],
+            "requires": ["asv"],
+        }
+    train, requires = [], set[str]()
+    for name in filter(_BENCHMARK_SCRIPT.fullmatch, names):
+        text = (folder / name).read_text(errors="replace") if (folder / name).is_file() else ""
+        if _RUNS_AS_SCRIPT.search(text.rstrip()):
+            imported = re.findall(r"(?m)^(?:import|from) (numpy|pyperf)\b", text)
+            # pyperf's own workers would drop the variables that say where the counts go.
+            in_process = ["--worker", "--loops=20", "--values=1", "--warmups=0"] * (
+                "pyperf" in imported
+            )
+            train.append(shlex.join(["python", name, *in_process]))
+            requires.update(imported)
+    return {"train": train, "requires": sorted(requires)} if train else {}
 
 
 def _with_pytest(folder: Path, names: Sequence[str], benchmarks: list[str]) -> dict[str, object]:

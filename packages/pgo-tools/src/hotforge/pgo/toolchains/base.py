@@ -17,6 +17,10 @@ NOWHERE = "/dev/null/hotforge"
 """Compiled in as the profile's folder, so that only the environment can name a real one."""
 
 
+LINE_TABLES = ("-g1", "-fdebug-prefix-map=/=/")
+"""For gcc and clang. The second undoes a project's own mapping of the paths."""
+
+
 @dataclass(frozen=True)
 class Compiler:
     family: str
@@ -132,6 +136,11 @@ class Toolchain(ABC):
     cross: Cross | None = field(default=None, kw_only=True)
     """What it compiles for, if that is not this machine."""
 
+    manylinux: str = field(default="", kw_only=True)
+    """The glibc that it links wheels against, such as 2_17, if that is not this machine's."""
+    pins: tuple[str, ...] = field(default=(), kw_only=True)
+    """The packages from conda-forge, if hotforge has installed it."""
+
     language: ClassVar[str]
     """Toolchains of one language can stand in for each other."""
     version_parts: ClassVar[int]
@@ -180,6 +189,11 @@ class Toolchain(ABC):
     @abstractmethod
     def runtime_compiler(self) -> list[str]:
         """The command that compiles the C which is linked into instrumented code."""
+
+    @property
+    def for_c(self) -> "Toolchain | None":
+        """What a project's build must be led to as its C compiler, if anything."""
+        return self
 
     def identity(self) -> object:
         paths = filter(None, (self.compiler.cc, self.compiler.cxx, self.compiler.fc))

@@ -28,6 +28,8 @@ class CToolchain(Toolchain):
     language: ClassVar[str] = "C"
     family: ClassVar[str]
     reproducible_flags: ClassVar[tuple[str, ...]] = ()
+    remark_flags: ClassVar[tuple[str, ...]]
+    """What makes it say which loops it vectorises, and why it leaves a loop or a call alone."""
     for_weak_pragmas: ClassVar[tuple[str, ...]] = ()
     """More flags for a source that has `#pragma weak`, and that another compiler had compiled."""
     for_interposition: ClassVar[tuple[str, ...]] = ()

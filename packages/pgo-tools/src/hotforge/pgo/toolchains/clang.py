@@ -46,7 +46,7 @@ def _for_llvm(options: Sequence[str]) -> tuple[str, ...]:
     return tuple(word for option in options for word in ("-mllvm", option))
 
 
-_QUICK = (*_for_llvm(["-inline-threshold=0", "-fast-isel"]), "-fno-unroll-loops", "-g0")
+_QUICK = (*_for_llvm(["-inline-threshold=0", "-fast-isel"]), "-g0")
 """These leave out work that follows the placing of the counters, so the counts stay the same."""
 
 _FOR_DISPATCH = (
@@ -82,6 +82,10 @@ class Clang(CToolchain):
     version_parts: ClassVar[int] = 1
     gains_from_o3 = True
     fallback_options = ({"lto": "off"}, {"jump padding": "off"})
+    remark_flags = (
+        *_for_llvm(["-pass-remarks=loop-vectorize", "-pass-remarks-analysis=loop-vectorize"]),
+        *_for_llvm(["-pass-remarks-missed=inline|loop-vectorize"]),
+    )
     for_interposition = ("-fsemantic-interposition",)
     for_traps = ("-ffp-exception-behavior=maytrap",)
     # clang would define and export a function that glibc's headers offer only for inlining.

@@ -79,6 +79,7 @@ class Gcc(CToolchain):
     # With these, and with `profiles.prior`, gcc takes no code for cold.
     untrained_flags = ("-fprofile-partial-training", "--param=hot-bb-count-ws-permille=1000")
     post_link_flags = ("-fno-reorder-blocks-and-partition",)
+    remark_flags = ("-fopt-info-vec-inline-missed-optimized",)
     reproducible_flags = ("-gno-record-gcc-switches",)
     runtime_fix: ClassVar[str] = "install gcc's libgcov.a (Debian: apt install libgcc-{major}-dev)"
 

@@ -92,6 +92,10 @@ class Rust(Toolchain):
             gcc = Gcc.find(os.environ.get("CC") or "gcc", project, instrumenting=True)
         return cls(Compiler("rustc", numbers(found.version), found.path, None), found.profdata, gcc)
 
+    @property
+    def for_c(self) -> Gcc | None:
+        return self.gcc if self.manylinux else None
+
     def identity(self) -> object:
         return super().identity(), self.gcc and self.gcc.identity()
 

@@ -9,6 +9,7 @@ from typing import ClassVar
 from hotforge.core.cache import Cache
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.steps import Steps
+from hotforge.pgo.toolchains.base import Toolchain
 from hotforge.pgo.workloads.shell import Workload
 
 
@@ -17,6 +18,8 @@ class Context:
     workload: Workload
     store: Cache
     steps: Steps
+    baseline: Toolchain
+    """The plain build's compiler."""
     stripped: Sequence[str]
     """The binaries that the project strips. A build for a transform may have kept their symbols."""
     saved_profile: Path | None

@@ -28,14 +28,17 @@ class Place(NamedTuple):
     file: str
 
 
+def is_allocator(function: str, path: str) -> bool:
+    name = os.path.basename(path)
+    return bool(_ALLOCATOR_FUNCTION.fullmatch(function) or _ALLOCATOR_FILE.fullmatch(name))
+
+
 def of_own_binary(name: str, content: bytes, samples: Mapping[int, int]) -> Counter[Place]:
     """Time in a binary that the build made, by function."""
     functions, found = Functions(content), Counter[Place]()
     for offset, time in samples.items():
         function = functions.at(offset) or f"unnamed code in {os.path.basename(name)}"
-        if _ALLOCATOR_FILE.fullmatch(os.path.basename(name)) or _ALLOCATOR_FUNCTION.fullmatch(
-            function
-        ):
+        if is_allocator(function, name):
             found[Place("allocator", "allocator", name)] += time
         else:  # gcc adds .cold, .isra.0 and so on to the parts and copies of a function.
             found[Place("own", re.sub(r"(\.[a-z_]+[.\d]*)+$", "", function), name)] += time

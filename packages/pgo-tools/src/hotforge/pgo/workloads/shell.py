@@ -120,6 +120,11 @@ class Running:
     def monitor(self, *, traces: bool = True) -> Monitor:
         return Monitor(self.build.store, self.view, traces=traces)
 
+    def binary_at(self, seen: str) -> str | None:
+        """The build's name for the binary that commands see at this path, if it is the build's."""
+        real, own = os.path.realpath(self.view.real(seen)), self.build.installation.binaries()
+        return next((name for name, path in own.items() if os.path.realpath(path) == real), None)
+
     def launcher(self) -> list[str]:
         """What starts a command that is not watched."""
         options = [*self.view.options(), "folder", str(self.build.workload.cwd)]

@@ -1,7 +1,6 @@
 """Where a workload's time goes on one build."""
 
 import mmap
-import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from hotforge.core import HotforgeError, cache, progress
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.monitor import sampling
-from hotforge.pgo.monitor.launcher import Usage
+from hotforge.pgo.monitor.launcher import Monitor, Usage
 from hotforge.pgo.monitor.sampling import Sampler
 from hotforge.pgo.profiles.functions import demangled
 from hotforge.pgo.workloads import attribution
@@ -43,6 +42,9 @@ class TimeProfile:
     sampler: str
     by_function: Mapping[tuple[str, str], float] = field(default_factory=dict, repr=False)
     """The seconds in each of the build's functions, by its binary and its symbol."""
+
+    by_offset: Mapping[tuple[str, int], int] = field(default_factory=dict, repr=False)
+    """The microseconds at each place in the build's binaries."""
 
     def of_kind(self, *kinds: str) -> float:
         return sum(each.share for each in self.shares if each.kind in kinds)
@@ -88,19 +90,25 @@ def by_symbol(workload: Workload, artifact: Artifact, store: cache.Cache) -> Tim
         return _sample(running, last)
 
 
-def _sample(running: Running, sampler: Sampler) -> TimeProfile:
-    build, workload = running.build, running.build.workload
-    with running.serving(sampler):
+def run_under(running: Running, watcher: Monitor) -> None:
+    """Run the training, or else the evaluation. With a server, that alone is watched."""
+    workload = running.build.workload
+    with running.serving(watcher):
         for command in workload.train or workload.evaluate:
-            finished = running.run(
-                command, running.monitor(traces=False) if workload.server else sampler
+            monitor = running.monitor(traces=False) if workload.server else watcher
+            running.build.require_success(
+                "training for the time profile", running.run(command, monitor)
             )
-            build.require_success("training for the time profile", finished)
-    own = {os.path.realpath(path): name for name, path in build.installation.binaries().items()}
-    places = Counter[Place]()
+
+
+def _sample(running: Running, sampler: Sampler) -> TimeProfile:
+    run_under(running, sampler)
+    build = running.build
+    places, by_offset = Counter[Place](), dict[tuple[str, int], int]()
     for path, samples in sampler.samples().items():
-        if name := own.get(os.path.realpath(running.view.real(path))):
+        if name := running.binary_at(path):
             places += attribution.of_own_binary(name, build.artifact.unstripped(name), samples)
+            by_offset |= {(name, offset): time for offset, time in samples.items()}
         else:
             places += attribution.of_other_file(path, samples)
     seconds = _in_user_mode(_merged(places), sampler)
@@ -119,6 +127,7 @@ def _sample(running: Running, sampler: Sampler) -> TimeProfile:
         ),
         seconds=total,
         sampler=sampler.name,
+        by_offset=by_offset,
         by_function={(p.file, p.name): time / 1e6 for p, time in places.items() if p.kind == "own"},
     )
 

@@ -1,0 +1,1 @@
+"""From samples to the lines of source that take the time, and to what could be tried there."""
