@@ -1,4 +1,4 @@
-"""The benchmarks' projects: eighteen programs, six more that no default was chosen by, and wheels."""
+"""The benchmarks' projects: eighteen programs, six more that chose no default, and ten wheels."""
 
 from dataclasses import dataclass
 

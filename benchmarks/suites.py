@@ -55,6 +55,9 @@ class Trial:
         self.tested, self.folder = tested, WORK / name
         files.remove_tree(self.folder)
         self.folder.mkdir()
+        (
+            self.folder / "pytest.ini"
+        ).touch()  # Or pytest would find the settings of hotforge itself.
         self.source = archives.unpack(archive, self.folder / "tree") / tested.folder
         self.destination = self.folder / "destination"
         os.environ |= {"SOURCE": str(self.source), "SOURCE_DATE_EPOCH": "1700000000"}

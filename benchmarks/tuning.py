@@ -32,7 +32,7 @@ HERE = Path(__file__).resolve().parent
 WORK = HERE.parent / "build/benchmarks/tuning"
 _LTO = "-fno-semantic-interposition -fno-plt -flto"
 GCC_BY_HAND = {"by hand": "", "by hand, LTO": f"{_LTO}=auto"}
-CLANG_BY_HAND = {"clang by hand": "", "clang by hand, LTO": f"{_LTO} -fuse-ld=lld"}
+CLANG_BY_HAND = {"clang by hand": "", "clang by hand, LTO": _LTO}
 PUBLISHED = "published"
 _STAGES = {
     "comparing": "comparison",
@@ -141,7 +141,9 @@ class Trial:
         for stage in ("generate", "use"):
             both = f"{flags} -Qunused-arguments -fprofile-{stage}={profile}"
             for_c = " ".join([clang.compiler.cc, both, *LENIENT])
-            self.build(label, CC=for_c, CXX=f"{clang.compiler.cxx} {both}", LDFLAGS=both)
+            # libtool would drop that flag from a link.
+            linker = {"CCC_OVERRIDE_OPTIONS": "# +-fuse-ld=lld"} if flags else {}
+            self.build(label, CC=for_c, CXX=f"{clang.compiler.cxx} {both}", LDFLAGS=both, **linker)
             if stage == "generate":
                 self.run(label, "train")
                 merge = [str(clang.profiles.llvm_profdata), "merge", "-o", "default.profdata"]

@@ -1,9 +1,11 @@
-"""Work for the wheels: `packages.py MODULE PHASE`. Prints the CPU time of the work alone."""
+"""Work for the wheels: `packages.py MODULE PHASE`. Prints a checksum, and the work's CPU time."""
 
 import importlib
 import math
+import pickle
 import sys
 import time
+import zlib
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -100,7 +102,7 @@ def layouts(module: Any, writer: Writer) -> Work:
             solver.updateVariables()
         return float(edges[1].value())
 
-    sizes = ([20, 60], [45, 30], [12, 35, 70])[writer.style] * 8
+    sizes = ([20, 60], [45, 30], [12, 35, 70])[writer.style] * 40
     rows = [[writer.dice.randint(5, 90) for _ in range(size)] for size in sizes]
     return lambda: [solved(each) for each in rows]
 
@@ -140,5 +142,5 @@ if __name__ == "__main__":
     kinds |= {"kiwisolver": layouts, "pyclipper": outlines, "bitarray": codes}
     work = kinds.get(name, round_trips)(importlib.import_module(name), Writer(phase))
     started = time.process_time()
-    work()
-    print(f"{time.process_time() - started:.6f}")
+    result, seconds = work(), time.process_time() - started
+    print(f"{zlib.crc32(pickle.dumps(result)):x}\n{seconds:.6f}")

@@ -66,7 +66,13 @@ def read(content: bytes) -> Binary | None:
         if size and address not in functions:
             functions[address] = scan(decoder.disasm_lite(content[offset : offset + size], address))
             names[address] = name
-    slots, pointed_to = _relocations(binary, names)
+    slots, pointers = _relocations(binary, names)
+    is_module = any(n.startswith("PyInit_") for n in names.values()) and b"__pyx" not in content
+    pointed_to = {
+        address
+        for place, address in pointers.items()
+        if not (is_module and _is_python_method(content, symbols, place, pointers))
+    }
     for section in binary.iter_sections():
         if section.name.startswith(".plt"):
             data, start = section.data(), section["sh_addr"]
@@ -81,8 +87,19 @@ def read(content: bytes) -> Binary | None:
     return Binary(functions, slots | names, pointed_to)
 
 
-def _relocations(binary: ELFFile, names: dict[int, str]) -> tuple[dict[int, str], set[int]]:
-    """The function that each slot of the GOT leads to, and the addresses that other data holds."""
+def _is_python_method(
+    content: bytes, symbols: Functions, place: int, pointers: dict[int, int]
+) -> bool:
+    """Whether it lies between a name and flags, as in a PyMethodDef.
+
+    Only the interpreter calls such a function, and limits the depth. Cython calls its own.
+    """
+    flags = int.from_bytes(content[(offset := symbols.offset_of(place + 8)) : offset + 8], "little")
+    return place - 8 in pointers and place + 8 not in pointers and 0 < flags < 0x400
+
+
+def _relocations(binary: ELFFile, names: dict[int, str]) -> tuple[dict[int, str], dict[int, int]]:
+    """The function that each slot of the GOT leads to, and the address at each other place."""
     table = binary.get_section_by_name(".dynsym")
     symbols = list(table.iter_symbols()) if isinstance(table, SymbolTableSection) else []
     tables = [
@@ -90,15 +107,15 @@ def _relocations(binary: ELFFile, names: dict[int, str]) -> tuple[dict[int, str]
         for each in binary.iter_sections()
         if each.name.startswith(".got")
     ]
-    slots, pointed_to = {}, set()
+    slots, pointers = {}, {}
     for section in filter(None, map(binary.get_section_by_name, (".rela.dyn", ".rela.plt"))):
         for place, _, number, addend in _RELOCATION.iter_unpack(section.data()):
             address = symbols[number]["st_value"] if number else addend
             if any(place in each for each in tables):
                 slots[place] = names.get(address) or (symbols[number].name if number else "")
             else:
-                pointed_to.add(address)
-    return slots, pointed_to
+                pointers[place] = address
+    return slots, pointers
 
 
 def _last_number(operands: str) -> int:

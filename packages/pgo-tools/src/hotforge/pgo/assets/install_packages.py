@@ -23,4 +23,5 @@ async def main(cache: str, prefix: str, *specs: str) -> None:
     print(*sorted(f"{each.name.normalized}={each.version}={each.build}" for each in records))
 
 
+sys.tracebacklimit = 0
 asyncio.run(main(*sys.argv[1:]))

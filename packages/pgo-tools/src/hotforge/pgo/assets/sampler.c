@@ -17,6 +17,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <ucontext.h>
@@ -52,6 +53,7 @@ enum { EVENTS = sizeof events / sizeof *events };
 
 static __thread __attribute__((tls_model("initial-exec"))) struct {
     long all, user; /* In microseconds, when the last tick was handled. */
+    long faults;    /* So many page faults it had had after the last signal. */
     int has_event;  /* Whether an event has sampled the time in user mode since. */
 } thread;
 
@@ -129,16 +131,22 @@ static long microseconds(clockid_t clock) {
     return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
+static long page_faults(void) {
+    struct rusage usage = {0};
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_minflt + usage.ru_majflt;
+}
+
 /* A tick in the kernel is signalled on the way out: after a system call, or before the
- * instruction that had a page fault. */
+ * instruction that had a page fault. Any other is in an interrupt or in the sampler's signals. */
 static void on_tick(unsigned long address) {
     size_t size = sizeof SYSTEM_CALL - 1;
     long user = microseconds(THREAD_USER_TIME) - thread.user;
     long kernel = microseconds(THREAD_TIME) - thread.all - user;
     int is_call = address % 4096 >= size && !memcmp((char *)address - size, SYSTEM_CALL, size);
-    if (kernel > user)
+    if (kernel > user && (is_call || page_faults() > thread.faults))
         write_sample(is_call ? "system-call" : "page-fault", kernel, address);
-    else if (user && !thread.has_event)
+    else if (kernel <= user && user && !thread.has_event)
         write_sample("user", user, address);
     thread.has_event = 0;
 }
@@ -161,6 +169,7 @@ static void on_signal(int number, siginfo_t *info, void *context) {
     /* The sampler's own time is not the program's. */
     thread.all += microseconds(THREAD_TIME) - all;
     thread.user += microseconds(THREAD_USER_TIME) - user;
+    thread.faults = page_faults();
     errno = saved_errno;
     __atomic_clear(&is_busy, __ATOMIC_RELEASE);
 }

@@ -106,6 +106,11 @@ def is_python_test(name: str) -> bool:
     return bool(_PYTHON_TEST.fullmatch(os.path.basename(name)))
 
 
+def _is_beside_bindings(test: Path) -> bool:
+    """A library in another language often has its Python package and tests in such a folder."""
+    return test.parts[0] in ("py", "python", "bindings") and test.parts[1] in _TEST_GROUPS
+
+
 def pytest_command(folder: Path, names: Sequence[str], *options: str) -> list[str]:
     """For a Python project with these files. It is empty if pytest has nothing to run there."""
     paths = [Path(name) for name in names if is_python_test(name)]
@@ -114,6 +119,7 @@ def pytest_command(folder: Path, names: Sequence[str], *options: str) -> list[st
         or [each for each in _testpaths(folder) if _exists(folder, each)]
         or [name for name in _TEST_GROUPS if any(path.parts[0] == name for path in paths)]
         or [str(path) for path in paths if len(path.parts) == 1]
+        or sorted({f"{p.parts[0]}/{p.parts[1]}" for p in paths if _is_beside_bindings(p)})
     )
     places = [place for each in arguments for place in _expanded(folder, each)]
     return [*PYTEST, *places, *options] if places else []

@@ -85,8 +85,8 @@ def judge(settings: TrySettings) -> EditResult:
         result = EditResult(files=tuple(changed), recipe=str(winner.recipe) if winner else "plain")
         before = winner.artifact if winner else last.plain.built.artifact
         with building.built(last, winner, source, changed) as edited:
-            if not (after := edited.artifact):
-                return result
+            if not (after := edited.artifact) or after.run_key() == before.run_key():
+                return replace(result, whole_build=edited.whole_build)
             reference = Reference(before, work.plan.workload, work.plan.method, work.store)
             finding = _same_behaviour(work, reference, after)
             found = racing.compare(work.plan.workload, before, after, work.plan.method, work.store)

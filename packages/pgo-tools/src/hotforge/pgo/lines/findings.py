@@ -13,6 +13,8 @@ _MIN_SHARE = 0.015
 _MISPREDICTION_SECONDS, _CACHE_MISS_SECONDS = 4e-9, 10e-9
 """Rough prices, which only decide whether such events explain a place's time."""
 _SLOW_SECONDS = 2e-9
+_MIN_KERNEL_SECONDS = 0.003
+"""The kernel's time is sampled only at its ticks, and one or two of those are chance."""
 _FOR_CALLS = {
     "allocator": "Allocate once and reuse the block, or take these objects from a pool.",
     "string": "Keep the length or the result, or work on the data where it is, without a copy.",
@@ -65,14 +67,17 @@ def _finding(line: Line, share: float, evidence: Sequence[str], suggestion: str)
 def _in_calls(profile: LineProfile) -> Iterator[Finding]:
     for line in profile.lines:
         for kind, suggestion in _FOR_CALLS.items():
-            if causes := [each for each in line.causes if each.kind == kind]:
+            causes = [each for each in line.causes if each.kind == kind]
+            share = sum(each.share for each in causes)
+            least = _MIN_KERNEL_SECONDS if kind in ("system call", "page faults") else 0
+            if share * profile.seconds > least:
                 names = " and ".join(dict.fromkeys(f"`{e.name}`" for e in causes[:2] if e.name))
                 where = {
                     "page faults": kind,
                     "system call": f"the kernel, under {names or 'a call'}",
                 }
                 evidence = [f"The time is in {where.get(kind, names)}.", _how_often(line)]
-                yield _finding(line, sum(each.share for each in causes), evidence, suggestion)
+                yield _finding(line, share, evidence, suggestion)
 
 
 def _how_often(line: Line) -> str:
@@ -105,9 +110,9 @@ def _in_own_code(profile: LineProfile) -> Iterator[Finding]:
 def _of_group(lines: Sequence[Line], loop: Loop | None, profile: LineProfile) -> Finding:
     share, hottest = sum(map(_own_share, lines)), lines[0]
     seconds, numbers = share * profile.seconds, [each.line for each in lines]
-    rounds = loop.rounds if loop else max(each.runs or 0 for each in lines)
+    rounds = hottest.runs or (loop and loop.rounds) or max(each.runs or 0 for each in lines)
     what = f"Lines {min(numbers)} to {max(numbers)} run" if len(lines) > 1 else "The line runs"
-    what = f"The loop in lines {loop.line} to {loop.last_line} runs" if loop else what
+    what = f"The loop at line {loop.line} runs" if loop else what
     evidence = [
         f"{what} {rounds:,} times, at {seconds / rounds * 1e9:.1f} ns each." if rounds else ""
     ]
@@ -151,10 +156,15 @@ def _explanations(
     for remark in loop.remarks if loop else ():
         if remarks.NOT_VECTORISED in remark and not is_slow:
             yield remark, _for_loop(remark)
-    if is_slow and misses == wrong == 0 and len(lines) <= 3:
+    if is_slow and lines[0].mispredictions is None and len(lines) <= 3:
         yield (
             "That is long for so little code, so it probably waits for memory or for a branch.",
             "Give --simulate to pgo.hotspots, which tells the two apart.",
+        )
+    if is_slow and len(lines) <= 3 and lines[0].mispredictions is not None:
+        yield (
+            "Neither branches nor the last cache explain that, so each step may wait for the last.",
+            "Shorten the chain of loads that depend on each other, or follow two chains at once.",
         )
     yield "", "Run it less often: keep its results, stop earlier, or use a better data structure."
 

@@ -41,7 +41,7 @@ def read(said: str) -> Iterator[tuple[str, int, str]]:
 def _in_plain_words(text: str) -> str | None:
     if call := _OF_A_CALL.match(text):
         why = _reason(_WHY_NOT_INLINED, call["why"] or call["because"])
-        is_final = not text.startswith("will not early")
+        is_final = not text.startswith("will not early") and "__builtin_" not in text
         return (
             f"`{call['gcc'] or call['clang']}` {NOT_INLINED}: {why}." if why and is_final else None
         )

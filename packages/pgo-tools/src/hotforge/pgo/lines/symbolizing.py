@@ -106,7 +106,7 @@ def read_addr2line(text: str) -> dict[int, list[tuple[str, str, int]]]:
 def shortened(name: str) -> str:
     """A demangled name without its types: std::vector<int>::at(size_t) is std::vector<>::at."""
     name = re.sub(r"\(anonymous namespace\)::|__cxx11::|\[abi:\w+\]|::h[0-9a-f]{16}$", "", name)
-    name = re.sub(r"(?<=\w)(\.[a-z_]+[.\d]*)+$| \[clone .*", "", name)
+    name = re.sub(r"(?<=\w)(\.(?!so\b)[a-z_]+[.\d]*)+$| \[clone .*", "", name)
     name = re.sub(r"^<(\S+?)(<.*>)? as .*>(?=::\w)", r"\1", name)
     kept, depth = [], 0
     for token in re.findall(r"operator ?(?:new|delete|\(\)|[-<>=!]+)|->|.", name):

@@ -56,7 +56,9 @@ def _verified(
     if isinstance(build, HotforgeError):
         return Out(recipe=recipe, build=None, reason=build)
     digest = build.artifact.native_digest()
-    for earlier in standings.shown:
+    # The most cautious recipe may pass where another with the same binaries lacked evidence.
+    is_cautious = plain.space.is_cautious(recipe)
+    for earlier in (e for e in standings.shown if isinstance(e, Runner) or not is_cautious):
         if earlier.build and earlier.build.artifact.native_digest() == digest:
             return Out(recipe=recipe, build=build, reason=earlier.recipe)
     sources = plain.baseline.hot.sources.values()

@@ -219,8 +219,13 @@ def files_given_to_tools(record: Record, since: int = 0) -> Iterator[tuple[Proce
     for started in record.journal.processes:
         scripts = (word for word in started.argv[1:] if not word.startswith("-"))
         script = next(scripts, "") if _INTERPRETER.fullmatch(started.name) else started.name
-        is_known = "--internal" in started.argv or any(
-            each.fullmatch(os.path.basename(script)) for each in tools
+        # libtool reads the start of a program to see whether that is one of its own scripts.
+        above = (word for each in started.ancestors() for word in each.argv[:2])
+        is_libtools = started.name in ("dd", "sed") and "libtool" in map(os.path.basename, above)
+        is_known = (
+            is_libtools
+            or "--internal" in started.argv
+            or any(each.fullmatch(os.path.basename(script)) for each in tools)
         )
         for word in () if is_known or started.start < since else [*started.argv[1:], started.stdin]:
             path = record.place(started, word.rpartition("=")[2]) if len(word) < 4096 else ""

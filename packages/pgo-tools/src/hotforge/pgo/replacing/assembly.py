@@ -1,5 +1,6 @@
 """Puts an artifact together from a recorded build, new objects, and changes to its links."""
 
+import logging
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -19,6 +20,8 @@ from hotforge.pgo.recording.remaking import Remaker
 from hotforge.pgo.replacing.new_objects import NewObjects
 
 _REPEATABLE = "make the build give the same files every time"
+
+_log = logging.getLogger(__name__)
 
 Rebuild = Callable[[Mapping[str, tuple[bytes, bytes]], Path], Artifact]
 """Runs the project's build into a folder. At each path, the second content replaces the first."""
@@ -156,6 +159,7 @@ class Assembly:
             raise HotforgeError(
                 f"{reason}, which cannot be repeated", "give --allocator system and --no-bolt"
             )
+        _log.info("the project is built again, since %s", reason)
         made = {link: remaker.linked(link) for link in remaker.changes}
         replacements = {
             link.output: (self.record.made_by(Origin(link, link.output)), content)

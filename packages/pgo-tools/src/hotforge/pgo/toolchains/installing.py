@@ -82,7 +82,8 @@ def gcc(version: str, manylinux: str, pins: Sequence[str] = ()) -> Gcc:
 
     @progress.stage("installing the toolchain")
     def install(folder: Path) -> None:
-        _rattler(store, "the bundle's gcc" if pins else wanted, str(folder), exact)
+        listed = ["{} =={} {}".format(*each.split("=")) for each in exact]
+        _rattler(store, "the bundle's gcc" if pins else wanted, str(folder), listed)
         _adapt(folder, is_for_manylinux=bool(manylinux))
 
     with cache.opened() as store:
@@ -127,8 +128,10 @@ def _adapt(prefix: Path, *, is_for_manylinux: bool) -> None:
         for path in prefix.rglob("libstdc++.so"):
             path.unlink()
         # Debian's pyconfig.h includes a file from there.
-        include = next(prefix.glob("*-conda-linux-gnu/sysroot/usr/include"))
-        os.symlink(f"/usr/include/{multiarch}", include / multiarch)
+        include = next(prefix.glob("*-conda-linux-gnu/sysroot/usr/include")) / multiarch
+        include.mkdir()
+        for name in (f"python3.{minor}" for minor in range(10, 30)):
+            os.symlink(f"/usr/include/{multiarch}/{name}", include / name)
 
 
 def libraries_of(installed: Toolchain) -> Path:
