@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 
 import helpers
 import npu_samples
+from hotforge import cli
 
 ROOT = Path(__file__).parents[1]
 
@@ -74,6 +76,24 @@ def test_the_reference_is_that_of_these_tasks():
         [sys.executable, ROOT / "ci/reference.py"], text=True, env=os.environ
     )
     assert made == (ROOT / "docs/reference.md").read_text(), "run ./forge reference"
+
+
+def test_the_reference_names_each_flag_of_a_task_and_describes_it_once():
+    page = (ROOT / "docs/reference.md").read_text()
+    sections = dict(part.split("\n", 1) for part in page.split("\n## ")[1:])
+    rows = [line for line in page.splitlines() if line.startswith("| `--")]
+    assert len(rows) == len(set(rows))
+    assert "The opposite of" not in page
+    tasks = cli.namespace()
+    for name in tasks.task_names:
+        meanings = {
+            key.replace("_", "-"): meaning.replace("*", "\\*")
+            for key, meaning in tasks[name].help.items()
+            if not meaning.startswith("The opposite of")
+        }
+        assert set(re.findall(r"`--([\w-]+)", sections[name])) == set(meanings), name
+        described = sections[name] + sections["Shared flags"]
+        assert [key for key, meaning in meanings.items() if meaning not in described] == [], name
 
 
 def test_bash_completes_tasks_and_flags(monkeypatch):
