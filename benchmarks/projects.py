@@ -49,7 +49,7 @@ def _with_cmake(name: str, work: str, hot: str, products: str, *defines: str) ->
 
 
 def _with_autotools(name: str, work: str, hot: str, product: str, *options: str) -> Project:
-    configure = f"CC=gcc CXX=g++ LDFLAGS= ./configure {' '.join(options)}"
+    configure = f"CC=${{BARE_CC:-gcc}} CXX=g++ LDFLAGS= ./configure {' '.join(options)}"
     build = f'{configure} && make -j"$JOBS" CC="$CC" CXX="${{CXX:-g++}}"'
     flags = tuple(f"--option={each}" for each in options)
     by_hand = f"{build} && {_COPY.format(product)}"
@@ -176,27 +176,28 @@ HELD_OUT = {
         "b/pcre2grep",
         "PCRE2_BUILD_TESTS=OFF",
     ),
-    "brotli": _with_cmake(
+    "brotli": with_command(
         "brotli",
         "brotli -q 6 <{0}.txt | brotli -d | cmp - {0}.txt",
         "backward_references.c",
-        "b/brotli b/libbrotli*.so*",
+        "b/brotli",
+        "cmake -B b -G Ninja -DCMAKE_BUILD_TYPE=Release && ninja -C b brotli",
     ),
     "fribidi": Project(
         debian("fribidi"),
         "Meson",
         "fribidi {}.txt",
         "fribidi-bidi.c",
-        "meson setup b --buildtype=release -Ddocs=false -Dtests=false && ninja -C b"
+        "meson setup b --buildtype=release -Ddocs=false && ninja -C b"
         f" && {_COPY.format('b/bin/fribidi b/lib/libfribidi.so.0')}",
-        ("--option=-Ddocs=false", "--option=-Dtests=false"),
+        ("--option=-Ddocs=false",),
     ),
     "xz": with_command(
         "xz-utils",
         "xz -T2 -2 --block-size=512K <{0}.txt | xz -d | cmp - {0}.txt",
         "lz_encoder_mf.c",
         "b/xz",
-        "cmake -B b -G Ninja -DCMAKE_BUILD_TYPE=Release && ninja -C b xz",
+        'cmake -B b -G "Unix Makefiles" -DCMAKE_BUILD_TYPE=Release && make -j"$JOBS" -C b xz',
     ),
     "gperf": _with_autotools("gperf", "gperf {}.keys", "search.cc", "src/gperf"),
     "uchardet": _with_cmake(

@@ -143,7 +143,14 @@ class Trial:
             for_c = " ".join([clang.compiler.cc, both, *LENIENT])
             # libtool would drop that flag from a link.
             linker = {"CCC_OVERRIDE_OPTIONS": "# +-fuse-ld=lld"} if flags else {}
-            self.build(label, CC=for_c, CXX=f"{clang.compiler.cxx} {both}", LDFLAGS=both, **linker)
+            linker["BARE_CC"] = clang.compiler.cc
+            self.build(
+                label,
+                CC=for_c,
+                CXX=f"{clang.compiler.cxx} {both} -Wno-register",
+                LDFLAGS=both,
+                **linker,
+            )
             if stage == "generate":
                 self.run(label, "train")
                 merge = [str(clang.profiles.llvm_profdata), "merge", "-o", "default.profdata"]

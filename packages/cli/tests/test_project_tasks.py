@@ -28,6 +28,38 @@ def test_init_finds_a_programs_scripts(hotforge):
     assert "was left alone" in hotforge("init", "--project", source, status=2).stderr
 
 
+def test_init_run_again_changes_only_what_its_flags_give(hotforge):
+    path = helpers.project() / "hotforge.toml"
+    before = '\ufeffversion = 1\r\n[pgo]\r\n# Mine.\r\ntrain = "one"\r\nbudget = "5s"\r\n'
+    path.write_bytes(before.encode())
+    hotforge("init", "--project", path.parent, "--train", "two", "--manylinux", "2_17")
+    after = before.replace('"one"', '["two"]') + 'manylinux = "2_17"\r\n'
+    assert path.read_bytes() == after.encode()
+
+
+PYPERF = """import pyperf, tiny
+pyperf.Runner().bench_func("left", tiny.left, 100000)
+"""
+ASV = """import tiny
+def time_left():
+    tiny.left(100000)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tool", ["pyperf", "asv"])
+def test_init_finds_benchmarks_that_then_train(hotforge, monkeypatch, tool):
+    monkeypatch.chdir(source := helpers.project())
+    helpers.write(source, benchmarks__speed_py=PYPERF if tool == "pyperf" else ASV)
+    if tool == "asv":
+        Path("benchmarks/__init__.py").touch()
+        Path("asv.conf.json").write_text('{"version": 1, "project": "tiny", "repo": "."}')
+        helpers.commit_all(source)
+    assert json.loads(hotforge("init", "--json").stdout)["settings"]["requires"] == [tool]
+    flags = ["--eval", helpers.EVAL, "--metric", "stdout", "--budget", "0.01", "--ignore-output=.*"]
+    assert "wheel:" in hotforge("pgo.build", *flags).stdout
+
+
 def test_init_makes_up_no_training(hotforge):
     assert "--train" in hotforge("init", "--project", helpers.program("make"), status=2).stderr
     assert "--build" in hotforge("init", status=2).stderr

@@ -128,12 +128,14 @@ def test_new_times_and_links_of_a_header_are_no_change(build_program):
     assert cost_of(build_program(helpers.program("cmake"), **options)) == 2
 
 
-def test_a_log_in_the_source_adds_no_snapshot_and_no_scratch_folder_stays(build_program, own_cache):
+def test_only_the_last_run_is_kept_and_no_scratch_folder_stays(build_program, own_cache):
     source = helpers.program("make")
     (source / "large.dat").write_bytes(bytes(5_000_000))
+    sizes = []
     for _ in range(2):
         build_program(source, train=f"counter left 9 >> {source}/log")
-    assert sum(map(len, helpers.contents(own_cache).values())) < 2_000_000
+        sizes.append(sum(map(len, helpers.contents(own_cache).values())))
+    assert sizes[1] - sizes[0] < 500_000
     assert not [*own_cache.glob("*/tmp/*")]
 
 

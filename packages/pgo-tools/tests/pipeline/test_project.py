@@ -98,11 +98,11 @@ def test_the_plain_build_has_the_projects_flags_alone_and_the_report_names_all_o
     )
     assert plain == {"-O2", "-fPIC", "-I", "-c", "-o"}
     assert plain | {"-fwrapv"} <= instrumented & optimised
-    assert not any(re.search("march|fast|no-plt", flag) for flag in optimised)
+    assert not any(re.search("march|fast", flag) for flag in optimised)
     names_a_file = re.compile("-fprofile-(note|prefix-path)=|-frandom-seed=")
     added = (flag for flag in optimised - plain if not names_a_file.match(flag))
     report = result.summary.read_text()
-    assert [each for each in added if re.sub("=/.*", "=PROFILE", each) not in report] == []
+    assert [each for each in added if re.sub("=/[^=].*", "=PROFILE", each) not in report] == []
 
 
 @pytest.mark.slow

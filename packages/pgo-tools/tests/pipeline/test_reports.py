@@ -22,10 +22,12 @@ def test_the_html_report_is_whole_by_itself_and_keeps_text_as_text(build, compil
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
     parser.handle_data = texts.append
     parser.feed(result.report.read_text())
-    assert not any(tag == "script" or {"src", "href"} & {*given} for tag, given in tags)
+    assert not any(tag == "script" or "src" in given for tag, given in tags)
+    assert all(given.get("href", "#").startswith("#") for _, given in tags)
     assert sum(tag == "circle" for tag, _ in tags) == 2 * len(result.comparison.baseline_samples)
     hottest, _, unreached = " ".join(texts).partition("Code that training never reached")
     assert "2.000 to 2.000" in hottest
+    hottest = hottest.partition("Hot lines")[0]
     assert ("left_step" in hottest, "right_step" in hottest) == (True, False)
     assert "right_step" in unreached
     assert hostile in unreached

@@ -7,13 +7,13 @@ import pytest
 import helpers
 from hotforge.pgo.monitor import sampling
 from hotforge.pgo.pipeline import project
-from hotforge.pgo.settings import ProjectSettings
+from hotforge.pgo.settings import HotspotSettings
 
 pytestmark = pytest.mark.requires("gcc")
 
 
 def shares(source, *train, **more):
-    found = project.find_hotspots(ProjectSettings(source=str(source), train=train, **more))
+    found = project.find_hotspots(HotspotSettings(source=str(source), train=train, **more))
     assert sum(each.share for each in found.shares) == pytest.approx(1)
     busy = sum(each.share for each in found.shares if each.kind != "waiting")  # Load adds waiting.
     totals = Counter()

@@ -204,6 +204,9 @@ class ProjectSettings(SourceSettings, TrainingSettings):
 class HotspotSettings(ProjectSettings):
     """The settings of `pgo.hotspots`."""
 
+    compiler: str | None = setting(
+        None, text, "gcc, clang, rustc, or a name or path. Default: $CC, or the system's own."
+    )
     out: str = setting("dist", text, "The folder for the report and the profile. Default: dist.")
     simulate: bool = setting(
         False,
@@ -320,9 +323,9 @@ class BuildSettings(CodeSettings, ProjectSettings, VerifySettings, SuiteSettings
 class EngineSettings:
     """Where the jobs of `pgo.build` run."""
 
-    engine: str | None = setting(None, text, "local, slurm or dask.")
+    engine: str | None = setting(None, text, "local, slurm, dask, sge, lsf or pbs.")
     workers: int | None = setting(None, count, "The maximum number of jobs at once.")
-    partition: str | None = setting(None, text, "The Slurm partition.")
+    partition: str | None = setting(None, text, "The partition or queue.")
     scheduler: str | None = setting(None, text, "The address of the Dask scheduler.")
 
 

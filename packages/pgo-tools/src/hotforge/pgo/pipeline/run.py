@@ -28,7 +28,6 @@ from hotforge.pgo.workloads.time_profile import TimeProfile
 
 _LOCAL_WAVE_SIZE, _CLUSTER_WAVE_SIZE = 5, 16
 
-_NEW_GCC = "gcc@16"
 _log = logging.getLogger(__name__)
 
 
@@ -92,19 +91,6 @@ def _confirmed(work: Work, plain: Plain, leader: Runner) -> Runner | Out:
         return Out(recipe=leader.recipe, build=leader.build, reason=error)
 
 
-def _may_gain_from_newer_gcc(plain: Plain, winner: Runner) -> bool:
-    """That is so for C that computes in its own code, and that a profile has hardly helped."""
-    sources, profile, found = (
-        plain.baseline.hot.sources.values(),
-        plain.time_profile,
-        winner.comparison,
-    )
-    gccs = (e.compiler.version for e in plain.space.toolchains if e.compiler.family == "gcc")
-    is_c = bool(sources) and all(each.language == "c" for each in sources)
-    is_stuck = bool(profile and found and profile.of_kind("own") > 0.7 and found.speedup < 1.1)
-    return is_c and is_stuck and max(gccs, default=(99,)) < (15,)
-
-
 def _outcome(work: Work, plain: Plain, standings: Standings, winner: Runner) -> Outcome:
     plan, runs = work.plan, plain.reference.runs
     notes = [*winner.build.notes, *(f.warning for f in winner.findings.values() if f.warning)]
@@ -114,11 +100,6 @@ def _outcome(work: Work, plain: Plain, standings: Standings, winner: Runner) -> 
         notes.append("every hot source had to keep its plain object, so this is the plain build")
     for note in (*plain.notes, *notes):
         _log.warning("%s", note)
-    if _may_gain_from_newer_gcc(plain, winner):
-        notes.append(
-            f"a newer gcc often gains a few percent in such code: give --compiler {_NEW_GCC}"
-        )
-        _log.info("%s", notes[-1])
     if not plan.search_seconds:
         notes += [f"{recipe.name} is out: {summary(error)}" for recipe, error in standings.errors]
     time, lines = None, None

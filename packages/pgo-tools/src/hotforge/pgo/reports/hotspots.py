@@ -15,6 +15,7 @@ from hotforge.pgo.workloads.attribution import STRCMP
 from hotforge.pgo.workloads.time_profile import PAGE_FAULTS, Share, TimeProfile, by_part
 
 _NOTABLE_SHARE = 0.15
+_GAIN_OF_A_NEW_GCC = 0.04
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +89,17 @@ def _options(
                 evidence="The time is in page faults.",
                 suggestion="Try that flag of pgo.build, if the program may take more memory.",
             )
+    compiler, in_c = (
+        recipe.toolchain.compiler,
+        sum(e.direct_share for e in lines.lines if e.path.endswith(".c")),
+    )
+    if in_c > 0.7 and not (compiler.family == "gcc" and compiler.version >= (15,)):
+        yield Finding(
+            place="--compiler gcc@16",
+            share=in_c * _GAIN_OF_A_NEW_GCC,
+            evidence="Most of the time is in the project's own C.",
+            suggestion="Try that flag of pgo.build, since a new gcc often gains a few percent.",
+        )
     vectorised = [e for e in lines.loops if any(remarks.VECTORISED in r for r in e.remarks)]
     if vectorised and not recipe.cpu and processor.has_v3():
         yield Finding(

@@ -13,7 +13,8 @@ from hotforge.pgo.artifacts import install_tree
 from hotforge.pgo.reports.result import HotSource
 from hotforge.pgo.sources import listing
 from hotforge.pgo.sources.snapshot import Source
-from hotforge.pgo.toolchains.base import Profiling
+from hotforge.pgo.toolchains.base import LINE_TABLES, Profiling
+from hotforge.pgo.toolchains.c_family import CToolchain
 from hotforge.pgo.toolchains.recipe import Recipe
 
 
@@ -58,10 +59,14 @@ def recipe_in_full(
     recipe: Recipe, further_flags: Sequence[str], sources: Sequence[HotSource]
 ) -> Iterator[tuple[str, str]]:
     """All that is added to the project's own flags. PROFILE stands for the bundle's counts."""
-    using = recipe.toolchain.profile_flags(Profiling(profile=Path("PROFILE")))
+    toolchain = recipe.toolchain
+    using = toolchain.profile_flags(Profiling(profile=Path("PROFILE")))
     parts = {
         "Flags after the project's": (*recipe.flags, *using, *recipe.codegen_flags),
         "Flags that keep the plain build's meaning": further_flags,
+        "Flags for this report, which change no code": (
+            (*LINE_TABLES, *toolchain.remark_flags) if isinstance(toolchain, CToolchain) else ()
+        ),
         "Merged sources": [each.path for each in sources if each.form == "merged"],
     }
     for label, words in parts.items():
