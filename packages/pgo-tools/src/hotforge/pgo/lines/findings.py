@@ -13,6 +13,7 @@ _MIN_SHARE = 0.015
 _MISPREDICTION_SECONDS, _CACHE_MISS_SECONDS = 4e-9, 10e-9
 """Rough prices, which only decide whether such events explain a place's time."""
 _SLOW_SECONDS = 2e-9
+_LONG_SCAN = 1000
 _MIN_KERNEL_SECONDS = 0.003
 """The kernel's time is sampled only at its ticks, and one or two of those are chance."""
 _FOR_CALLS = {
@@ -71,12 +72,10 @@ def _in_calls(profile: LineProfile) -> Iterator[Finding]:
             share = sum(each.share for each in causes)
             least = _MIN_KERNEL_SECONDS if kind in ("system call", "page faults") else 0
             if share * profile.seconds > least:
-                names = " and ".join(dict.fromkeys(f"`{e.name}`" for e in causes[:2] if e.name))
-                where = {
-                    "page faults": kind,
-                    "system call": f"the kernel, under {names or 'a call'}",
-                }
-                evidence = [f"The time is in {where.get(kind, names)}.", _how_often(line)]
+                evidence = [
+                    f"The time is in {' and '.join(map(str, causes[:2]))}.",
+                    _how_often(line),
+                ]
                 yield _finding(line, share, evidence, suggestion)
 
 
@@ -128,6 +127,11 @@ def _explanations(
     lines: Sequence[Line], loop: Loop | None, seconds: float, rounds: int
 ) -> Iterator[tuple[str, str]]:
     """Each with what to try, the best founded first."""
+    if loop and loop.starts and loop.starts > 100 and rounds / loop.starts > _LONG_SCAN:
+        yield (
+            f"That is {rounds // loop.starts:,} rounds for each of its {loop.starts:,} starts.",
+            "If it searches, keep a hash table or another index. If not, do less in each round.",
+        )
     misses = sum(each.cache_misses or 0 for each in lines)
     wrong = sum(each.mispredictions or 0 for each in lines)
     without_branch = (
@@ -171,10 +175,7 @@ def _explanations(
 
 def _for_loop(remark: str) -> str:
     if re.search("leaves early|not known", remark):
-        return (
-            "If it searches or compares, take 8 bytes at a time, or use memchr or memcmp. "
-            "If it scans a list, index that."
-        )
+        return "If it searches or compares, take 8 bytes at a time, or use memchr or memcmp."
     if "earlier one writes" in remark:
         return "Mark the pointers `restrict`, or keep the values in local variables."
     return "Move that part out of the loop, or give the loop fewer rounds."

@@ -30,6 +30,11 @@ class Cause:
     binary: str = ""
     """The build's binary that makes the call."""
 
+    def __str__(self) -> str:
+        if self.kind == "system call":
+            return f"the kernel, under {self.name or 'a call'}"
+        return self.name or self.kind
+
 
 @dataclass(frozen=True, kw_only=True)
 class Line:
@@ -60,6 +65,8 @@ class Loop:
     function: str
     share: float
     rounds: int | None
+    starts: int | None
+    """How often the last line before it ran."""
     remarks: tuple[str, ...]
 
 
@@ -183,6 +190,7 @@ def of(
         inside = {(path, number) for number in span}
         inner = [other for p, other in loops if p == path and other != span and other[0] in span]
         own = [spot for spot in sorted(inside) if not any(spot[1] in each for each in inner)]
+        before = ((path, span[0] - step) for step in range(1, 12))
         of_loop = (s for spot in own for s in said[spot] if s.startswith("The loop"))
         return Loop(
             path=path,
@@ -191,6 +199,7 @@ def of(
             function=loops[path, span],
             share=sum(n for chain, n in charges.chains.items() if chain & inside) / total,
             rounds=max((runs[spot] for spot in own if spot in runs), default=None),
+            starts=next((runs[s] for s in before if s in runs), None),
             remarks=tuple(dict.fromkeys(of_loop))[:2],
         )
 

@@ -58,6 +58,7 @@ class Annotated:
                 if e.path == line.path and e.line <= line.line <= e.last_line
             ]
             first = max((each.line for each in around), default=line.line)
+            first = first if line.line - first < 5 * _CONTEXT else line.line
             numbers = set(range(max(first - _CONTEXT, 1), line.line + _CONTEXT + 1))
             near = [each for each in shown if each[0].path == line.path and each[1] & numbers]
             shown = [each for each in shown if each not in near[1:]]

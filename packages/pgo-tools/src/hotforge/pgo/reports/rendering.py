@@ -202,14 +202,14 @@ def write(path: Path, text: str) -> None:
 
 def _remarks_on(row: Row) -> Iterator[str]:
     if (loop := row.loop) and loop.share >= _NOTABLE_SHARE:
-        yield " ".join([f"This loop has {loop.share:.1%} of the time.", *loop.remarks])
+        yield " ".join([f"This loop has {loop.share:.1%} of the time.", *loop.remarks[:1]])
     if (line := row.hot) and line.share >= _NOTABLE_SHARE:
         causes = [
             e for e in line.causes if (e.name or e.kind != "own") and e.share > line.share / 5
         ]
         if causes:
-            yield ", ".join(f"{each.share:.1%} in {each.name or each.kind}" for each in causes)
-        yield from line.remarks[:2]
+            yield ", ".join(f"{each.share:.1%} in {each}" for each in causes)
+        yield from line.remarks[:2] if line.causes[0].kind == "own" else ()
         if line.mispredictions or line.cache_misses:
             wrong, misses = line.mispredictions or 0, line.cache_misses or 0
             yield f"{wrong:,} mispredictions, {misses:,} cache misses"
