@@ -15,9 +15,9 @@ _HEAD = """# Tasks and settings
 `./forge reference` writes this page from the tasks. Flags that several tasks take are described
 once, under [Shared flags](#shared-flags).
 
-Only {configured} read the Setting
-column's keys from a [file or a variable](settings.md). A switch of theirs, or of {others},
-has an opposite: `--no-tune` for `--tune`, and `--isolation` for `--no-isolation`. The exceptions
+Only {configured}
+also read [settings](settings.md). Their switches, and those of {others}, have opposites:
+`--no-tune` for `--tune`, and `--isolation` for `--no-isolation`. The exceptions
 are {lone}."""
 _TASKS = cli.namespace()
 _SECTIONS = dict.fromkeys(
@@ -27,72 +27,6 @@ _WITHOUT_FLAG = {
     **{f"pgo.{n.replace('_', '-')}": d.help for n, d in declarations(BackendSettings).items()},
     **npu_settings.HELP,
 }
-
-
-class Flag(NamedTuple):
-    name: str
-    takes_value: bool
-    meaning: str
-
-    @property
-    def is_opposite(self) -> bool:
-        return self.meaning.startswith("The opposite of --")
-
-
-def _listed(names: Iterable[str]) -> str:
-    *most, last = (f"`{name}`" for name in names)
-    return f"{', '.join(most)} and {last}" if most else last
-
-
-def _flags(task: str) -> list[Flag]:
-    found = _TASKS[task]
-    parameters = list(inspect.signature(found.body).parameters.values())[1:]
-    return [
-        Flag(each.name.replace("_", "-"), each.default is not False, found.help[each.name])
-        for each in parameters
-    ]
-
-
-def _setting(flag: Flag, tasks: Iterable[str]) -> str:
-    """The key from which any of these tasks reads the flag, or nothing."""
-    sections = (_SECTIONS[task] for task in tasks if task in _SECTIONS)
-    return next((f"{each}.{flag.name}" for each in sections if flag.name in SETTINGS[each]), "")
-
-
-def _table(rows: list[tuple[Flag, str]]) -> Iterator[str]:
-    """Flags with their settings. The column of settings is left out where it would be empty."""
-    has_settings = any(setting for _, setting in rows)
-    yield "\n| Flag | Meaning |" + " Setting |" * has_settings
-    yield "| --- | --- |" + " --- |" * has_settings
-    for flag, setting in rows:
-        meaning = flag.meaning.replace("*", "\\*")
-        cell = f" `{setting}` |" if setting else " |" * has_settings
-        yield f"| `--{flag.name}{' VALUE' * flag.takes_value}` | {meaning} |{cell}"
-
-
-def _head(flags: dict[str, list[Flag]]) -> str:
-    opposed = {task: own for task, own in flags.items() if any(f.is_opposite for f in own)}
-    lone = {
-        f"--{flag.name}"
-        for own in opposed.values()
-        for flag in own
-        if not (flag.takes_value or flag.is_opposite)
-        and not any(other.meaning == f"The opposite of --{flag.name}." for other in own)
-    }
-    return _HEAD.format(
-        configured=_listed(_SECTIONS),
-        others=_listed(task for task in opposed if task not in _SECTIONS),
-        lone=_listed(sorted(lone)),
-    )
-
-
-def _shared(users: dict[Flag, list[str]]) -> Iterator[tuple[Flag, str]]:
-    """Where a name has several meanings, all but the most common one say whose they are."""
-    named = set()
-    for flag in sorted(users, key=lambda each: (each.name, -len(users[each]))):
-        whose = f"For {_listed(users[flag])}: " if flag.name in named else ""
-        named.add(flag.name)
-        yield flag._replace(meaning=whose + flag.meaning), _setting(flag, users[flag])
 
 
 class Flag(NamedTuple):

@@ -53,7 +53,9 @@ def test_init_finds_benchmarks_that_then_train(hotforge, monkeypatch, tool):
     helpers.write(source, benchmarks__speed_py=PYPERF if tool == "pyperf" else ASV)
     if tool == "asv":
         Path("benchmarks/__init__.py").touch()
-        Path("asv.conf.json").write_text('{"version": 1, "project": "tiny", "repo": "."}')
+        Path("asv.conf.json").write_text(
+            json.dumps({"version": 1, "repo": ".", "environment_type": "virtualenv"})
+        )
         helpers.commit_all(source)
     assert json.loads(hotforge("init", "--json").stdout)["settings"]["requires"] == [tool]
     flags = ["--eval", helpers.EVAL, "--metric", "stdout", "--budget", "0.01", "--ignore-output=.*"]

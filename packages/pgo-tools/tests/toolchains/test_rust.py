@@ -83,6 +83,17 @@ def test_a_maturin_wheel_with_bolt(build_program, crate):
     assert any(name.endswith(".fdata") for name in bundle.read(result.profile).profile)
 
 
+def test_a_maturin_wheel_for_an_older_glibc_and_its_export(build_program, crate, monkeypatch):
+    shutil.copytree(helpers.PROJECTS / "maturin", crate, dirs_exist_ok=True)
+    command = "python -c 'import steps; print(steps.lib.walk(True, 99999))'"
+    result = build_program(crate, train=command, eval=command, manylinux="2_17")
+    assert "manylinux_2_17" in result.artifact.name
+    monkeypatch.chdir(crate)
+    exported = exporting.export(ExportSettings(profile=(str(result.profile),), source="."))
+    assert 'RUSTC_WRAPPER = "$(sh pgo/select)"' in exported.commands[0]
+    assert exported.applied_share > 0.9
+
+
 def test_c_that_a_build_script_compiles_gets_a_profile_from_training_and_from_counts(build_program):
     """The script names its source by a path that is another in each build."""
     source = helpers.write(

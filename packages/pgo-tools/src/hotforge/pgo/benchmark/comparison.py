@@ -72,6 +72,24 @@ class Comparison:
         )
 
 
+class Compared:
+    """A result that may have a comparison, whose figures it then shows as its own."""
+
+    comparison: Comparison | None
+
+    @property
+    def verdict(self) -> stats.Verdict | None:
+        return self.comparison.verdict if self.comparison else None
+
+    @property
+    def speedup(self) -> float | None:
+        return self.comparison.speedup if self.comparison else None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        return self.comparison.interval if self.comparison else None
+
+
 def advice(comparison: Comparison) -> str:
     """What would give a verdict, and whether the machine was too busy to trust one."""
     sentences = [_why_no_verdict(comparison)] if comparison.verdict == "not-significant" else []

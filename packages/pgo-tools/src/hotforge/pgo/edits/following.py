@@ -144,6 +144,7 @@ def binaries_with(last: LastRun, units: Sequence[Unit]) -> list[str]:
     if others and any(link.output in ran for link in record.links):
         raise NeedsWholeBuild(f"{others[0].removeprefix('src/')} may be part of a generator")
     names = [name for name, own in found.items() if own]
-    if reason := remaking.reason_to_build_again(record, {n: installed.content(n) for n in names}):
+    relinked = {name: installed.content(name) for name in (*names, *last.plain.hot.binaries)}
+    if reason := remaking.reason_to_build_again(record, relinked):
         raise NeedsWholeBuild(reason)
     return names

@@ -8,8 +8,7 @@ from pathlib import Path
 from hotforge.core import HotforgeError, UsageError, progress
 from hotforge.core.errors import require_linux
 from hotforge.pgo.artifacts.base import Artifact
-from hotforge.pgo.benchmark.comparison import Comparison
-from hotforge.pgo.benchmark.stats import Verdict
+from hotforge.pgo.benchmark.comparison import Compared, Comparison
 from hotforge.pgo.checks import behaviour, command
 from hotforge.pgo.checks.base import Finding, Reference, Subject
 from hotforge.pgo.edits import building, changes
@@ -33,7 +32,7 @@ class FunctionChange:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EditResult:
+class EditResult(Compared):
     """What `try_edit` hands back."""
 
     files: tuple[str, ...]
@@ -52,18 +51,6 @@ class EditResult:
     """Whether any output could have shown a wrong result."""
     functions: tuple[FunctionChange, ...] = ()
     """Those whose time changed by more than the samples' noise, the largest change first."""
-
-    @property
-    def verdict(self) -> Verdict | None:
-        return self.comparison.verdict if self.comparison else None
-
-    @property
-    def speedup(self) -> float | None:
-        return self.comparison.speedup if self.comparison else None
-
-    @property
-    def interval(self) -> tuple[float, float] | None:
-        return self.comparison.interval if self.comparison else None
 
 
 @exported_shell.undone()

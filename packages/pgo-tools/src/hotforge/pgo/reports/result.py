@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from hotforge.core import HotforgeError
-from hotforge.pgo.benchmark.comparison import Comparison, withheld
-from hotforge.pgo.benchmark.stats import Verdict
+from hotforge.pgo.benchmark.comparison import Compared, Comparison, withheld
 from hotforge.pgo.reports.hotspots import Hotspots
 
 UNVERIFIED = "; behaviour unverified"
@@ -74,7 +73,7 @@ class Untrained:
 
 
 @dataclass(frozen=True, kw_only=True)
-class BuildResult:
+class BuildResult(Compared):
     artifact: Path | None
     """The wheel or the install tree. None only in a `SlowerError`."""
     profile: Path | None
@@ -125,18 +124,6 @@ class BuildResult:
 
     published: Comparison | None = None
     """Where the source is a requirement, the comparison with that release's published wheel."""
-
-    @property
-    def verdict(self) -> Verdict | None:
-        return self.comparison.verdict if self.comparison else None
-
-    @property
-    def speedup(self) -> float | None:
-        return self.comparison.speedup if self.comparison else None
-
-    @property
-    def interval(self) -> tuple[float, float] | None:
-        return self.comparison.interval if self.comparison else None
 
     @property
     def profiled_share(self) -> float:

@@ -145,9 +145,7 @@ def _pytest_benchmarks(folder: Path, names: Sequence[str]) -> list[str]:
 def _python_benchmarks(folder: Path, names: Sequence[str]) -> dict[str, list[str]]:
     """The training and its requirements, from asv's settings or from the scripts in benchmarks/."""
     if config := next((name for name in names if os.path.basename(name) == "asv.conf.json"), None):
-        run = (
-            f"asv run --config {shlex.quote(config)} --environment=existing:same --quick --dry-run"
-        )
+        run = f"asv run --config {shlex.quote(config)} --python=same --quick --dry-run"
         return {
             "train": [f'export HOME="$VIRTUAL_ENV"; asv machine --yes && {run}'],
             "requires": ["asv"],
