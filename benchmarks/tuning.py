@@ -128,7 +128,7 @@ class Trial:
     def with_gcc(self, label: str, flags: str) -> None:
         files.remove_tree(profile := self.folder / "profile")
         for stage in ("generate", "use"):
-            both = f"{flags} -fprofile-{stage}={profile}"
+            both = f"{flags} -fprofile-correction -fprofile-{stage}={profile}"
             said = self.build(label, CC=f"gcc {both}", CXX=f"g++ {both}", LDFLAGS=both)
             if stage == "generate":
                 self.run(label, "train")
