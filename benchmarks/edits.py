@@ -90,7 +90,7 @@ def main() -> None:
     os.environ["HOTFORGE_CACHE_DIR"] = str(WORK / "cache")
     tuning.prepare(WORK, [])
     if "CPython" in names and not (WORK / "data/docutils").exists():
-        cpython.write_application(*sources.download(cpython.CPYTHON.archive), WORK / "data")
+        cpython.write_application(sources.download(cpython.CPYTHON.archive)[0], WORK / "data")
     tuning.show({name: measure(name, SUBJECTS[name]) for name in names})
 
 

@@ -81,6 +81,11 @@ def test_what_the_record_cannot_follow_gets_a_whole_build(source):
     unchanged = pgo.try_edit(source)
     assert (unchanged.files, unchanged.comparison, builds()) == (("README", "step.h"), None, 1)
 
+    edit(source / "step.h", "/* A comment. */", "#error unfinished")
+    with pytest.raises(HotforgeError, match="unfinished"):
+        pgo.try_edit(source)
+    edit(source / "step.h", "#error unfinished", "")
+
     edit(source / "Makefile", "-O2", "-O1")
     found = pgo.try_edit(source, **QUICK)
     assert ("Makefile" in found.whole_build, found.speedup, builds()) == (True, 1, 2)

@@ -15,7 +15,7 @@ from hotforge.cli import contract
         "gitlab": "Also write those jobs for GitLab.",
         "system": "wheel, cargo, meson, cmake, autotools or make. Default: detected.",
         "option": "An argument for the build system. Repeatable.",
-        "manylinux": "For wheels to publish: 2_17, 2_28, 2_34, or auto for the project's own.",
+        "manylinux": "For wheels to publish: a level of glibc such as 2_28, or auto.",
         "python": "A Python to build a wheel for. Repeatable.",
         "dry_run": "Print the settings and write nothing.",
         "json": contract.JSON_HELP,

@@ -99,7 +99,7 @@ class RemedySettings:
         "or system, slabs, glibc, mimalloc, jemalloc.",
     )
     huge_pages: bool | None = setting(
-        None, switch, "Put all of the heap in huge pages. Default: only slabs, once they fill 4 MB."
+        None, switch, "Put all of the heap in huge pages. Default: only slabs, once they fill 2 MB."
     )
     link_libraries: bool | None = setting(
         None, switch, "Link the project's shared libraries into its programs."
@@ -254,8 +254,8 @@ class CodeSettings:
     manylinux: str | None = setting(
         None,
         text,
-        "Build wheels to publish, for glibc 2_17, 2_28 or 2_34, or auto for the project's own "
-        "level. It installs that toolchain, and follows [tool.cibuildwheel].",
+        "Build wheels to publish, for glibc 2_17, 2_28, 2_34 or 2_39, or auto for the "
+        "project's own. It installs that toolchain, and follows [tool.cibuildwheel].",
     )
     target: str | None = setting(
         None, text, "Build for another processor: aarch64-linux-gnu or x86_64-linux-gnu."

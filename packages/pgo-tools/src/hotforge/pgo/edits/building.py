@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -93,7 +94,8 @@ def _from_record(last: LastRun, winner: Build | None, changed: Mapping[str, Path
     binaries, before = following.binaries_with(last, units), [*map(record.recorded_object, units)]
     with changes.applied(edited, aside):
         with record.store.heavy_work(), progress.stage("the edited sources"):
-            objects = zip(units, before, parallel.each(record.compile_again, units), strict=True)
+            compiled = partial(record.compile_again, inputs=following.rewritten_headers(record))
+            objects = zip(units, before, parallel.each(compiled, units), strict=True)
         new = {unit: after for unit, old, after in objects if after != old}
         if not new or not binaries:
             return Edited(None)

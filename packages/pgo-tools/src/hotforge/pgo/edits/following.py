@@ -17,7 +17,7 @@ from hotforge.pgo.sources import listing, snapshot
 
 _CLOCK_NS = 20_000_000
 """The clock that stamps files lags by up to a tick."""
-_KNOWS_ITS_LINE = re.compile(r"__builtin_(LINE|source_location)|\.incbin")
+_DEPENDS_ON_LAYOUT = re.compile(r'__builtin_(LINE|source_location)|\.incbin|\b(u8|[uUL])?R"\w*\(')
 
 
 class NeedsWholeBuild(Exception):
@@ -95,10 +95,18 @@ def _is_included(tree: Path, path: str) -> bool:
     return any(name in text and directive.search(text) for text in texts)
 
 
-def _preprocessed(record: Record, unit: Unit, *options: str) -> str:
+def _preprocessed(record: Record, unit: Unit, *options: str, inputs: Collection[str] = ()) -> str:
+    """It is empty for Fortran, and for a source with an error."""
     own = command_line.joined(preprocessing.without_precompiled(unit))
     argv = [unit.call.program, *own, "-w", *options, *unit.operand()]
-    return record.replay(unit.call, argv).stdout if unit.source.language != "fortran" else ""
+    finished = None if unit.source.language == "fortran" else record.replay(unit.call, argv, inputs)
+    return finished.stdout if finished and finished.ok else ""
+
+
+def rewritten_headers(record: Record) -> list[str]:
+    """A compilation that is repeated must find these as they were at its time."""
+    known = record.journal.changes
+    return [path for path in known if _may_be_header(path) and any(kept for _, kept in known[path])]
 
 
 def _read_by(record: Record, unit: Unit) -> set[str]:
@@ -112,9 +120,9 @@ def with_other_meaning(
     """An edit of comments or of layout gives the compiler the same words."""
 
     def words(unit: Unit) -> object:
-        text = _preprocessed(record, unit, "-E", "-P")
-        is_telling = text and not _KNOWS_ITS_LINE.search(text)
-        return re.sub(r"\n\s*", "\n", text).strip() if is_telling and 'R"' not in text else object()
+        text = _preprocessed(record, unit, "-E", "-P", inputs=rewritten_headers(record))
+        is_telling = text and not _DEPENDS_ON_LAYOUT.search(text)
+        return re.sub(r"\n\s*", "\n", text).strip() if is_telling else object()
 
     before = parallel.each(words, units)
     with changes.applied(edited, aside):
