@@ -1,6 +1,7 @@
 """The tasks and flags that find a gain and keep it."""
 
 import json
+import os
 import shutil
 import sys
 import tarfile
@@ -20,6 +21,35 @@ def test_hotspots(hotforge):
     kinds = {each["kind"] for each in json.loads(hotforge(*args, "--json").stdout)["shares"]}
     assert {"own", "allocator"} <= kinds
     assert "lib/libmix.so.1" in hotforge(*args).stdout
+
+
+def test_a_patch_leaves_the_folder_alone_and_a_broken_one_leaves_the_last_run(hotforge):
+    main = """#include <stdio.h>
+double cost(void);
+int main(void) {
+    unsigned sum = 1;
+    for (long i = 0; i < 9000000; i++) sum = sum * 3 + sum / (i | 1);
+    printf("%u\\n%f\\n", sum, cost());
+}
+"""
+    source = helpers.write("source", main_c=main, cost_c="double cost(void) { return 1; }\n")
+    (source / "main.c").rename(source / os.fsdecode(b"not UTF-8 \xe9.c"))
+    assert "no earlier run" in hotforge("pgo.try", "--source", source, status=2).stderr
+    given = ["--source", source, "--build", "$CC -O2 *.c -o tool", "--train", "tool"]
+    assert ".c:5 in main" in hotforge("pgo.hotspots", *given).stdout
+    before = helpers.contents(source)
+
+    def tried(new, *flags, old="double cost(void) { return 1; }", status=0):
+        Path("fix.diff").write_text(f"--- a/cost.c\n+++ b/cost.c\n@@ -1 +1 @@\n-{old}\n+{new}\n")
+        words = ["--source", source, "--patch", "fix.diff", "--metric", "stdout", "--budget", "0.5"]
+        return hotforge("pgo.try", *words, *flags, status=status)
+
+    assert "does not apply" in tried("", old="other", status=2).stderr
+    assert "cost.c:1" in tried("double cost(void) {", status=1).stderr
+    faster = "double cost(void) { return 0.8; }"
+    assert json.loads(tried(faster, "--json").stdout)["speedup"] == pytest.approx(1.25)
+    assert "is not shown" in tried(faster, "--min-speedup", "1.5", status=1).stderr
+    assert helpers.contents(source) == before
 
 
 def test_an_instrumented_build_takes_the_settings_but_not_their_output_folder(hotforge):

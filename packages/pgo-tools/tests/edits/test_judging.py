@@ -1,6 +1,5 @@
 """`pgo.try` builds an edit from the last run's record, and races it against that run's build."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -8,7 +7,7 @@ import pytest
 import helpers
 from helpers import edit
 from hotforge import pgo
-from hotforge.core import HotforgeError, UsageError
+from hotforge.core import HotforgeError
 
 pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
 
@@ -102,25 +101,6 @@ def test_a_header_that_a_generator_reads_by_itself_is_not_followed(source):
     pgo.hotspots(source, train="tool")
     edit(source / "step.h", "12345", "12345 + 0")
     assert "reads step.h before it compiles" in pgo.try_edit(source, **QUICK).whole_build
-
-
-def test_a_patch_leaves_the_folder_alone_and_a_broken_one_leaves_the_last_run(source, hotforge):
-    with pytest.raises(UsageError, match="no earlier run"):
-        pgo.try_edit(source)
-    pgo.hotspots(source, train="tool")
-    before = helpers.contents(source)
-
-    def tried(new, *flags, old="double cost(void) { return 1; }", status=0):
-        Path("fix.diff").write_text(f"--- a/cost.c\n+++ b/cost.c\n@@ -1 +1 @@\n-{old}\n+{new}\n")
-        words = ["--source", source, "--patch", "fix.diff", "--metric", "stdout", "--budget", "0.5"]
-        return hotforge("pgo.try", *words, *flags, status=status)
-
-    assert "does not apply" in tried("", old="other", status=2).stderr
-    assert "cost.c:1" in tried("double cost(void) {", status=1).stderr
-    faster = "double cost(void) { return 0.8; }"
-    assert json.loads(tried(faster, "--json").stdout)["speedup"] == pytest.approx(1.25)
-    assert "is not shown" in tried(faster, "--min-speedup", "1.5", status=1).stderr
-    assert helpers.contents(source) == before
 
 
 def test_an_edit_in_a_wheel_is_followed(build, tiny):
