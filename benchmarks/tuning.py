@@ -34,6 +34,7 @@ _LTO = "-fno-semantic-interposition -fno-plt -flto"
 GCC_BY_HAND = {"by hand": "", "by hand, LTO": f"{_LTO}=auto"}
 CLANG_BY_HAND = {"clang by hand": "", "clang by hand, LTO": _LTO}
 PUBLISHED = "published"
+WITHOUT_PUBLISHED_WHEELS = ("scikit-fmm",)
 _STAGES = {
     "comparing": "comparison",
     "building": "plain build.*|the project's build, again",
@@ -225,7 +226,7 @@ class Trial:
 
 def measure(trial: Trial, minutes: float, rounds: int, exports: bool) -> dict[str, float]:
     peers = trial.peers()
-    if is_wheel := trial.name in WHEELS:
+    if is_published := trial.name in WHEELS and trial.name not in WITHOUT_PUBLISHED_WHEELS:
         trial.published()
     trial.hotforge("default", "--budget", "20s", "--no-tests")
     if minutes:
@@ -242,17 +243,18 @@ def measure(trial: Trial, minutes: float, rounds: int, exports: bool) -> dict[st
         "Plain build over a bare one": builds[0] / trial.result("plain")["seconds"],
         "Runs of the build": len(builds),
     }
-    row |= {"Over PyPI's": gain(PUBLISHED, "default")} if is_wheel else {}
+    row |= {"Over PyPI's": gain(PUBLISHED, "default")} if is_published else {}
     row |= {"Exported over default": gain("default", "exported")} if exports else {}
     return row | {"`--tune` over default": gain("default", "tuned")} if minutes else row
 
 
 def show(results: dict[str, dict[str, float]]) -> None:
-    columns = list(next(iter(results.values())))
-    means = {c: statistics.geometric_mean(row[c] for row in results.values()) for c in columns}
+    rows = results.values()
+    columns = list(max(rows, key=len))
+    means = {c: statistics.geometric_mean(row[c] for row in rows if c in row) for c in columns}
     print(f"\n| Project | {' | '.join(columns)} |\n{'| --- ' * (len(columns) + 1)}|")
     for name, row in (results | {"Geometric mean": means}).items():
-        print(f"| {name} | {' | '.join(f'{row[c]:.2f}' for c in columns)} |")
+        print(f"| {name} | {' | '.join(f'{row[c]:.2f}' if c in row else '' for c in columns)} |")
 
 
 def prepare(work: Path, build_tools: Sequence[str]) -> None:

@@ -18,7 +18,7 @@ from projects import PROJECTS
 WORK = tuning.WORK.with_name("wheels")
 PACKAGES = {
     "kiwisolver": ("2_17", "{source}/py/tests"),
-    "bitarray": ("2_28", "--pyargs bitarray"),
+    "bitarray": ("2_17", "--pyargs bitarray"),
     "msgpack": ("2_28", "{source}/test"),
 }
 """Each with the level that its maintainers build for, and with what pytest is to run."""

@@ -86,6 +86,31 @@ def test_a_partial_link_and_a_static_library_lead_to_the_hot_objects():
     assert output(result.artifact / "bin/tool", "cold") == "7"
 
 
+def test_cxx_in_a_static_library_is_merged_though_lto_finds_that_it_never_throws():
+    source = helpers.write(
+        "source",
+        main_cc=MAIN % "",
+        step_cc="""unsigned part(unsigned); struct Guard { ~Guard() { asm(""); } };
+        unsigned step(unsigned x) { Guard guard; return part(x) / (x >> 20 | 3); }""",
+        part_cc=STEP.replace("step", "part") + COLD,
+    )
+    command = "g++ -O2 -c *.cc && ar rc libs.a step.o part.o && g++ main.o libs.a -o tool"
+    result = pgo.build(source, build=command, train="tool", compiler="gcc", budget=0.01)
+    assert forms(result) == dict.fromkeys(["main.cc", "step.cc", "part.cc"], "merged")
+
+
+@pytest.mark.parametrize("debug", ["", "-g"])
+def test_line_tables_do_not_make_the_counts_of_nested_endless_loops_stale(compiler, debug):
+    loops = """unsigned cold(void);
+    unsigned step(unsigned x) {
+        for (;;) { x /= x >> 20 | 3; if (cold()) return x; for (;;) if (cold()) break; }
+    }"""
+    source = helpers.write("source", main_c=MAIN % "", step_c=loops, cold_c=COLD)
+    command = f"$CC -O2 {debug} -c *.c && $CC *.o -o tool"
+    result = pgo.build(source, build=command, train="tool", compiler=compiler, budget=0.01)
+    assert result.profiled_share == 1
+
+
 def test_a_call_that_wipes_memory_stays():
     wipe = "void wipe(char *p, unsigned long n) { __builtin_memset(p, 0, n); }"
     user = (

@@ -33,6 +33,10 @@ _FOR_CODE = ("-O", "-f", "-m", "-g", "--param", "-Wa,", "-B", "-target", "--targ
 _FOR_ONE_SOURCE = ("-fvisibility", "-fno-builtin", "-fno-strict-aliasing", "-fmacro-prefix")
 _DEBUG_LEVEL = re.compile(r"-g(gdb|dwarf.*|line-.*|mlt)?\d?")
 _POSITION = ("-fpic", "-fpie")
+_OTHER_CONTROL_FLOW = "(hash mismatch)"
+"""What clang says of counts that do not fit. In nested endless loops, line tables cause that."""
+_FOR_UNWINDING = "DW.ref."
+"""The symbols that code generation defines if it needs them. LTO cannot be asked to keep one."""
 
 Group = tuple[str, ...]
 
@@ -200,16 +204,19 @@ class NewObjects:
         )
         flags += self._keeping_calls(name) if is_merged else []
         profile, adds_lines = self.profiling.profile, self._adds_lines(name)
-        flags += LINE_TABLES * adds_lines + self.toolchain.remark_flags * bool(
-            profile and not is_merged
-        )
+        flags += self.toolchain.remark_flags * bool(profile and not is_merged)
 
-        def fill(folder: Path) -> None:
-            argv = [*command, *flags, *self.toolchain.profile_flags(self._for_compiler())]
+        def run(folder: Path, *further: str) -> process.Finished:
+            argv = [*command, *flags, *further, *self.toolchain.profile_flags(self._for_compiler())]
             argv += self.toolchain.unit_flags(name, unit.call.process.cwd, folder / _NOTES)
             argv = unit.with_modules_in(folder, argv)
             argv += ["-c", *unit.operand(), "-o", str(folder / _OBJECT)]
-            finished = self.record.replay(unit.call, argv, source.preprocessed.changed_later)
+            return self.record.replay(unit.call, argv, source.preprocessed.changed_later)
+
+        def fill(folder: Path) -> None:
+            finished = run(folder, *LINE_TABLES * adds_lines)
+            if adds_lines and _OTHER_CONTROL_FLOW in finished.stderr:
+                finished = run(folder)
             (folder / _SAID).write_text(finished.stderr, errors="replace")
             try:
                 if not finished.ok:
@@ -319,6 +326,7 @@ class NewObjects:
             *self.toolchain.remark_flags,
         ]
         defined = sorted({name for each in group for name in self._plain(each).defined})
+        defined = [name for name in defined if not name.startswith(_FOR_UNWINDING)]
 
         def fill(folder: Path) -> None:
             # Without -u, LTO would drop the copies of inline code that no source here uses.

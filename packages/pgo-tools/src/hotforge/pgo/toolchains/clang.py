@@ -46,7 +46,7 @@ def _for_llvm(options: Sequence[str]) -> tuple[str, ...]:
     return tuple(word for option in options for word in ("-mllvm", option))
 
 
-_QUICK = (*_for_llvm(["-inline-threshold=0", "-fast-isel"]), "-g0")
+_QUICK = _for_llvm(["-inline-threshold=0", "-fast-isel"])
 """These leave out work that follows the placing of the counters, so the counts stay the same."""
 
 _FOR_DISPATCH = (
