@@ -66,6 +66,9 @@ PROJECTS = {
         f"(echo [; {_OBJECTS} | paste -sd,; echo ]) | json_process --env",
         ("--disable-static",),
         also_build=("check TESTS=",),
+        # Its fifth suite cannot read the output of today's nm.
+        test='make check TESTS= && cd test && top_srcdir="$SOURCE" top_builddir="$SOURCE"'
+        " ./run-suites valid invalid invalid-unicode encoding-flags",
     ),
     "jq": _package(
         "jq",

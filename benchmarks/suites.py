@@ -38,7 +38,7 @@ BY_HAND = {
     ),
     "cmake": (
         "cmake -B build -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_LIBDIR:PATH=lib {}"
-        " && ninja -C build install",
+        " -DCMAKE_INSTALL_PREFIX=/usr/local && ninja -C build install",
         'ctest --test-dir build -j"$JOBS"',
     ),
     "meson": (
@@ -122,7 +122,8 @@ def differences_in_abi(one: Path, other: Path) -> list[str]:
     listings = (process.run(["nm", "-D", each], kept_bytes=1 << 26).stdout for each in (one, other))
     before, after = ({*re.findall(r" W (_Z\w+)", each)} for each in listings)
     with tempfile.NamedTemporaryFile("w") as copies:
-        copies.writelines(f"[suppress_function]\nsymbol_name = {n}\n" for n in before ^ after)
+        # One pattern, since a function with aliases is suppressed only if all its names match.
+        copies.write(f"[suppress_function]\nsymbol_name_regexp = ^({'|'.join(before ^ after)})$\n")
         copies.flush()
         compared = process.run(["abidiff", "--suppressions", copies.name, one, other])
     return [compared.stdout + compared.stderr] * (not compared.ok)

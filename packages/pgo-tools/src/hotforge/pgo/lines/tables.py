@@ -1,4 +1,4 @@
-"""Gives a build's hot sources line tables, which change no code."""
+"""Gives a build's hot sources line tables."""
 
 import os
 import re

@@ -64,7 +64,7 @@ def recipe_in_full(
     parts = {
         "Flags after the project's": (*recipe.flags, *using, *recipe.codegen_flags),
         "Flags that keep the plain build's meaning": further_flags,
-        "Flags for this report, which change no code": (
+        "Flags for this report": (
             (*LINE_TABLES, *toolchain.remark_flags) if isinstance(toolchain, CToolchain) else ()
         ),
         "Merged sources": [each.path for each in sources if each.form == "merged"],
