@@ -166,8 +166,8 @@ def differences(
             yield Difference(f"it would also define {name}", name)
     for name, binding in new.needed.items():
         is_known = name in needed or _MADE_BY_LINKERS.fullmatch(name) or is_provided(name)
-        # A copy that the plain objects had is gone with them.
-        if name in defined or not is_known or binding < needed.get(name, binding):
+        is_gone = name in defined and name not in new.defined
+        if is_gone or not is_known or binding < needed.get(name, binding):
             yield Difference(f"it would need {name}", name)
     yield from _in_layout(plain, new)
 
