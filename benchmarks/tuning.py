@@ -250,7 +250,7 @@ def measure(trial: Trial, minutes: float, rounds: int, exports: bool) -> dict[st
 
 def show(results: dict[str, dict[str, float]]) -> None:
     rows = results.values()
-    columns = list(max(rows, key=len))
+    columns = list(dict.fromkeys(column for row in rows for column in row))
     means = {c: statistics.geometric_mean(row[c] for row in rows if c in row) for c in columns}
     print(f"\n| Project | {' | '.join(columns)} |\n{'| --- ' * (len(columns) + 1)}|")
     for name, row in (results | {"Geometric mean": means}).items():
