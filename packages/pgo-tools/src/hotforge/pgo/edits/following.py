@@ -118,9 +118,10 @@ def with_other_meaning(
     record: Record, units: Sequence[Unit], edited: Mapping[str, Path], aside: Path
 ) -> list[Unit]:
     """An edit of comments or of layout gives the compiler the same words."""
+    headers = rewritten_headers(record)
 
     def words(unit: Unit) -> object:
-        text = _preprocessed(record, unit, "-E", "-P", inputs=rewritten_headers(record))
+        text = _preprocessed(record, unit, "-E", "-P", inputs=headers)
         is_telling = text and not _DEPENDS_ON_LAYOUT.search(text)
         return re.sub(r"\n\s*", "\n", text).strip() if is_telling else object()
 
