@@ -15,6 +15,7 @@ from hotforge import jobtree, pgo, probes
 from hotforge.cli.schema import SETTINGS
 from hotforge.core import settings
 from hotforge.pgo.artifacts.install_tree import InstallTree
+from hotforge.pgo.internal_api import application, optimisation
 from hotforge.pgo.profiles import bundle
 
 PROMISES = Path(__file__).with_name("promises")
@@ -76,6 +77,22 @@ def test_every_task_with_json_has_promised_fields():
     }
     with pytest.raises(AssertionError, match="no longer gives"):
         json_fields.require(["llvm.rev"], {"schema": 1})
+
+
+@pytest.mark.parametrize(
+    ("task", "kind"),
+    [
+        ("pgo.app", application.Result),
+        ("pgo.build", pgo.BuildResult),
+        ("pgo.compare", pgo.Comparison),
+        ("pgo.hotspots", pgo.Hotspots),
+        ("pgo.inspect", pgo.Inspection),
+        ("pgo.llvm", optimisation.Result),
+        ("pgo.try", pgo.EditResult),
+    ],
+)
+def test_the_fields_that_only_some_runs_fill_are_promised_too(task, kind):
+    json_fields.require_promised(task, {*json_fields.declared(kind)})
 
 
 @pytest.fixture
