@@ -201,7 +201,7 @@ HELD_OUT = {
     ),
     "gperf": _with_autotools("gperf", "gperf {}.keys", "search.cc", "src/gperf"),
     "uchardet": _with_cmake(
-        "uchardet", "uchardet {}.small", "nsSBCharSetProber.cpp", "b/src/tools/uchardet", _STATIC
+        "uchardet", "uchardet {}.latin1", "nsSBCharSetProber.cpp", "b/src/tools/uchardet", _STATIC
     ),
 }
 WHEELS = {

@@ -110,19 +110,22 @@ class Trial:
         else:
             shutil.copytree(artifact, top, symlinks=True)
 
-    def build(self, label: str, first: str = ":", **variables: str) -> str:
+    @property
+    def training(self) -> str:
+        return f"cd {shlex.quote(str(self.work))}/data && {self.project.work.format('train')}"
+
+    def build(self, label: str, line: str = "", **variables: str) -> str:
         """Always in the same place, so that the compiler finds its profile."""
         for name in ("tree", "out"):
             files.remove_tree(self.folder / name)
         (out := self.folder / "out").mkdir(parents=True)
         tree = archives.unpack(self.archive, self.folder / "tree")
         if variables.get("PGO"):
-            train = f"cd {shlex.quote(str(self.work))}/data && {self.project.work.format('train')}"
             text = (tree / "pyproject.toml").read_text()
-            setting = f"[tool.maturin]\npgo-command = {json.dumps(train)}"
+            setting = f"[tool.maturin]\npgo-command = {json.dumps(self.training)}"
             (tree / "pyproject.toml").write_text(text.replace("[tool.maturin]", setting))
         variables = {"OUT": str(out), "JOBS": str(os.cpu_count()), "CC": "gcc"} | variables
-        finished = self.shell(f"{first} && {self.project.by_hand}", tree, "none", **variables)
+        finished = self.shell(line or self.project.by_hand, tree, "none", **variables)
         self.install(label, out)
         return finished.stdout + finished.stderr
 
@@ -207,7 +210,9 @@ class Trial:
             return
         bundle = self.result("default")["profile"]
         export = [sys.executable, "-m", "hotforge.cli", "pgo.export", "--profile", bundle]
-        self.build(label, f"{shlex.join(export)} && . pgo/env.sh", CC="cc")
+        self.build(
+            label, f"{shlex.join(export)} && . pgo/env.sh && {self.project.by_hand}", CC="cc"
+        )
         (self.folder / label / "done").touch()
 
     def race(self, rounds: int) -> Callable[[str, str], float]:
@@ -235,7 +240,7 @@ def measure(trial: Trial, minutes: float, rounds: int, exports: bool) -> dict[st
         trial.exported("exported")
     gain, builds = trial.race(rounds), trial.result("default")["building"]
     row = {
-        "gcc by hand": gain("plain", peers[0]),
+        "By hand": gain("plain", peers[0]),
         "Default": gain("plain", "default"),
         "Over the best by hand": min(gain(label, "default") for label in peers),
         "Memory over plain": trial.peak_memory("default") / trial.peak_memory("plain"),
@@ -266,6 +271,13 @@ def prepare(work: Path, build_tools: Sequence[str]) -> None:
             process.run([work / "tools/bin/pip", "install", "--upgrade", *build_tools]).check()
 
 
+def link_profdata(work: Path) -> None:
+    """Rust's peers look for this name."""
+    if not (link := work / "tools/bin/llvm-profdata").exists():
+        found = toolchains.find("rustc", work).profiles.llvm_profdata
+        link.symlink_to(os.path.realpath(str(found)))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("projects", nargs="*", default=list(PROJECTS))
@@ -279,12 +291,10 @@ def main() -> None:
     os.environ["HOTFORGE_CACHE_DIR"] = str(work / "cache")
     archives = sources.of_projects(args.projects)
     prepare(work, BUILD_TOOLS)
-    link = work / "tools/bin/llvm-profdata"  # maturin looks for this name.
-    if not link.exists() and any(PROJECTS[name].system == "maturin" for name in args.projects):
-        link.symlink_to(
-            os.path.realpath(str(toolchains.find("rustc", work).profiles.llvm_profdata))
-        )
-    tables: dict[tuple[bool, ...], dict[str, dict[str, float]]] = {}
+    if any(PROJECTS[name].system == "maturin" for name in args.projects):
+        link_profdata(work)
+    groups = PROGRAMS, IN_OWN_CODE, HELD_OUT, WHEELS
+    tables: dict[int, dict[str, dict[str, float]]] = {}
     for name in args.projects:
         trial = Trial(name, PROJECTS[name], archives[name], work)
         if args.peers_only:
@@ -293,9 +303,7 @@ def main() -> None:
         row = measure(trial, args.minutes, args.rounds, args.export)
         choice = trial.choice("tuned" if args.minutes else "default")
         title = f"{name} ({trial.project.system}): {choice}"
-        tables.setdefault((name in PROGRAMS, name in IN_OWN_CODE, name in HELD_OUT), {})[title] = (
-            row
-        )
+        tables.setdefault([name in each for each in groups].index(True), {})[title] = row
         print(title, {label: round(value, 3) for label, value in row.items()}, file=sys.stderr)
     for table in tables.values():
         show(table)

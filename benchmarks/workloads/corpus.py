@@ -157,6 +157,8 @@ def write(folder: Path) -> None:
                 while written < size:
                     written += stream.write(piece())
                 stream.write(tail)
+        text = (folder / f"{phase}.small").read_text(encoding="utf-8")
+        (folder / f"{phase}.latin1").write_text(text, encoding="latin-1")
         (folder / f"{phase}.cnf").write_text(writer.formula(200))
         functions = "".join(writer.c_function() for _ in range(16_000))
         (folder / f"{phase}.unit.c").write_text(_C_HEAD + functions, encoding="utf-8")

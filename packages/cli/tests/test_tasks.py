@@ -144,7 +144,7 @@ def test_cache_info_and_prune(hotforge):
     assert report("cache.info")["entries"] == 0
     hotforge(*COMPARED)
     held = report("cache.info")
-    assert held["kinds"]["runtime"]["entries"] > 0
+    assert held["kinds"]["runtime"]["entries"] == 1
     assert "runs" not in held["kinds"]
     assert report("cache.prune")["entries"] == 0
     assert report("cache.prune", "--all", "--dry-run") == held == report("cache.prune", "--all")

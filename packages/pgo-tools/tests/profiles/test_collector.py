@@ -45,7 +45,7 @@ def service(request, tmp_path_factory):
         toolchain = toolchains.find(name, cross=target)
         with cache.opened() as store:
             profiling = Profiling(has_threads=False, collects_for=BUILD.as_line())
-            collector = runtime.link_flags(store, toolchain, (), profiling)
+            collector = runtime.link_flags(store, toolchain, profiling)
     flags = toolchain.profile_flags(profiling)
     flags += [f"-fprofile-prefix-path={folder}"] * (name == "gcc")
     shutil.copy(Path(__file__).with_name("service.c"), folder)

@@ -165,7 +165,7 @@ class ProjectTarget:
         key = cache.key(flags, lto, profile, profiling.has_threads, profiling.collects_for)
         flags += toolchain.profile_flags(profiling)
         if not profiling.profile:
-            linked = runtime.link_flags(project.store, toolchain, recipe.flags, profiling)
+            linked = runtime.link_flags(project.store, toolchain, profiling)
             flags += [f"-Clink-arg={flag}" for flag in linked]
 
         def build() -> tuple[Recorded, list[str]]:
@@ -212,9 +212,4 @@ def runtime_of(store: cache.Cache, recipe: Recipe, profiling: Profiling) -> list
     assert isinstance(toolchain, CToolchain)
     if profiling.profile:
         return []
-    flags = [flag for flag in recipe.flags if flag != "-flto"]
-    return [
-        *runtime.link_flags(store, toolchain, flags, profiling),
-        toolchain.runtime_library(),
-        "-lc",
-    ]
+    return [*runtime.link_flags(store, toolchain, profiling), toolchain.runtime_library(), "-lc"]

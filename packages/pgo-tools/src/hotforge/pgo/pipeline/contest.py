@@ -31,10 +31,12 @@ _log = logging.getLogger(__name__)
 def contest(work: Work, plain: Plain, before: Standings, wave: Sequence[Recipe]) -> Standings:
     """The standings after these recipes have had their turn."""
     started, standings = time.monotonic(), before
-    attempts = building.build_all(work, plain.baseline, wave, _deadlines(work, before, wave))
-    for recipe, attempt in zip(wave, attempts, strict=True):
-        if attempt:
-            standings = standings.updated(_verified(work, plain, standings, recipe, attempt))
+    while wave:  # A candidate that must step down does so now, so that one race serves for all.
+        attempts = building.build_all(work, plain.baseline, wave, _deadlines(work, before, wave))
+        for recipe, attempt in zip(wave, attempts, strict=True):
+            if attempt:
+                standings = standings.updated(_verified(work, plain, standings, recipe, attempt))
+        wave = standings.untried(standings.successors)
     standings = _raced(work, plain, before, standings, time.monotonic() - started)
     for recipe, error in standings.errors:
         if (recipe, error) not in before.errors:

@@ -319,9 +319,8 @@ def _project(opened: _Run, plan: Plan, inherit_tools: bool, workspace: Path) -> 
     _require_fitting(settings, system, plan.bundle)
     bundle, baseline = plan.bundle, plan.space.baseline
     if not bundle:  # Wrong --cflags, and a compiler that cannot instrument, show before any build.
-        runtime.compiled(
-            store, baseline, [f for f in plan.space.default(baseline).flags if f != "-flto"]
-        )
+        for_cpu = baseline.cpu_flags(plan.space.cpu) if plan.space.cpu else ()
+        runtime.compiled(store, baseline, [*for_cpu, *plan.space.extra_flags])
     date = os.environ.get("SOURCE_DATE_EPOCH") or (bundle and bundle.source_date) or source.date
     tree = opened.planned.out / source.name
     project = Project(

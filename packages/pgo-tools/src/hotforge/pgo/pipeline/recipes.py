@@ -8,7 +8,7 @@ from hotforge.pgo.checks.base import ProjectError
 from hotforge.pgo.checks.stack import DeeperStackError
 from hotforge.pgo.pipeline.plain import Plain
 from hotforge.pgo.pipeline.stages import Build
-from hotforge.pgo.pipeline.standings import Out, Runner, Standings
+from hotforge.pgo.pipeline.standings import Runner, Standings
 from hotforge.pgo.pipeline.tuning import search
 from hotforge.pgo.toolchains.recipe import Recipe
 from hotforge.pgo.workloads.training import ProfileError
@@ -31,7 +31,6 @@ def _waves(
 ) -> Iterator[Sequence[Recipe]]:
     space, leader = plain.space, standings.leader
     yield [] if standings.trials else plain.first_recipes
-    yield [each.successor for each in standings.trials if isinstance(each, Out) and each.successor]
     if not leader:
         own = [error for each, error in standings.errors if each.toolchain == space.baseline]
         if not own or not isinstance(own[-1], ProjectError | ProfileError | UsageError):

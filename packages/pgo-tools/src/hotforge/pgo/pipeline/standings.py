@@ -75,6 +75,10 @@ class Standings:
         return [each for each in self.trials if not (isinstance(each, Out) and each.successor)]
 
     @property
+    def successors(self) -> list[Recipe]:
+        return [each.successor for each in self.trials if isinstance(each, Out) and each.successor]
+
+    @property
     def errors(self) -> list[tuple[Recipe, HotforgeError]]:
         out = (each for each in self.shown if isinstance(each, Out))
         return [

@@ -3,7 +3,6 @@
 import copy
 import functools
 import os
-import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +15,7 @@ from hotforge.pgo.profiles import bundle, gcno
 from hotforge.pgo.recording import command_line, linking, remaking
 from hotforge.pgo.recording.linking import Input
 from hotforge.pgo.recording.record import Link, Record, Unit
-from hotforge.pgo.replacing import boundaries, interface, other_compiler, preprocessing
+from hotforge.pgo.replacing import boundaries, interface, line_tables, other_compiler, preprocessing
 from hotforge.pgo.replacing.hot import Hot, is_provided
 from hotforge.pgo.replacing.interface import Difference
 from hotforge.pgo.replacing.other_compiler import UnfitError
@@ -26,15 +25,11 @@ from hotforge.pgo.toolchains.c_family import CToolchain
 from hotforge.pgo.toolchains.recipe import FORMS, Form, Placement, Recipe
 
 _OBJECT, _NOTES, _SAID, _PROBLEM = "object.o", "notes", "said", "problem"
-_WITH_LINES = "with-lines.o"
 _MIN_SHARE = 0.5
 """Another compiler is worth a training only if it may compile this share of the hot code."""
 _FOR_CODE = ("-O", "-f", "-m", "-g", "--param", "-Wa,", "-B", "-target", "--target", "-pg")
 _FOR_ONE_SOURCE = ("-fvisibility", "-fno-builtin", "-fno-strict-aliasing", "-fmacro-prefix")
-_DEBUG_LEVEL = re.compile(r"-g(gdb|dwarf.*|line-.*|mlt)?\d?")
 _POSITION = ("-fpic", "-fpie")
-_OTHER_CONTROL_FLOW = "(hash mismatch)"
-"""What clang says of counts that do not fit. In nested endless loops, line tables cause that."""
 _FOR_UNWINDING = "DW.ref."
 """The symbols that code generation defines if it needs them. LTO cannot be asked to keep one."""
 
@@ -92,16 +87,13 @@ class NewObjects:
             yield cwd, (folder / _SAID).read_text(errors="replace")
 
     def _content(self, folder: Path) -> bytes:
-        has_lines = self.keeps_lines and (folder / _WITH_LINES).exists()
-        return (folder / (_WITH_LINES if has_lines else _OBJECT)).read_bytes()
+        path = folder / _OBJECT
+        return (line_tables.restored(path) if self.keeps_lines else path).read_bytes()
 
     def _adds_lines(self, name: str) -> bool:
-        """Whether a source gets line tables for the report, which its links must not have."""
+        is_reported = bool(self.profiling.profile) and not self.toolchain.cross
         unit = self.record.by_name[name]
-        levels = [each[0] for each in unit.flags if _DEBUG_LEVEL.fullmatch(each[0])]
-        levels += filter(_DEBUG_LEVEL.fullmatch, self.recipe.all_flags)
-        has_own = levels[-1:] not in ([], ["-g0"]) or unit.lto_switch == "-flto"
-        return bool(self.profiling.profile) and not has_own and not self.toolchain.cross
+        return is_reported and line_tables.can_be_added(unit, self.recipe.all_flags)
 
     def _step_down(self, name: str, form: Form, reason: str) -> None:
         if FORMS.index(form) > FORMS.index(self.placements[name].form):
@@ -215,7 +207,7 @@ class NewObjects:
 
         def fill(folder: Path) -> None:
             finished = run(folder, *LINE_TABLES * adds_lines)
-            if adds_lines and _OTHER_CONTROL_FLOW in finished.stderr:
+            if adds_lines and line_tables.may_have_cost_counts(finished):
                 finished = run(folder)
             (folder / _SAID).write_text(finished.stderr, errors="replace")
             try:
@@ -224,7 +216,7 @@ class NewObjects:
                 if other_compiler.is_other(source, self.toolchain):
                     other_compiler.require_nothing_ignored(self.record, source, finished.stderr)
                 if adds_lines and not is_merged:
-                    _set_lines_aside(folder)
+                    line_tables.set_aside(folder / _OBJECT)
             except UnfitError as why:
                 if "No space left" in finished.stderr or finished.status < 0:
                     finished.check(f"compiling {unit.source.path}")
@@ -348,7 +340,7 @@ class NewObjects:
                 (folder / _OBJECT).write_bytes(boundaries.revealed((folder / _OBJECT).read_bytes()))
                 (folder / _SAID).write_text(finished.stderr, errors="replace")
                 if adds_lines:
-                    _set_lines_aside(folder)
+                    line_tables.set_aside(folder / _OBJECT)
 
         folder = self.steps.folder("merged", (folders, flags), fill)
         if (folder / _PROBLEM).exists():
@@ -417,12 +409,6 @@ class NewObjects:
         return found | {
             n: content for n, content in zip(places.values(), alone, strict=True) if content
         }
-
-
-def _set_lines_aside(folder: Path) -> None:
-    (folder / _OBJECT).rename(folder / _WITH_LINES)
-    argv = ["objcopy", "--strip-debug", "--keep-file-symbols", _WITH_LINES, _OBJECT]
-    process.run(argv, cwd=folder).check("removing line tables", "install binutils")
 
 
 def _without_repeats(flags: Sequence[str]) -> list[str]:

@@ -15,23 +15,21 @@ OBJECT = "runtime.o"
 _SOURCE = assets.FOLDER / "runtime.c"
 
 
-def compiled(store: cache.Cache, toolchain: Toolchain, flags: Sequence[str]) -> Path:
+def compiled(store: cache.Cache, toolchain: Toolchain, flags: Sequence[str] = ()) -> Path:
     """The runtime's object file. Raises unless the compiler takes the flags and can link it."""
-    key = cache.key(toolchain.identity(), flags, files.file_digest(_SOURCE))
+    key = cache.key(toolchain.identity(), list(flags), files.file_digest(_SOURCE))
     entry = store.entry("runtime", key, lambda folder: toolchain.build_runtime(flags, folder))
     return entry / OBJECT
 
 
-def link_flags(
-    store: cache.Cache, toolchain: Toolchain, flags: Sequence[str], profiling: Profiling
-) -> list[str]:
+def link_flags(store: cache.Cache, toolchain: Toolchain, profiling: Profiling) -> list[str]:
     """What a link of instrumented code needs, beside the compiler's own library."""
     if profiling.collects_for:
         linked = _collector(store, toolchain, profiling.collects_for)
         own = "-Wl,--wrap=getenv,--wrap=__gcov_dump,--wrap=__gcov_reset"
     else:
         # LLVM copies the build id into the profile, which would then change with every edit.
-        linked, own = compiled(store, toolchain, flags), "-Wl,--build-id=0x0000000000000000"
+        linked, own = compiled(store, toolchain), "-Wl,--build-id=0x0000000000000000"
     # nodelete: the runtime's signal handlers must outlive a dlclose.
     return [str(linked), own, "-pthread", "-Wl,-z,nodelete"]
 
