@@ -121,3 +121,14 @@ def test_clang_raises_o2_to_o3_and_leaves_a_lower_level(source, build_program):
     )
     levels = {re.search(rb"(\w+)\.c\b", each)[1]: re.findall(rb"-O\d", each)[-1] for each in calls}
     assert levels == {b"main": b"-O3", b"steps": b"-O1"}
+
+
+@pytest.mark.parametrize("cases", [5, 60])
+def test_clang_lays_out_an_interpreters_loop_in_its_one_candidate(source, build_program, cases):
+    body = "".join(f"case {n}: return x * {n + 2} ^ x >> {n % 7};" for n in range(cases))
+    function = f"long operate(int code, long x) {{\nswitch (code) {{{body}}}\nreturn 0;\n}}\n"
+    helpers.edit(source / "steps.c", "#ifndef", f"{function}#ifndef")
+    by_gcc, by_clang = sorted((e.recipe for e in build_program(source).candidates), reverse=True)
+    assert "-mllvm" not in by_gcc
+    assert ("-tail-dup-size" in by_clang) == (cases == 60)
+    assert ("ext-tsp" in by_clang) == (int(by_clang.split()[1].partition(".")[0]) >= 18)

@@ -10,6 +10,7 @@ from helpers import output
 from hotforge import pgo, probes
 from hotforge.core import HotforgeError
 from hotforge.pgo.artifacts import disassembly
+from hotforge.pgo.pipeline.tuning import racing
 
 pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow, pytest.mark.usefixtures("_any_speed")]
 
@@ -195,6 +196,17 @@ def test_only_the_source_of_a_recursion_steps_down_also_in_a_build_from_the_bund
     again = build(source, command, profile=result.profile, out="again")
     assert (again.candidates, again.sources) == ((), result.sources)
     assert (again.artifact / "bin/tool").read_bytes() == (result.artifact / "bin/tool").read_bytes()
+
+
+@pytest.mark.requires("clang", "linkers.lld")
+def test_a_candidate_steps_down_before_the_one_race(monkeypatch):
+    fields, race = [], racing.run
+    monkeypatch.delenv("CC")
+    monkeypatch.setattr(racing, "run", lambda *args: fields.append(args[1]) or race(*args))
+    source = helpers.write("source", **INLINED_BY_GCC)
+    build(source, "$CC -O2 -DNEXT=down main.c leaf.c -o tool", allocator="system", race=True)
+    assert sorted(each.recipe.toolchain.family for each in fields[0]) == ["clang", "gcc"]
+    assert any(each.recipe.hot for each in fields[0])
 
 
 @pytest.mark.requires("clang", "linkers.lld")

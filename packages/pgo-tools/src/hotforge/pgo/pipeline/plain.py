@@ -277,8 +277,7 @@ def default_recipes(
         return recipes + [space.first_change(each) for each in recipes], notes
     dispatching = sum(each.share for each in sources if each.has_large_dispatch)
     if profile and not space.only and dispatching >= _MIN_DISPATCH_SHARE:
-        with_knob = (each for each in recipes if "dispatch" in each.toolchain.knobs)
-        recipes += [space.with_options(each, {"dispatch": "threaded"}) for each in with_knob]
+        recipes = [space.with_options(each, {"dispatch": "threaded"}) for each in recipes]
     return recipes, notes
 
 

@@ -13,7 +13,6 @@ from hotforge.pgo.pipeline.tuning import search
 from hotforge.pgo.toolchains.recipe import Recipe
 from hotforge.pgo.workloads.training import ProfileError
 
-_LAST_KNOBS = 6
 _HOPELESS_SPEED = 0.5
 """No knob makes up for a loss beyond this."""
 
@@ -44,14 +43,14 @@ def _waves(
         yield search.next_wave(
             space, standings, search_seconds, 0 if plain.is_silent else wave_size
         )
-    # Once, turn the last knobs, which take back what a profile does. A search has tried them.
+    # A loss is often due to where the code lies, so turn each knob once. A search has done so.
     measured = ((each, each.comparison) for each in standings.trials if isinstance(each, Runner))
     slower = [
         (each, found.speedup) for each, found in measured if found and found.verdict == "slower"
     ]
     is_first_loss = len(slower) == 1 and slower[0][0] is leader and slower[0][1] > _HOPELESS_SPEED
     if is_first_loss and not search_seconds and not plain.is_silent:
-        yield space.with_other_code(leader.recipe)[-_LAST_KNOBS:]
+        yield space.with_other_code(leader.recipe)
 
 
 def successor(plain: Plain, recipe: Recipe, build: Build, error: HotforgeError) -> Recipe | None:

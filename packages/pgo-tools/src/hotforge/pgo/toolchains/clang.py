@@ -59,7 +59,7 @@ _FOR_DISPATCH = (
 """They give each of an interpreter's operations its own jump to the next, and inline its work."""
 
 _KNOBS: Knobs = {
-    "block order": {"own": Option(), "ext-tsp": codegen("-mllvm -enable-ext-tsp-block-placement")},
+    "block order": {"ext-tsp": codegen("-mllvm -enable-ext-tsp-block-placement"), "own": Option()},
     "level": {"own": Option(), "-O3": flags("-O3"), "-O2": flags("-O2")},
     "lto": {"on": flags("-flto"), "off": Option()},
     "alignment": {"own": Option(), "64": codegen("-falign-functions=64 -falign-loops=32")},
@@ -111,7 +111,7 @@ class Clang(CToolchain):
 
     def own_knobs(self) -> Knobs:
         lacking = [] if self.has_lld else ["lto"]
-        if self.compiler.version[0] < 14:
+        if self.compiler.version[0] < 18:  # Before that, ext-TSP is very slow on a large function.
             lacking.append("block order")
         if self.compiler.version[0] < 15:
             lacking.append("stack frames")

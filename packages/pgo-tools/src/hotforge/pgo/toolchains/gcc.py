@@ -52,8 +52,6 @@ _KNOBS: Knobs = {
         "64": codegen("-falign-functions=64 -falign-loops=32 -falign-jumps=32"),
     },
     "unrolling": {"own": Option(), "off": codegen("-fno-unroll-loops -fno-peel-loops")},
-    "function order": {"by first call": Option(), "own": codegen("-fno-profile-reorder-functions")},
-    "block order": {"own": Option(), "simple": codegen("-freorder-blocks-algorithm=simple")},
     "strcmp": STRCMP_KNOB,
     "stack frames": {
         "own": Option(),
