@@ -16,13 +16,12 @@ _HEAD = """# Tasks and settings
 once, under [Shared flags](#shared-flags).
 
 Only {configured}
-also read [settings](settings.md). Their switches, and those of {others}, have opposites:
+also read [settings](settings.md). Each of their flags is a key under `[pgo]`, apart from {unsaved}.
+Their switches, and those of {others}, have opposites:
 `--no-tune` for `--tune`, and `--isolation` for `--no-isolation`. The exceptions
 are {lone}."""
 _TASKS = cli.namespace()
-_SECTIONS = dict.fromkeys(
-    ["pgo.app", "pgo.build", "pgo.compare", "pgo.hotspots", "pgo.instrument", "pgo.try"], "pgo"
-)
+_CONFIGURED = ["pgo.app", "pgo.build", "pgo.compare", "pgo.hotspots", "pgo.instrument", "pgo.try"]
 _WITHOUT_FLAG = {
     **{f"pgo.{n.replace('_', '-')}": d.help for n, d in declarations(BackendSettings).items()},
     **npu_settings.HELP,
@@ -53,21 +52,16 @@ def _flags(task: str) -> list[Flag]:
     ]
 
 
-def _setting(flag: Flag, tasks: Iterable[str]) -> str:
-    """The key from which any of these tasks reads the flag, or nothing."""
-    sections = (_SECTIONS[task] for task in tasks if task in _SECTIONS)
-    return next((f"{each}.{flag.name}" for each in sections if flag.name in SETTINGS[each]), "")
-
-
-def _table(rows: list[tuple[Flag, str]]) -> Iterator[str]:
-    """Flags with their settings. The column of settings is left out where it would be empty."""
-    has_settings = any(setting for _, setting in rows)
-    yield "\n| Flag | Meaning |" + " Setting |" * has_settings
-    yield "| --- | --- |" + " --- |" * has_settings
-    for flag, setting in rows:
+def _table(flags: Iterable[Flag]) -> Iterator[str]:
+    yield "\n| Flag | Meaning |\n| --- | --- |"
+    for flag in flags:
         meaning = flag.meaning.replace("*", "\\*")
-        cell = f" `{setting}` |" if setting else " |" * has_settings
-        yield f"| `--{flag.name}{' VALUE' * flag.takes_value}` | {meaning} |{cell}"
+        yield f"| `--{flag.name}{'=VALUE' * flag.takes_value}` | {meaning} |"
+
+
+def _names(flags: dict[str, list[Flag]]) -> set[str]:
+    """Those of the tasks that read settings."""
+    return {flag.name for task in _CONFIGURED for flag in flags[task] if not flag.is_opposite}
 
 
 def _head(flags: dict[str, list[Flag]]) -> str:
@@ -80,19 +74,20 @@ def _head(flags: dict[str, list[Flag]]) -> str:
         and not any(other.meaning == f"The opposite of --{flag.name}." for other in own)
     }
     return _HEAD.format(
-        configured=_listed(_SECTIONS),
-        others=_listed(task for task in opposed if task not in _SECTIONS),
+        configured=_listed(_CONFIGURED),
+        unsaved=_listed(f"--{name}" for name in sorted(_names(flags) - {*SETTINGS["pgo"]})),
+        others=_listed(task for task in opposed if task not in _CONFIGURED),
         lone=_listed(sorted(lone)),
     )
 
 
-def _shared(users: dict[Flag, list[str]]) -> Iterator[tuple[Flag, str]]:
+def _shared(users: dict[Flag, list[str]]) -> Iterator[Flag]:
     """Where a name has several meanings, all but the most common one say whose they are."""
     named = set()
     for flag in sorted(users, key=lambda each: (each.name, -len(users[each]))):
         whose = f"For {_listed(users[flag])}: " if flag.name in named else ""
         named.add(flag.name)
-        yield flag._replace(meaning=whose + flag.meaning), _setting(flag, users[flag])
+        yield flag._replace(meaning=whose + flag.meaning)
 
 
 def lines() -> Iterator[str]:
@@ -107,14 +102,14 @@ def lines() -> Iterator[str]:
     yield _head(flags)
     for task, own in flags.items():
         yield f"\n## {task}\n\n{inspect.getdoc(_TASKS[task].body)}"
-        if rows := [(flag, _setting(flag, [task])) for flag in own if users.get(flag) == [task]]:
+        if rows := [flag for flag in own if users.get(flag) == [task]]:
             yield from _table(rows)
         if names := sorted(f"`--{flag.name}`" for flag in own if flag in shared):
             yield f"\n[Shared](#shared-flags): {', '.join(names)}."
     yield "\n## Shared flags"
-    yield from _table(list(_shared(shared)))
+    yield from _table(_shared(shared))
 
-    flagged = {_setting(flag, tasks) for flag, tasks in users.items()}
+    flagged = {f"pgo.{name}" for name in _names(flags)}
     yield "\n## Settings without a flag\n\n| Setting | Meaning |\n| --- | --- |"
     for setting in (f"{section}.{key}" for section, keys in SETTINGS.items() for key in keys):
         if setting not in flagged:
