@@ -141,6 +141,16 @@ def test_calls_are_bound_early_unless_another_library_has_the_name(build, code, 
 
 
 @pytest.mark.slow
+def test_a_bundle_binds_early_only_while_the_changed_source_allows_it(build):
+    source = helpers.project("bound", "setuptools")
+    saved = {"source": source, "profile": build(source=source).profile, "train": (), "out": "new"}
+    append(source / "other.c", "int own_name(int x) { return x; }")
+    assert "-fno-plt" in build(**saved, max_stale=1).flags
+    append(source / "other.c", "int abs(int x) { return x < 0 ? -x : x; }")
+    assert "-fno-plt" not in build(**saved, max_stale=1).flags
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["setuptools", "cmake", "meson"])
 def test_an_export_has_a_profile_for_each_python(build, backend):
     source = helpers.project("exported", backend)

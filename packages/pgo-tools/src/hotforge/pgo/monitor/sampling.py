@@ -11,7 +11,7 @@ from hotforge.core import cache, process
 from hotforge.pgo.monitor.launcher import Monitor, compiled
 from hotforge.pgo.monitor.view import View
 
-_HERTZ = 2000
+_HERTZ, _HERTZ_IF_BRIEF = 2000, 10_000
 _RECORD = ["perf", "record", "--quiet", "--no-buildid", "--no-buildid-cache", "--no-bpf-event"]
 _MAPPING = re.compile(r"PERF_RECORD_MMAP.*?\[(\w+)\((\w+)\) @ (\w+).*?\]: \S+ (.*)")
 _SAMPLE = re.compile(r"\s*(\d+) +([0-9a-f]+) \((.*)\)")
@@ -74,9 +74,13 @@ class CallerSampler(Sampler):
 class Perf(Sampler):
     name = "perf"
 
+    def __init__(self, store: cache.Cache, view: View, folder: Path, hertz: int) -> None:
+        super().__init__(store, view, folder)
+        self.hertz = hertz
+
     def launcher(self) -> list[str]:
         data = self.folder / f"{os.urandom(4).hex()}.data"
-        options = ["--event=cpu-clock:u", f"--freq={_HERTZ}", f"--output={data}", "--synth=no"]
+        options = ["--event=cpu-clock:u", f"--freq={self.hertz}", f"--output={data}", "--synth=no"]
         # perf puts its own folders in front of PATH, where they would hide the build's programs.
         keep = ["/bin/sh", "-c", 'HOTFORGE_PATH=$PATH exec "$@"', "sh"]
         restore = ["/bin/sh", "-c", 'PATH=$HOTFORGE_PATH; unset HOTFORGE_PATH; exec "$@"', "sh"]
@@ -114,7 +118,7 @@ def add_perf_samples(listing: str, found: Samples) -> None:
             found[file][next(offsets, 0)] += int(sample[1]) // 1000
 
 
-def available(store: cache.Cache, view: View, folder: Path) -> list[Sampler]:
+def available(store: cache.Cache, view: View, folder: Path, *, is_brief: bool) -> list[Sampler]:
     """The samplers to try, the better one first. Whether perf is allowed shows when it runs."""
-    kinds = [Perf, Sampler] if shutil.which("perf") else [Sampler]
-    return [kind(store, view, folder) for kind in kinds]
+    perf = Perf(store, view, folder, _HERTZ_IF_BRIEF if is_brief else _HERTZ)
+    return [*[perf] * bool(shutil.which("perf")), Sampler(store, view, folder)]

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from hotforge.core import HotforgeError, MissingError, progress
 from hotforge.pgo import toolchains
@@ -23,6 +24,7 @@ from hotforge.pgo.remedies import REMEDIES
 from hotforge.pgo.remedies.base import MIN_SHARE
 from hotforge.pgo.remedies.programs import Programs
 from hotforge.pgo.replacing import extensions, other_compiler
+from hotforge.pgo.replacing.assembly import Recorded
 from hotforge.pgo.replacing.hot import Candidates, Hot
 from hotforge.pgo.reports import hotspots
 from hotforge.pgo.toolchains.c_family import CToolchain
@@ -36,7 +38,7 @@ _MIN_SECONDS = 0.02
 """A shorter training is mostly the start of a process, and has too few samples to choose by."""
 _MIN_GAIN = 1.03
 _BRIEF_SECONDS = 3
-_MIN_DISPATCH_SHARE = 0.3
+_MIN_DISPATCH_SHARE = 0.1
 
 _log = logging.getLogger(__name__)
 
@@ -99,7 +101,7 @@ def build_and_run(work: Work) -> Plain:
     artifact, recorded, profile = build.linked, build.built.assembly.recorded, None
     trained = _trained(artifact, reference)
     if plan.workload.evaluate and plan.is_timeable:
-        profile = take_time_profile(work, build.artifact)
+        profile = take_time_profile(work, build.artifact, reference)
         for sentence in hotspots.advice(profile, artifact):
             _log.info("%s", sentence)
         if plan.method.reads_output:
@@ -127,12 +129,7 @@ def build_and_run(work: Work) -> Plain:
         space_for(plan.space, baseline),
         Programs(artifact, work.target.source_folders),
     )
-    if (
-        not plan.bundle
-        and not plan.counts
-        and extensions.may_bind_early(recorded, hot, space.baseline)
-    ):
-        space = replace(space, extra_flags=(*extensions.FLAGS, *space.extra_flags))
+    space = _for_extensions(work, space, recorded, hot)
     remedies, about_remedies = _remedies(plan, programs, programs.among(baseline.trained), profile)
     recipes, about_compilers = default_recipes(plan, space, baseline, profile)
     if plan.known:
@@ -168,14 +165,28 @@ def build_and_run(work: Work) -> Plain:
     )
 
 
+def _for_extensions(work: Work, space: Space, recorded: Recorded, hot: Hot) -> Space:
+    """Add the flags for extension modules where they are sound. Saved counts fix the flags."""
+    plan, saved = work.plan, space.only
+    is_sound = partial(extensions.may_bind_early, recorded, hot, space.baseline)
+    if not plan.bundle and not plan.counts and is_sound():
+        return replace(space, extra_flags=(*extensions.FLAGS, *space.extra_flags))
+    is_changed = plan.bundle and plan.bundle.source_digest != work.target.digest
+    if saved and is_changed and recorded.installed.is_for_python and not is_sound():
+        flags = tuple(flag for flag in saved.flags if flag not in extensions.FLAGS)
+        return replace(space, only=replace(saved, flags=flags))
+    return space
+
+
 def _again(known: Recipe, space: Space) -> Recipe:
     """An earlier winner's choices, with the flags that this build allows."""
     start = Recipe(known.toolchain, remedies=known.remedies)
     return space.with_options(start, known.options)
 
 
-def take_time_profile(work: Work, artifact: Artifact) -> TimeProfile:
-    profile = time_profile.take(work.plan.workload, artifact, work.store)
+def take_time_profile(work: Work, artifact: Artifact, plain: Reference) -> TimeProfile:
+    is_brief = plain.runs[0].seconds < _BRIEF_SECONDS
+    profile = time_profile.take(work.plan.workload, artifact, work.store, is_brief=is_brief)
     return hotspots.for_metric(profile, work.plan.method.metric)
 
 

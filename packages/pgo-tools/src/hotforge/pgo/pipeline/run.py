@@ -104,7 +104,7 @@ def _outcome(work: Work, plain: Plain, standings: Standings, winner: Runner) -> 
         notes += [f"{recipe.name} is out: {summary(error)}" for recipe, error in standings.errors]
     time, lines = None, None
     if plain.time_profile:
-        time = plain_build.take_time_profile(work, winner.build.artifact)
+        time = plain_build.take_time_profile(work, winner.build.artifact, plain.reference)
     if time and work.target.replaces_objects:
         tried = [each.recipe for each in standings.trials if each.build]
         lines = line_views.of_winner(work, plain.baseline, winner.build, tried, time)

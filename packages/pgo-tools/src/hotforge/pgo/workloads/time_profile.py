@@ -64,14 +64,21 @@ def by_part(shares: Sequence[Share]) -> list[Share]:
     return sorted((Share(*key, share) for key, share in totals.items()), key=lambda e: -e.share)
 
 
-def take(workload: Workload, artifact: Artifact, store: cache.Cache) -> TimeProfile:
-    """Run the training, or else the evaluation. With a server, that alone is profiled."""
-    found = by_symbol(workload, artifact, store)
+def take(
+    workload: Workload, artifact: Artifact, store: cache.Cache, *, is_brief: bool = False
+) -> TimeProfile:
+    """Run the training, or else the evaluation. With a server, that alone is profiled.
+
+    A run that `is_brief` is sampled more often, or a source with 1% of its time would go unseen.
+    """
+    found = by_symbol(workload, artifact, store, is_brief=is_brief)
     named = zip(found.shares, demangled([each.name for each in found.shares]), strict=True)
     return replace(found, shares=tuple(replace(each, name=name) for each, name in named))
 
 
-def by_symbol(workload: Workload, artifact: Artifact, store: cache.Cache) -> TimeProfile:
+def by_symbol(
+    workload: Workload, artifact: Artifact, store: cache.Cache, *, is_brief: bool = False
+) -> TimeProfile:
     """As `take`, with the functions named as the linker names them."""
     with (
         progress.stage("time profile"),
@@ -81,7 +88,7 @@ def by_symbol(workload: Workload, artifact: Artifact, store: cache.Cache) -> Tim
         counting_folder(store) as folder,
         build.in_use() as running,
     ):
-        *better, last = sampling.available(store, running.view, folder)
+        *better, last = sampling.available(store, running.view, folder, is_brief=is_brief)
         for sampler in better:
             try:
                 return _sample(running, sampler)
