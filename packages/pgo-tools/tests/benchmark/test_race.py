@@ -1,6 +1,7 @@
 import itertools
 import random
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -36,6 +37,16 @@ def test_a_tie_is_raced_for_longer_on_a_noisy_machine(costs, rounds):
     runners = {number: itertools.cycle(each).__next__ for number, each in enumerate(costs)}
     _, found, ranking = race.run(lambda: 2, runners, 1e6, 24)
     assert [len(found[number]) for number in ranking] == [rounds, rounds]
+
+
+@pytest.mark.parametrize(("usual", "rounds"), [(0.7, range(7, 25)), (1, [6])])
+def test_only_a_large_gap_that_is_uncertain_gets_overtime(monkeypatch, usual, rounds):
+    """The second runner is now and then far slower, as when huge pages are hard to come by."""
+    clock = itertools.chain([0], itertools.count(1)).__next__
+    monkeypatch.setattr(race, "time", SimpleNamespace(monotonic=clock))
+    costs = itertools.cycle([usual, 1.15, usual, usual, 1.1, usual * 0.9])
+    _, found, _ = race.run(lambda: 2, {0: lambda: 1, 1: costs.__next__}, 2, 24, overtime=4)
+    assert len(found[1]) in rounds
 
 
 def test_a_few_disturbed_runs_do_not_hide_a_small_lead():

@@ -11,6 +11,7 @@ from hotforge.pgo.benchmark import stats
 
 MIN_ROUNDS = 5
 MAX_ROUNDS = 60
+_LARGE_GAP = 1.05
 
 Costs = Sequence[float]
 """A runner's measurement in each round, where lower is better."""
@@ -47,12 +48,14 @@ def run(
     seconds: float,
     max_rounds: int = MAX_ROUNDS,
     incumbent: int | None = None,
+    overtime: float = 1,
 ) -> tuple[Costs, dict[int, Costs], list[int]]:
     """The reference's costs, each runner's, and the ranking of those that lasted to the end.
 
     A runner that gives None has failed, and is in neither. The reference decides nothing, so it
     takes part only in the first rounds. The `incumbent` takes part in all, even once it is out,
-    because the winner is judged against it.
+    because the winner is judged against it. While a large gap is not yet certain, the race may take
+    `overtime` times its `seconds`.
     """
     started, order = time.monotonic(), random.SystemRandom()
     base: list[float] = []
@@ -83,6 +86,7 @@ def run(
         # The choice no longer matters once no rival can be noticeably faster than the leader.
         rivals = ([cost * stats.LEVEL for cost in costs[key]] for key in alive[1:])
         is_settled = all(_is_beaten(each, costs[alive[0]]) for each in rivals)
-        if is_settled or spent >= 1 or rounds >= max_rounds:
+        is_open = any(gain(costs[key], costs[alive[0]]) >= _LARGE_GAP for key in alive[1:2])
+        if is_settled or spent >= (overtime if is_open else 1) or rounds >= max_rounds:
             break
     return base, dict(costs), alive

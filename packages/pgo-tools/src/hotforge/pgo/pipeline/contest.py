@@ -24,6 +24,7 @@ from hotforge.pgo.toolchains.recipe import Recipe
 
 _SHORT_RACE_ROUNDS, _MIN_RACE_SECONDS, _MAX_RACE_SECONDS = 24, 3, 20
 """Without --tune, a race may take half as long as its builds took, within these limits."""
+_OVERTIME = 4
 
 _log = logging.getLogger(__name__)
 
@@ -102,15 +103,15 @@ def _raced(
         return replace(now, seconds=before.seconds + building)
     seconds = max(building / 2, _MIN_RACE_SECONDS)
     seconds = min(seconds, plan.method.budget or DEFAULT_BUDGET, _MAX_RACE_SECONDS)
-    rounds, is_new = _SHORT_RACE_ROUNDS, False
+    rounds, overtime, is_new = _SHORT_RACE_ROUNDS, _OVERTIME, False
     if plan.search_seconds:
         seconds = search.race_seconds(plan.search_seconds, before.seconds, building)
-        rounds = race.MAX_ROUNDS
+        rounds, overtime = race.MAX_ROUNDS, 1
 
     def run() -> tuple[racing.Timings, float]:
         nonlocal is_new
         is_new, started = True, time.monotonic()
-        timings = racing.run(plain.reference, runners, incumbent, seconds, rounds)
+        timings = racing.run(plain.reference, runners, incumbent, seconds, rounds, overtime)
         return timings, building + time.monotonic() - started
 
     builds = [each.build.artifact.native_digest() for each in runners]

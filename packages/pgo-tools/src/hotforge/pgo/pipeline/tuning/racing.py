@@ -31,7 +31,12 @@ class Timings:
 
 
 def run(
-    plain: Reference, runners: Sequence[Runner], incumbent: int | None, seconds: float, rounds: int
+    plain: Reference,
+    runners: Sequence[Runner],
+    incumbent: int | None,
+    seconds: float,
+    rounds: int,
+    overtime: float,
 ) -> Timings:
     """The `incumbent` led before this race, and so takes part in every round."""
     workload, store, meter = plain.workload, plain.store, Meter(plain.method)
@@ -57,7 +62,9 @@ def run(
         cost(reference, "plain")
         timeout = min(workload.timeout, 30 + 10 * (time.monotonic() - started))
         timers = {n: partial(attempt, n, build, timeout) for n, build in enumerate(builds)}
-        timed = race.run(partial(cost, reference, "plain"), timers, seconds, rounds, incumbent)
+        timed = race.run(
+            partial(cost, reference, "plain"), timers, seconds, rounds, incumbent, overtime
+        )
     return Timings(*timed, errors)
 
 
