@@ -52,11 +52,14 @@ def _flags(task: str) -> list[Flag]:
     ]
 
 
-def _table(flags: Iterable[Flag]) -> Iterator[str]:
-    yield "\n| Flag | Meaning |\n| --- | --- |"
+def _entry(name: str, meaning: str) -> str:
+    return f"- `{name}`: " + meaning.replace("*", "\\*")
+
+
+def _entries(flags: Iterable[Flag]) -> Iterator[str]:
+    yield ""
     for flag in flags:
-        meaning = flag.meaning.replace("*", "\\*")
-        yield f"| `--{flag.name}{'=VALUE' * flag.takes_value}` | {meaning} |"
+        yield _entry(f"--{flag.name}{'=VALUE' * flag.takes_value}", flag.meaning)
 
 
 def _names(flags: dict[str, list[Flag]]) -> set[str]:
@@ -103,17 +106,17 @@ def lines() -> Iterator[str]:
     for task, own in flags.items():
         yield f"\n## {task}\n\n{inspect.getdoc(_TASKS[task].body)}"
         if rows := [flag for flag in own if users.get(flag) == [task]]:
-            yield from _table(rows)
+            yield from _entries(rows)
         if names := sorted(f"`--{flag.name}`" for flag in own if flag in shared):
             yield f"\n[Shared](#shared-flags): {', '.join(names)}."
     yield "\n## Shared flags"
-    yield from _table(_shared(shared))
+    yield from _entries(_shared(shared))
 
     flagged = {f"pgo.{name}" for name in _names(flags)}
-    yield "\n## Settings without a flag\n\n| Setting | Meaning |\n| --- | --- |"
+    yield "\n## Settings without a flag\n"
     for setting in (f"{section}.{key}" for section, keys in SETTINGS.items() for key in keys):
         if setting not in flagged:
-            yield f"| `{setting}` | {_WITHOUT_FLAG[setting]} |"
+            yield _entry(setting, _WITHOUT_FLAG[setting])
 
 
 if __name__ == "__main__":

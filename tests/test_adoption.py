@@ -81,8 +81,8 @@ def test_the_reference_is_that_of_these_tasks():
 def test_the_reference_names_each_flag_of_a_task_and_describes_it_once():
     page = (ROOT / "docs/reference.md").read_text()
     sections = dict(part.split("\n", 1) for part in page.split("\n## ")[1:])
-    rows = [line for line in page.splitlines() if line.startswith("| `--")]
-    assert len(rows) == len(set(rows))
+    rows = [line for line in page.splitlines() if line.startswith("- `--")]
+    assert len(rows) == len(set(rows)) > 0
     assert "The opposite of" not in page
     tasks = cli.namespace()
     for name in tasks.task_names:
