@@ -18,7 +18,8 @@ def older():
 
 
 def build(**flags):
-    commands = {"train": ["churn mix"] * 4, "eval": "churn width", "metric": "stdout"}
+    """With so short a training every source is hot, also on a slow machine."""
+    commands = {"train": "churn mix 100", "eval": "churn width", "metric": "stdout"}
     return pgo.build(helpers.churn(), **commands, budget=0.01, **flags).artifact
 
 
