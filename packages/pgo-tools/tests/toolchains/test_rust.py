@@ -148,3 +148,42 @@ def test_a_program_gets_an_allocator_and_its_export_builds(build_program, crate,
     helpers.output("sh", "-c", f"{exported.commands[0]} --quiet")
     assert b"<jemalloc>" in Path("target/release/counter").read_bytes()
     assert helpers.output("target/release/counter", "left", "3") == "9"
+
+
+RECURSIVE = """
+fn leaf(seed: u32) -> u32 {
+    let mut text = [seed as u8; 400];
+    if seed == 0x12345678 {
+        for place in [1, 5, 7, 11, 13, 17, 19, 23] {
+            println!("{place} {seed} {:?}", &text[place..]);
+            eprintln!("{seed} {place} {:?}", &text[..place]);
+        }
+    }
+    seed.wrapping_mul(31) + std::hint::black_box(&mut text)[seed as usize & 255] as u32
+}
+#[inline(never)]
+fn down(depth: u32, seed: u32) -> u32 {
+    let seed = leaf(seed);
+    std::hint::black_box(if depth > 0 { seed ^ down(depth - 1, seed) } else { seed })
+}
+fn main() {
+    let depth: u32 = std::env::args().nth(1).unwrap().parse().unwrap();
+    let all = (0..300000 / depth).fold(leaf(depth), |sum, seed| sum ^ down(depth, seed));
+    println!("{all}");
+}
+"""
+
+
+def test_only_the_function_of_a_recursion_steps_down_also_in_an_export(build_program, monkeypatch):
+    manifest = '[package]\nname = "deep"\nversion = "1.0.0"\nedition = "2021"\n'
+    source = helpers.write("deep", Cargo_toml=manifest, src__main_rs=RECURSIVE).resolve()
+    result = build_program(source, train="deep 20", eval="deep 9", lto=False, keep_plain=True)
+    (line,) = bundle.read(result.profile).profile["attributes.csv"].split()
+    assert (b"4down" in line, "stacksize" in result.recipe) == (True, False)
+    expected = helpers.output(result.plain_artifact / "bin/deep", "50000")
+    assert helpers.output(result.artifact / "bin/deep", "50000") == expected
+
+    monkeypatch.chdir(source)
+    exported = exporting.export(ExportSettings(profile=(str(result.profile),), source="."))
+    helpers.output("sh", "-c", f"{exported.commands[0]} --quiet")
+    assert helpers.output("target/release/deep", "50000") == expected

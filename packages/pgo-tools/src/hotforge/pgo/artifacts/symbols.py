@@ -15,6 +15,11 @@ _OF_ONE_BUILD = re.compile(r"\..*|(?<=17h)[0-9a-f]{16}(?=E)|(?<=Cs)[0-9A-Za-z]{8
 """What compilers add to the parts and copies of a function, and the hashes in Rust's names."""
 
 
+def without_suffix(symbol: str) -> str:
+    """The name of the function that this is a part or a copy of. Rust's names have ".." in them."""
+    return re.sub(r"(?<!\.)\.(?!\.).*", "", symbol)
+
+
 def stable_name(symbol: str) -> str:
     """A function's name as it is in every build of the same source."""
     return _OF_ONE_BUILD.sub("", symbol.replace("..", "::"))

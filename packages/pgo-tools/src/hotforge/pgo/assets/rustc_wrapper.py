@@ -27,7 +27,7 @@ def main(flags: list[str], warnings: str, command: list[str]) -> int:
         for line in finished.stderr.splitlines():
             if line.startswith(b'{"$message_type":"diagnostic"') and b"Hash = " in line:
                 kept.write(os.fsencode(json.loads(line)["message"] + "\n"))
-            else:
+            elif not line.startswith(b"Function in CSV file"):  # It is another crate's.
                 sys.stderr.buffer.write(line + b"\n")
     return finished.returncode if finished.returncode >= 0 else 128 - finished.returncode
 

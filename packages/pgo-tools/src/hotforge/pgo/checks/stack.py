@@ -8,6 +8,7 @@ from collections.abc import Collection
 from hotforge.core import HotforgeError
 from hotforge.pgo.artifacts import disassembly
 from hotforge.pgo.artifacts.call_graph import CallGraph
+from hotforge.pgo.artifacts.symbols import Functions, stable_name, without_suffix
 from hotforge.pgo.checks.base import TRY_ANOTHER, Finding, Subject
 from hotforge.pgo.profiles.functions import demangled
 from hotforge.pgo.wording import listed
@@ -26,6 +27,8 @@ _read = functools.lru_cache(maxsize=8)(disassembly.read)
 class DeeperStackError(HotforgeError):
     functions: Collection[str] = ()
     """It would pass with these as the plain build has them."""
+    symbols: Collection[str] = ()
+    """Their names in the candidate. A generic function in Rust has several."""
 
 
 def check(subject: Subject) -> Finding:
@@ -64,6 +67,10 @@ def check(subject: Subject) -> Finding:
             f"allow it with --max-stack-ratio {enough}" if enough else TRY_ANOTHER,
         )
         error.functions = tuple(grown)
+        defined = (Functions(content).defined() for _, content in subject.with_symbols.values())
+        error.symbols = {
+            without_suffix(n) for each in defined for n in each if stable_name(n) in grown
+        }
         raise error
     if unread := [name for name, pair in pairs.items() if not all(pair)]:
         problem = f"cannot read the stack frames of {listed(unread)}, for lack of symbols"

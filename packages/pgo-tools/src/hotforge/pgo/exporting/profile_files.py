@@ -10,6 +10,7 @@ from pathlib import Path
 
 from hotforge.pgo.profiles import functions, gcno
 from hotforge.pgo.profiles.bundle import Bundle
+from hotforge.pgo.profiles.profdata import ATTRIBUTES
 from hotforge.pgo.toolchains.llvm_profiles import MERGED, LlvmProfiles
 from hotforge.pgo.toolchains.recipe import Recipe
 
@@ -66,7 +67,7 @@ def for_compiler(bundle: Bundle, recipe: Recipe) -> dict[str, bytes]:
     if bundle.compiler.family == "gcc":
         return gcno.for_gcc(bundle.profile)
     if bundle.compiler.family == "rustc":
-        return {MERGED: bundle.profile[MERGED]}
+        return {name: data for name, data in bundle.profile.items() if name in (MERGED, ATTRIBUTES)}
     with tempfile.TemporaryDirectory() as name:
         (merged := Path(name, MERGED)).write_bytes(bundle.profile[MERGED])
         LlvmProfiles(str(recipe.toolchain.profiles.llvm_profdata)).without_folders(Path(name))

@@ -9,6 +9,7 @@ from hotforge.pgo import assets
 from hotforge.pgo.exporting import profile_files
 from hotforge.pgo.exporting.rendering import render
 from hotforge.pgo.profiles.bundle import Bundle
+from hotforge.pgo.profiles.profdata import ATTRIBUTES
 from hotforge.pgo.recording import command_line
 from hotforge.pgo.remedies import REMEDIES
 from hotforge.pgo.toolchains.c_family import INLINES_STRCMP, STRCMP_HEADER, CToolchain
@@ -50,7 +51,7 @@ def contents(bundle: Bundle, recipe: Recipe, folder: str) -> dict[str, bytes]:
         names = ["compile", "hotforge.cmake", "hotforge.ini", *["respell.awk"] * (family == "gcc")]
         found |= {name: render(name, facts) for name in names} | _drivers(bundle)
     else:
-        found["rustc"] = render("rustc", facts)
+        found["rustc"] = render("rustc", facts | {"has_attributes": ATTRIBUTES in bundle.profile})
     if family == "clang" and recipe.has_c_lto:
         for tool in ("ar", "ranlib", "nm"):
             script = render("archiver", {"tool": tool, "version": version})

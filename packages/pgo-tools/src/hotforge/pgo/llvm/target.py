@@ -17,7 +17,7 @@ from hotforge.pgo.artifacts.install_tree import InstalledTree, InstallTree
 from hotforge.pgo.builders.target import Baseline, Built
 from hotforge.pgo.monitor.launcher import Monitor
 from hotforge.pgo.monitor.view import View
-from hotforge.pgo.profiles import bundle, gcno
+from hotforge.pgo.profiles import gcno, profdata
 from hotforge.pgo.recording.record import JOURNAL, Record
 from hotforge.pgo.replacing.assembly import Assembly, Recorded
 from hotforge.pgo.steps import Steps
@@ -125,7 +125,8 @@ class Llvm:
         )
         folder, monitor = self.folder(stage), Monitor(store, traces=False)
         with store.heavy_work(), progress.stage(f"{stage} build ({recipe.toolchain.compiler})"):
-            self.configure(recipe, profiling and self._with_own_profile(profiling), monitor)
+            own = profiling and self._with_own_profile(profiling, recipe.toolchain)
+            self.configure(recipe, own, monitor)
             (root / JOURNAL).mkdir(parents=True)
             # The last link is done in every run, so that it is recorded for the remedies.
             (folder / "bin" / self.tool).resolve().unlink(missing_ok=True)
@@ -150,16 +151,31 @@ class Llvm:
             listing=Listing(notes, [line for line in said if "warning:" in line]),
         )
 
-    def _with_own_profile(self, profiling: Profiling) -> Profiling:
-        """Name the profile by its content, so that ninja builds again when that changes."""
+    def _with_own_profile(self, profiling: Profiling, toolchain: Toolchain) -> Profiling:
+        """Name the profile by its counts, so that ninja builds again when those change."""
         if not profiling.profile:
             return profiling
-        copy = self.work / "profile" / bundle.folder_key(profiling.profile)[:12]
+        digests = {path.name: files.file_digest(path) for path in profiling.profile.iterdir()}
+        has_attributes = digests.pop(profdata.ATTRIBUTES, None)
+        copy = self.work / "profile" / cache_key(digests)[:12]
         if not copy.exists():
             files.remove_tree(copy.parent)
             self._log(profiling).unlink(missing_ok=True)  # Its warnings are of another profile.
             gcno.copy_for_compiler(profiling.profile, copy.with_name("partial")).rename(copy)
+        if toolchain.takes_attributes:
+            given = profiling.profile / profdata.ATTRIBUTES
+            self._give_attributes(copy / given.name, given.read_bytes() if has_attributes else b"")
         return replace(profiling, profile=copy)
+
+    def _give_attributes(self, path: Path, lines: bytes) -> None:
+        """ninja does not watch that file. Only objects with a changed function are made again."""
+        changed = {*lines.split()} ^ {*(path.read_bytes() if path.exists() else b"").split()}
+        symbols = {line.partition(b",")[0] for line in changed}
+        for each in self.folder("optimised").rglob("*.o") if symbols else ():
+            if any(map(each.read_bytes().__contains__, symbols)):
+                each.unlink()
+        with files.replacing(path) as unfinished:
+            unfinished.write_bytes(lines)
 
     def _copy_program(self, folder: Path, top: Path) -> None:
         program = (folder / "bin" / self.tool).resolve()

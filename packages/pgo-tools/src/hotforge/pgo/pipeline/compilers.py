@@ -201,7 +201,7 @@ def saved_space(settings: BuildSettings, bundle: Bundle, folder: Path) -> tuple[
         for name, choice in choices.items()
         if choice and name in bundle.remedies
     }
-    space = Space.of(replace(recipe, remedies=kept))
+    space = replace(Space.of(replace(recipe, remedies=kept)), has_saved_counts=True)
     asked = with_remedies(space, settings, is_for_python=bool(bundle.python_abi)).forced_remedies
     forced = {name: choice.option for name in asked if (choice := choices[name])}
     baseline, notes = _saved_baseline(bundle, recipe.toolchain, folder)

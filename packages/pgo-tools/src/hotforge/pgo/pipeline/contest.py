@@ -57,7 +57,8 @@ def _verified(
     work: Work, plain: Plain, standings: Standings, recipe: Recipe, build: Build | HotforgeError
 ) -> Trial:
     if isinstance(build, HotforgeError):
-        return Out(recipe=recipe, build=None, reason=build)
+        successor = recipes.successor(plain, recipe, None, build)
+        return Out(recipe=recipe, build=None, reason=build, successor=successor)
     digest = build.artifact.native_digest()
     # The most cautious recipe may pass where another with the same binaries lacked evidence.
     is_cautious = plain.space.is_cautious(recipe)

@@ -10,6 +10,7 @@ from hotforge.pgo.pipeline.plain import Plain
 from hotforge.pgo.pipeline.stages import Build
 from hotforge.pgo.pipeline.standings import Runner, Standings
 from hotforge.pgo.pipeline.tuning import search
+from hotforge.pgo.toolchains.llvm_profiles import FOR_SMALL_FRAME
 from hotforge.pgo.toolchains.recipe import Recipe
 from hotforge.pgo.workloads.training import ProfileError
 
@@ -53,10 +54,25 @@ def _waves(
         yield space.with_other_code(leader.recipe)
 
 
-def successor(plain: Plain, recipe: Recipe, build: Build, error: HotforgeError) -> Recipe | None:
-    """The recipe with a step down for the sources that made a build fail a check, if that helps."""
-    if not isinstance(error, DeeperStackError):
-        return None
+def successor(
+    plain: Plain, recipe: Recipe, build: Build | None, error: HotforgeError
+) -> Recipe | None:
+    """The recipe with a step down for as little of the code as may cure the error."""
+    if build and isinstance(error, DeeperStackError):
+        return (
+            _with_sources_stepped_down(plain, recipe, build, error)
+            or _with_attributes(plain, recipe, error)
+            or _with_cautious_knob(plain, recipe)
+        )
+    if recipe.attributes and isinstance(error, ProfileError):
+        # An attribute may change a function so much that its counts no longer fit.
+        return _with_cautious_knob(plain, recipe)
+    return None
+
+
+def _with_sources_stepped_down(
+    plain: Plain, recipe: Recipe, build: Build, error: DeeperStackError
+) -> Recipe | None:
     placements, blamed = build.built.placements, {}
     for name, source in plain.baseline.hot.sources.items():
         functions = source.functions.intersection(error.functions)
@@ -66,10 +82,26 @@ def successor(plain: Plain, recipe: Recipe, build: Build, error: HotforgeError) 
                 form="plain" if has_tried else "with less inlining",
                 reason=f"a recursion through {min(functions)} would take more stack",
             )
-    if blamed:
-        return replace(recipe, hot={**recipe.hot, **blamed})
-    # In a whole build, or under the project's own LTO, only a knob reaches the function.
+    return replace(recipe, hot={**recipe.hot, **blamed}) if blamed else None
+
+
+def _with_attributes(plain: Plain, recipe: Recipe, error: DeeperStackError) -> Recipe | None:
+    """A whole build has no sources that could step down, so its functions do."""
+    is_whole = recipe.toolchain.language == "Rust" or not plain.baseline.hot.sources
+    if not is_whole or not recipe.toolchain.takes_attributes or "stack frames" in recipe.options:
+        return None
+    added = []
+    for symbol in error.symbols:
+        lines = (f"{symbol},{attribute}" for attribute in FOR_SMALL_FRAME)
+        added += [each for each in lines if each not in recipe.attributes][:1]
+    return replace(recipe, attributes=(*recipe.attributes, *sorted(added))) if added else None
+
+
+def _with_cautious_knob(plain: Plain, recipe: Recipe) -> Recipe | None:
     cures = [{"stack frames": "small"}, {"stack frames": "smallest"}, {"lto": "off"}]
     done = [n for n, each in enumerate(cures) if each.items() <= recipe.options.items()]
-    others = (plain.space.with_options(recipe, each) for each in cures[max(done, default=-1) + 1 :])
+    others = (
+        plain.space.with_options(replace(recipe, attributes=()), each)
+        for each in cures[max(done, default=-1) + 1 :]
+    )
     return next((each for each in others if each.all_flags != recipe.all_flags), None)

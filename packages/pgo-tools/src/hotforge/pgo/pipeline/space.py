@@ -25,6 +25,8 @@ class Space:
     """The optional transforms to try. Each is a knob that is off or on."""
     only: Recipe | None = None
     """The one recipe to build, if there is no choice but among the remedies."""
+    has_saved_counts: bool = False
+    """They must still fit that recipe, so a step down can only change the code generation."""
     forced_remedies: Mapping[str, str] = field(default_factory=dict)
     """The remedies that flags give to every candidate, each with its option."""
     optional_remedies: Mapping[str, str] = field(default_factory=dict)
@@ -50,12 +52,15 @@ class Space:
             if asked.get(knob, choices[0]) != choices[0]
         }
         chosen = options | dict(self.fixed)
-        if self.only:  # Its counts must still fit, so only the code generation can change.
-            added = (
-                f for knob in options for f in toolchain.knobs[knob][options[knob]].codegen_flags
-            )
+        if self.only:
+            turned = [toolchain.knobs[knob][option] for knob, option in options.items()]
+            before = (flag for each in turned for flag in each.flags if not self.has_saved_counts)
+            after = (flag for each in turned for flag in each.codegen_flags)
             return replace(
-                recipe, options=options, codegen_flags=(*self.only.codegen_flags, *added)
+                recipe,
+                options=options,
+                flags=(*self.only.flags, *before),
+                codegen_flags=(*self.only.codegen_flags, *after),
             )
         parts = [
             knob[chosen.get(name) or next(iter(knob))] for name, knob in toolchain.knobs.items()
@@ -94,7 +99,7 @@ class Space:
     def is_cautious(self, recipe: Recipe) -> bool:
         """Whether it is the most cautious recipe, or that with less inlining."""
         usual = self.with_options(recipe, {"stack frames": "own"})
-        return replace(usual, hot={}) == replace(self.most_cautious, hot={})
+        return usual.as_proposed == self.most_cautious.as_proposed
 
     def fallbacks(self) -> list[Recipe]:
         """Ever more cautious recipes for the plain build's compiler, for when all others fail."""

@@ -11,7 +11,7 @@ from hotforge.pgo.artifacts import elf
 from hotforge.pgo.artifacts.base import Artifact
 from hotforge.pgo.builders.target import Baseline, Built
 from hotforge.pgo.pipeline.plan import Plan, Work
-from hotforge.pgo.profiles import bundle, functions, gcno
+from hotforge.pgo.profiles import bundle, functions, gcno, profdata
 from hotforge.pgo.profiles.functions import Staleness
 from hotforge.pgo.remedies import REMEDIES, relinking
 from hotforge.pgo.remedies.programs import Programs
@@ -81,7 +81,7 @@ def _built(work: Work, plain: Baseline, recipe: Recipe, profiling: Profiling) ->
 
 def instrumented(work: Work, plain: Baseline, recipe: Recipe, profiling: Profiling) -> Built:
     """Candidates that differ only in what acts after the training share this build."""
-    recipe = replace(recipe, codegen_flags=(), options={}, transforms=(), remedies={}, hot={})
+    recipe = replace(recipe.as_proposed, codegen_flags=(), options={}, transforms=(), remedies={})
     built = _built(work, plain, recipe, profiling)
     if not built.artifact.instrumented():
         reasons = "".join(f"\n  {each.path}: {each.reason}" for each in built.placements.values())
@@ -134,9 +134,23 @@ def _profile(work: Work, plain: Baseline, recipe: Recipe, saved: Path | None) ->
     return replace(own, folder=work.steps.folder("sum", key, fill))
 
 
+def _with_attributes(work: Work, profile: Profile, recipe: Recipe) -> Profile:
+    """They lie beside the counts, and so go into the bundle and its export."""
+
+    def fill(folder: Path) -> None:
+        shutil.copytree(profile.folder, folder, dirs_exist_ok=True)
+        with (folder / profdata.ATTRIBUTES).open("a", encoding="utf-8") as file:
+            file.writelines(f"{line}\n" for line in recipe.attributes)
+
+    if not recipe.attributes:
+        return profile
+    key = bundle.folder_key(profile.folder), recipe.attributes
+    return replace(profile, folder=work.steps.folder("attributes", key, fill))
+
+
 def _optimised(work: Work, plain: Baseline, recipe: Recipe, profile: Profile | None) -> Build:
     plan, tools, saved = work.plan, recipe.toolchain.profiles, _saved(work, plain, recipe)
-    profile = profile or _profile(work, plain, recipe, saved)
+    profile = _with_attributes(work, profile or _profile(work, plain, recipe, saved), recipe)
     with work.store.scratch() as scratch:
         tools.require_readable(profile.folder, scratch)
     origin = plan.counts.build if plan.counts else plan.bundle

@@ -102,7 +102,7 @@ class Standings:
         return replace(self, trials=tuple(result))
 
     def speed_of(self, recipe: Recipe) -> float | None:
-        same = (each for each in self.shown if replace(each.recipe, hot=recipe.hot) == recipe)
+        same = (each for each in self.shown if each.recipe.as_proposed == recipe.as_proposed)
         return next((each.speed for each in same), None)
 
     def remedy_gains(self) -> dict[str, float]:

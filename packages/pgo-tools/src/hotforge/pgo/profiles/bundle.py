@@ -24,6 +24,8 @@ RETRAIN = "or train again without --profile"
 
 _PERF_MAGIC = b"PERFILE2"
 
+_PROFILE_FILE = re.compile(r"[^/\0]+\.(gcda|profdata|fdata)|(names|priors)\.json|attributes\.csv")
+
 
 @dataclass(frozen=True)
 class CompilerName:
@@ -172,7 +174,7 @@ def _compiler(table: dict[str, Any]) -> CompilerName:
 def _from_manifest(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Bundle:
     profile = {}
     for name, digest in manifest["files"].items():
-        if not re.fullmatch(r"[^/\0]+\.(gcda|profdata|fdata)|(names|priors)\.json", name):
+        if not _PROFILE_FILE.fullmatch(name):
             raise ValueError(f"{name!r} is not the name of a profile file")
         profile[name] = archive.read(_member(name))
         if hashlib.sha256(profile[name]).hexdigest() != digest:

@@ -16,6 +16,7 @@ WARNED_OF = re.compile(r"(\S+) Hash = (\d+)")
 """The function in a warning of LLVM's about a missing or mismatched profile."""
 
 _CONTEXT_SENSITIVE = 1 << 60
+_WITHOUT_COUNTS = (gcno.NAMES, gcno.PRIORS, profdata.ATTRIBUTES)
 _RUST_UNIT = re.compile(r"(\w+)\.[0-9a-f]{8,}-cgu.*")
 _GCC_UNIT = re.compile(r"(.*?)(_[A-Za-z]+\d*)?-[0-9a-f]{10}-[0-9a-f]{10}(?:-(.+))?\.gcda")
 
@@ -70,7 +71,7 @@ def read(members: Mapping[str, bytes], profdata_tool: str | None = None) -> list
                 found += [
                     _of_llvm(*each) for each in profdata.records(Path(copy.name), profdata_tool)
                 ]
-        elif member not in (gcno.NAMES, gcno.PRIORS) and not member.endswith(".fdata"):
+        elif member not in _WITHOUT_COUNTS and not member.endswith(".fdata"):
             for (number, checksum), total in gcda.with_checksums(data).items():
                 name = names.get(f"{member}:{number}", f"{member}:{number}")
                 key = gcc_key(member, number, checksum)

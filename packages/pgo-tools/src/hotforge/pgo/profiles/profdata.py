@@ -10,6 +10,8 @@ from hotforge.probes import Host
 from hotforge.probes.internal_api import numbers, search_path
 
 MAGIC = b"\xfflprofi\x81"
+ATTRIBUTES = "attributes.csv"
+"""A file beside a profile. Each line has a function's symbol, and an attribute for it."""
 _FUNCTION = re.compile(
     r"^(.+)\n# Func Hash:\n(\d+)\n# Num Counters:\n\d+\n# Counter Values:\n((?:\d+\n)*)", re.M
 )

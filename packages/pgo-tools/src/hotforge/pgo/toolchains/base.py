@@ -182,6 +182,11 @@ class Toolchain(ABC):
         return [name for name, knob in self.knobs.items() if any(e.flags for e in knob.values())]
 
     @property
+    def takes_attributes(self) -> bool:
+        """Whether a file beside the profile can give single functions an attribute."""
+        return False
+
+    @property
     def machine(self) -> str:
         return self.cross.machine if self.cross else platform.machine()
 

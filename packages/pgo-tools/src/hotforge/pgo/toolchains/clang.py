@@ -26,6 +26,7 @@ from hotforge.pgo.toolchains.llvm_profiles import (
     SMALL_FRAMES,
     SMALLEST_FRAMES,
     LlvmProfiles,
+    attribute_options,
 )
 from hotforge.probes import Result, unmet
 from hotforge.probes.internal_api import compilers
@@ -109,6 +110,10 @@ class Clang(CToolchain):
     def profiles(self) -> LlvmProfiles:
         return LlvmProfiles(self.llvm_profdata)
 
+    @property
+    def takes_attributes(self) -> bool:
+        return self.compiler.version[0] >= 18
+
     def own_knobs(self) -> Knobs:
         lacking = [] if self.has_lld else ["lto"]
         if self.compiler.version[0] < 18:  # Before that, ext-TSP is very slow on a large function.
@@ -125,6 +130,7 @@ class Clang(CToolchain):
             return [f"-fprofile-generate={NOWHERE}", *atomic, *quick, "-Qunused-arguments"]
         found = [f"-fprofile-use={profiling.profile / MERGED}", "-fno-color-diagnostics"]
         found += ["-Wbackend-plugin", "-Wno-error=backend-plugin", "-Qunused-arguments"]
+        found += _for_llvm(attribute_options(profiling.profile))
         if profiling.lists_functions:
             is_recent = self.compiler.version[0] >= 16
             found += _for_llvm(

@@ -25,9 +25,17 @@ SMALL_FRAMES = ("-inline-max-stacksize=48",)
 SMALLEST_FRAMES = ("-inline-max-stacksize=0", "-hot-callsite-threshold=250")
 """These also limit the inlining that precedes instrumentation, so they need their own training."""
 
+FOR_SMALL_FRAME = ("inline-max-stacksize=0", "minsize")
+"""Ever stronger attributes that keep one function's frame small. They need no new training."""
+
 _LISTED = re.compile(r"(?:Funcname=|Dump Function )(.+?),? Hash(?:=|: )(\d+)")
 """A function's name and hash, as clang lists them."""
 _OWNER_FOLDER = re.compile(r"(?m)^[^#\n]*/(?=[^/\n]+[:;][^/\n]+$)")
+
+
+def attribute_options(profile: Path) -> list[str]:
+    path = profile / profdata.ATTRIBUTES
+    return [f"-forceattrs-csv-path={path}"] * path.exists()
 
 
 @dataclass(frozen=True)

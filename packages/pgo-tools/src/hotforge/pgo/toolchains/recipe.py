@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from hotforge.core.credentials import without_credentials
@@ -39,6 +39,8 @@ class Recipe:
     """An instruction set that all binaries need, beyond the plain build's."""
     hot: Mapping[str, Placement] = field(default_factory=dict)
     """By the name of each unit. Before a build, it has only those that must step down."""
+    attributes: tuple[str, ...] = ()
+    """In a whole build, how single functions step down. Each is a line of `profdata.ATTRIBUTES`."""
 
     def __str__(self) -> str:
         shown = shlex.join(map(without_credentials, self.all_flags))
@@ -51,6 +53,11 @@ class Recipe:
         changes = [f"{knob}: {option}" for knob, option in self.options.items()]
         changes += self.remedies.values()
         return ", ".join([str(self.toolchain.compiler), *(changes or ["default"])])
+
+    @property
+    def as_proposed(self) -> "Recipe":
+        """Before any source or function stepped down."""
+        return replace(self, hot={}, attributes=())
 
     @property
     def needs_relocations(self) -> bool:

@@ -29,6 +29,7 @@ from hotforge.pgo.toolchains.llvm_profiles import (
     MERGED,
     SMALL_FRAMES,
     SMALLEST_FRAMES,
+    attribute_options,
 )
 from hotforge.pgo.toolchains.rust_profiles import RustProfiles
 from hotforge.probes.internal_api import numbers
@@ -110,13 +111,17 @@ class Rust(Toolchain):
     def runtime_compiler(self) -> list[str]:
         return [c_compiler.of_system(), "-DFOR_RUST"]
 
+    @property
+    def takes_attributes(self) -> bool:
+        return self.compiler.version >= (1, 78)  # The first with LLVM 18.
+
     def own_knobs(self) -> Knobs:
         return _KNOBS
 
     def profile_flags(self, profiling: Profiling) -> list[str]:
         if profiling.profile:
-            use = f"-Cprofile-use={profiling.profile / MERGED}"
-            return [use, "-Cllvm-args=-pgo-warn-missing-function"]
+            options = ["-pgo-warn-missing-function", *attribute_options(profiling.profile)]
+            return [f"-Cprofile-use={profiling.profile / MERGED}", *_for_llvm(options)]
         return [f"-Cprofile-generate={NOWHERE}", *_for_llvm([ATOMIC] * profiling.has_threads)]
 
     def build_runtime(self, recipe_flags: Sequence[str], folder: Path) -> None:

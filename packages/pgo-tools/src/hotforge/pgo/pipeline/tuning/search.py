@@ -29,12 +29,12 @@ def next_wave(space: Space, standings: Standings, budget: float, size: int) -> l
     if not leader or left <= 0:
         return []
     affordable = math.floor(left * len(standings.trials) / standings.seconds)
-    remedies, bare = leader.recipe.remedies, replace(leader.recipe, remedies={}, hot={})
+    remedies, bare = leader.recipe.remedies, replace(leader.recipe.as_proposed, remedies={})
     # Recipes that were tried before the remedies won would gain as much from them.
     gain = math.prod(standings.remedy_gains().values())
     speeds = [
         (
-            replace(each.recipe, remedies={}, hot={}),
+            replace(each.recipe.as_proposed, remedies={}),
             each.speed and each.speed * (1 if each.recipe.remedies else gain),
         )
         for each in (leader, *standings.shown)
