@@ -147,6 +147,39 @@ def test_training_that_runs_nothing_which_is_installed_is_refused():
         build(source, command, "bench")
 
 
+WITH_STATICS = {
+    "mix_c": """
+static unsigned state = 1;
+static __thread unsigned calls;
+__attribute__((noinline)) static unsigned mix(unsigned n) { calls++; return state = state * 31 + n; }
+unsigned step(unsigned n) { return mix(n) >> 3; }
+__attribute__((noinline)) unsigned other(unsigned n) { return mix(n + calls) ^ state; }
+""",
+    "main_c": HEADERS
+    + """
+unsigned step(unsigned), other(unsigned);
+int main(void) {
+    unsigned sum = 0;
+    for (unsigned i = 0; i < 3000; i++) sum += step(i) + other(i);
+    printf("%u\\n", sum);
+}
+""",
+}
+
+
+def test_a_merge_in_partitions_keeps_statics_to_itself_and_is_the_same_with_one_job(monkeypatch):
+    """The second cache has a name that gcc's makefile for several jobs could not hold."""
+    source, programs = helpers.write("source", **WITH_STATICS), []
+    command = "$CC -O2 --param=lto-min-partition=1 mix.c main.c -o tool"
+    for cache in ("cache", "it's $here"):
+        monkeypatch.setenv("HOTFORGE_CACHE_DIR", str(Path(cache).resolve()))
+        result = build(source, command, compiler="gcc")
+        assert [each.form for each in result.sources] == ["merged", "merged"]
+        assert " t mix.lto_priv" in output("nm", result.artifact / "bin/tool")
+        programs.append((result.artifact / "bin/tool").read_bytes())
+    assert programs[0] == programs[1]
+
+
 RECURSIVE = {
     "leaf_c": "unsigned leaf(unsigned seed) { volatile char text[900]; text[seed & 511] = seed >> 3; return seed * 31 + text[seed & 511]; }",
     "main_c": HEADERS

@@ -365,6 +365,7 @@ class Record:
             # make's job server is gone, and gcc writes dependencies where these variables say.
             dropped = ("MAKEFLAGS", "DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES")
             env = {name: value for name, value in started.env.items() if name not in dropped}
+            env["GNUMAKEFLAGS"] = "--output-sync"  # gcc's jobs of LTO would mix their remarks.
             return Monitor(self.store, self.view, traces=False).run(
                 words,
                 cwd=folder,

@@ -161,7 +161,8 @@ def differences(
             yield Difference(f"it would define {name} in another way", name)
     for name, now in new.defined.items():
         is_variable = now.size and name.startswith("_ZZ") and now.kind != objects.FUNCTION
-        is_anchor = now[:3] == (objects.WEAK, objects.NO_TYPE, 2)  # Of gcc's debug information.
+        # gcc's debug information has such symbols.
+        is_anchor = now[:3] == (objects.WEAK, objects.NO_TYPE, objects.HIDDEN)
         if name not in defined and not is_anchor and (not now.is_shared or is_variable):
             yield Difference(f"it would also define {name}", name)
     for name, binding in new.needed.items():

@@ -15,7 +15,14 @@ from hotforge.pgo.profiles import bundle, gcno
 from hotforge.pgo.recording import command_line, linking, remaking
 from hotforge.pgo.recording.linking import Input
 from hotforge.pgo.recording.record import Link, Record, Unit
-from hotforge.pgo.replacing import boundaries, interface, line_tables, other_compiler, preprocessing
+from hotforge.pgo.replacing import (
+    boundaries,
+    interface,
+    line_tables,
+    other_compiler,
+    partitions,
+    preprocessing,
+)
 from hotforge.pgo.replacing.hot import Hot, is_provided
 from hotforge.pgo.replacing.interface import Difference
 from hotforge.pgo.replacing.other_compiler import UnfitError
@@ -317,7 +324,8 @@ class NewObjects:
             *LINE_TABLES * adds_lines,
             *self.toolchain.remark_flags,
         ]
-        defined = sorted({name for each in group for name in self._plain(each).defined})
+        plain = [self._plain(name) for name in group]
+        defined = sorted({name for each in plain for name in each.defined})
         defined = [name for name in defined if not name.startswith(_FOR_UNWINDING)]
 
         def fill(folder: Path) -> None:
@@ -332,11 +340,13 @@ class NewObjects:
                 f"-Wl,@{folder}/kept",
             ]
             argv += [*(f"{each}/{_OBJECT}" for each in folders), "-o", str(folder / _OBJECT)]
+            argv += self.toolchain.flags_for_jobs(argv)
             if not (finished := self.record.replay(first.call, argv)).ok:
                 (folder / _PROBLEM).write_text(
                     preprocessing.first_error(finished), errors="replace"
                 )
             else:
+                partitions.make_static_again(folder / _OBJECT, plain, self.toolchain.cross)
                 (folder / _OBJECT).write_bytes(boundaries.revealed((folder / _OBJECT).read_bytes()))
                 (folder / _SAID).write_text(finished.stderr, errors="replace")
                 if adds_lines:

@@ -88,6 +88,10 @@ class CToolchain(Toolchain):
     def merge_flags(self, recipe_flags: Sequence[str]) -> list[str]:
         """What makes one ordinary object of several that hold LTO code."""
 
+    def flags_for_jobs(self, merge: Sequence[str]) -> list[str]:
+        """What lets a merge with this command use all processors, and give the same code."""
+        return []
+
     @staticmethod
     def with_headers(recipe_flags: Sequence[str]) -> list[str]:
         header = ["-include", str(assets.FOLDER / STRCMP_HEADER)]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from hotforge.core import MissingError, process
+from hotforge.pgo import parallel
 from hotforge.pgo.toolchains.base import (
     NOWHERE,
     Compiler,
@@ -116,8 +117,12 @@ class Gcc(CToolchain):
         return [*naming, f"-frandom-seed={name}", f"-fprofile-note={notes}"]
 
     def merge_flags(self, recipe_flags: Sequence[str]) -> list[str]:
-        """With several partitions, static functions would become global ones."""
-        return ["-flinker-output=nolto-rel", "-flto-partition=one", "-frandom-seed=0"]
+        return ["-flinker-output=nolto-rel", "-flto-partition=balanced", "-frandom-seed=0"]
+
+    def flags_for_jobs(self, merge: Sequence[str]) -> list[str]:
+        """gcc copies the command into a makefile, and does not escape these characters."""
+        is_safe = not re.search(r"['$\n]", " ".join(merge))
+        return [f"-flto={parallel.jobs()}"] * is_safe
 
 
 def _fortran_beside(compiler: Compiler) -> str | None:
