@@ -33,7 +33,7 @@ def build(trial: tuning.Trial) -> None:
 
     def variants(work: Work, _: Project) -> None:
         plain, recipes = build_and_run(work), dict[str, Recipe]()
-        for default in reversed(plain.first_recipes):
+        for default in plain.first_recipes:
             family = default.toolchain.compiler.family
             recipes[family] = default
             for knob, options in plain.space.knobs(default.toolchain).items():

@@ -1,6 +1,6 @@
 """A Rust program, with its default build beside cargo-pgo's, on the work of three crates.
 
-It needs cargo-pgo, and Debian's librust-pulldown-cmark-dev, librust-regex-dev and
+It needs cargo-pgo, and Debian's librust-pulldown-cmark-dev, librust-regex+default-dev and
 librust-serde-json-dev. A second run repeats only the timing.
 """
 

@@ -55,6 +55,44 @@ def test_thinlto_and_bolt():
     assert b".bolt.org.text" in result.artifact.read_bytes()
 
 
+LEAF = """
+unsigned leaf(unsigned seed) {
+  volatile char text[900];
+  text[seed & 511] = seed >> 3;
+  return seed * 31 + text[seed & 511];
+}
+"""
+DRIVER = """
+#include <cstdio>
+#include <cstdlib>
+extern "C" unsigned leaf(unsigned);
+static volatile unsigned left;
+__attribute__((noinline)) unsigned down(unsigned depth, unsigned seed) {
+  seed = leaf(seed);
+  if (depth) seed ^= down(depth - 1, seed);
+  left++;
+  return seed;
+}
+int main(int, char **argv) {
+  unsigned sum = 0, depth = atoi(argv[1]);
+  for (unsigned i = 0; i < 300000 / depth; i++) sum += down(depth, i);
+  printf("%u\\n", sum);
+}
+"""
+
+
+def test_a_recursion_steps_down_and_only_its_source_is_compiled_again():
+    if not shutil.which("clang-19"):
+        helpers.lacking("clang-19")
+    Path("llvm project/llvm/lib/Support/blank.c").write_text(LEAF)
+    Path("llvm project/clang/driver.cpp").write_text(DRIVER)
+    result = run(compiler="clang-19", thinlto=True, train=["clang 20"], eval=["clang 9"])
+    expected = helpers.output("dist/llvm-work/plain/bin/clang", "50000")
+    assert helpers.output(result.artifact, "50000") == expected
+    built = re.findall(r"Building .*/(.*)\.o", Path("dist/llvm-work/optimised.log").read_text())
+    assert (built.count("driver.cpp"), built.count("blank.c")) == (2, 1)
+
+
 def test_a_later_run_compiles_only_the_changed_source_of_the_plain_build_again():
     def compiled():
         return re.findall(r"Building .*/(.*)\.o", Path("dist/llvm-work/plain.log").read_text())
