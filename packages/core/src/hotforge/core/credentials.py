@@ -3,9 +3,11 @@
 HIDDEN = "***"
 
 _WORDS = ("://", "key", "token", "secret", "pass", "credential", "authorization")
-_NAME = (
-    r"(?:(?:api|access|secret|private|licen[cs]e|signing|auth|encryption)[_-]?|(?-i:[A-Z0-9]_))key"
-    r"|token|secret|passw(?:or)?d|passphrase|credentials?"
+_KEYS = ("api", "access", "secret", "private", "licen[cs]e", "signing", "auth", "encryption")
+_ENDINGS = (
+    *(f"{kind}{separator}key" for kind in _KEYS for separator in ("", "[_-]")),
+    "(?-i:[A-Z0-9]_)key",
+    *("token", "secret", "password", "passwd", "passphrase", "credential", "credentials"),
 )
 """How the name of a secret ends. A bare "key" is too often something else, as in `sort --key=2`."""
 _VALUE = r"""(?:\\?"[^"\n]*"|\\?'[^'\n]*'|[^\s'"&;|<>])+"""
@@ -20,13 +22,17 @@ def without_credentials(text: str) -> str:
         return text
     import re  # Every task imports this module, and few ever see a secret.
 
+    # A command may print megabytes. `re` skips ahead only to a pattern's first character, so each
+    # pattern starts at a punctuation mark, and looks back from there.
+    ends_name = "|".join(f"(?<={ending}=)" for ending in _ENDINGS)
+    ends_header = "(?<=authorization:) *(?:bearer|basic|token) |(?<=x-api-key:) *"
     # A name alone is a token over HTTP, and only an account over SSH.
-    text = re.sub(r"(?<=://)[^/\s:]*:[^/\s]*@|(?:(?<=http://)|(?<=https://))[^/\s]+@", "", text)
+    text = re.sub(r"://(?:[^/\s:]*:[^/\s]*|(?:(?<=http://)|(?<=https://))[^/\s]+)@", "://", text)
     for before, value in (
         (r"[?&][\w-]*(?:token|key|secret|password|signature|credential)=", r"[^&#\s'\"]+"),
-        (rf"(?:{_NAME})=(?!=){_NO_SECRET}", _VALUE),
-        (rf"(?<![\w-])--[\w-]*(?:{_NAME}) +(?!-){_NO_SECRET}", _VALUE),
-        (rf"(?:authorization: *(?:bearer|basic|token) |x-api-key: *){_NO_SECRET}", r"[^\s'\"]+"),
+        (f"=(?:{ends_name})(?!=){_NO_SECRET}", _VALUE),
+        (rf"--(?<![\w-]--)[\w-]*(?:{'|'.join(_ENDINGS)}) +(?!-){_NO_SECRET}", _VALUE),
+        (f":(?:{ends_header}){_NO_SECRET}", r"[^\s'\"]+"),
     ):
         text = re.sub(f"({before}){value}", rf"\1{HIDDEN}", text, flags=re.IGNORECASE)
     return text
