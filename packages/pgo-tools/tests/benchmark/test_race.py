@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from hotforge.core import HotforgeError
 from hotforge.pgo.benchmark import race
 from hotforge.pgo.pipeline.standings import Runner, Standings
 from hotforge.pgo.pipeline.tuning import racing
@@ -20,10 +21,10 @@ def test_a_race_finds_the_best_in_noise_and_drops_losers_early(monkeypatch):
 
     for _ in range(30):
         runners = {n: runner(cost) for n, cost in enumerate([1.6, 1.05, 1, 1.05, 1.1])}
-        base, costs, ranking = race.run(runner(2), runners | {5: lambda: None}, 1e6)
+        costs, ranking = race.run(runners | {5: lambda: None}, 1e6)
         assert len(costs[0]) == race.MIN_ROUNDS
         assert 5 not in costs
-        assert race.gain(base, costs[ranking[0]]) == pytest.approx(2, rel=0.2)
+        assert race.gain(costs[0], costs[ranking[0]]) == pytest.approx(1.6, rel=0.2)
         wins += ranking[0] == 2
     assert wins >= 26
 
@@ -35,7 +36,7 @@ def test_a_race_finds_the_best_in_noise_and_drops_losers_early(monkeypatch):
 )
 def test_a_tie_is_raced_for_longer_on_a_noisy_machine(costs, rounds):
     runners = {number: itertools.cycle(each).__next__ for number, each in enumerate(costs)}
-    _, found, ranking = race.run(lambda: 2, runners, 1e6, 24)
+    found, ranking = race.run(runners, 1e6, 24)
     assert [len(found[number]) for number in ranking] == [rounds, rounds]
 
 
@@ -45,7 +46,7 @@ def test_only_a_large_gap_that_is_uncertain_gets_overtime(monkeypatch, usual, ro
     clock = itertools.chain([0], itertools.count(1)).__next__
     monkeypatch.setattr(race, "time", SimpleNamespace(monotonic=clock))
     costs = itertools.cycle([usual, 1.15, usual, usual, 1.1, usual * 0.9])
-    _, found, _ = race.run(lambda: 2, {0: lambda: 1, 1: costs.__next__}, 2, 24, overtime=4)
+    found, _ = race.run({0: lambda: 1, 1: costs.__next__}, 2, 24, overtime=4)
     assert len(found[1]) in rounds
 
 
@@ -76,14 +77,33 @@ def test_a_beaten_leader_does_not_return_because_the_winner_started_slowly():
         1: itertools.cycle([0.5, 0.8]).__next__,
         2: itertools.chain([3, 3, 0.4, 3], itertools.cycle([0.45, 0.4, 0.5])).__next__,
     }
-    timed = race.run(lambda: 1.1, timers, 1e6, 24, incumbent=0)
+    timed = race.run(timers, 1e6, 24, incumbent=0)
     standings = judged([replace(first, speed=1.1), *others], 0, *timed)
     assert standings.leader.recipe == others[1].recipe
     assert standings.trials[0].runs == standings.trials[2].runs > race.MIN_ROUNDS
 
 
-def test_the_winner_has_the_highest_speed_though_the_plain_build_ran_in_few_rounds():
+def test_the_winner_has_the_highest_speed_though_a_rival_started_well():
     both = runners({}, {"options": {"lto": "on"}})
-    standings = judged(both, None, [1.2] * 8, {0: [1.0] * 24, 1: [0.7] * 5 + [1.1] * 19}, [0, 1])
+    standings = judged(both, None, {0: [1.0] * 24, 1: [0.7] * 5 + [1.1] * 19}, [0, 1])
     assert standings.leader.recipe == both[0].recipe
-    assert [each.speed for each in standings.trials] == pytest.approx([1.2, 1.2 / 1.1])
+    assert [each.speed for each in standings.trials] == pytest.approx([1, 1 / 1.1])
+
+
+@pytest.mark.parametrize(
+    ("comparison", "speeds"), [(SimpleNamespace(speedup=1.5), [1.2, 1.5]), (None, [None, None])]
+)
+def test_speeds_over_the_plain_build_come_from_the_winners_comparison(comparison, speeds):
+    both = runners({}, {"options": {"lto": "on"}})
+    standings = judged(both, None, {0: [1.25] * 5, 1: [1.0] * 5}, [1])
+    standings = standings.updated(replace(standings.leader, comparison=comparison)).over_plain()
+    assert standings.leader.recipe == both[1].recipe
+    assert [each.speed for each in standings.trials] == pytest.approx(speeds)
+
+
+def test_earlier_speeds_are_dropped_when_the_leader_fails_in_a_later_race():
+    beaten, leader, new = runners({}, {"options": {"lto": "on"}}, {"options": {"lto": "off"}})
+    standings = Standings(trials=(replace(beaten, speed=0.9), replace(leader, speed=1.3), new))
+    timings = racing.Timings({0: [1.0] * 5}, [0], errors={1: HotforgeError("it crashed")})
+    standings = racing.judge(standings, [new, standings.leader], 1, timings)
+    assert [each.speed for each in standings.trials] == [None, None, 1]

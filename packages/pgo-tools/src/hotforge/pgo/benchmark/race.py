@@ -43,34 +43,27 @@ def ranked(costs: Mapping[int, Costs]) -> list[int]:
 
 
 def run(
-    reference: Callable[[], float],
     runners: Mapping[int, Callable[[], float | None]],
     seconds: float,
     max_rounds: int = MAX_ROUNDS,
     incumbent: int | None = None,
     overtime: float = 1,
-) -> tuple[Costs, dict[int, Costs], list[int]]:
-    """The reference's costs, each runner's, and the ranking of those that lasted to the end.
+) -> tuple[dict[int, Costs], list[int]]:
+    """Each runner's costs, and the ranking of those that lasted to the end.
 
-    A runner that gives None has failed, and is in neither. The reference decides nothing, so it
-    takes part only in the first rounds. The `incumbent` takes part in all, even once it is out,
-    because the winner is judged against it. While a large gap is not yet certain, the race may take
-    `overtime` times its `seconds`.
+    A runner that gives None has failed, and is in neither. The `incumbent` takes part in every
+    round, even once it is out, because the winner is judged against it. While a large gap is not
+    yet certain, the race may take `overtime` times its `seconds`.
     """
     started, order = time.monotonic(), random.SystemRandom()
-    base: list[float] = []
     costs: dict[int, list[float]] = {key: [] for key in runners}
     alive = list(runners)
     rounds = 0
     while alive:
         rounds += 1
-        field: list[int | None] = [key for key in costs if key in alive or key == incumbent]
-        if rounds <= max_rounds // 3:
-            field.append(None)
+        field = [key for key in costs if key in alive or key == incumbent]
         for key in order.sample(field, len(field)):
-            if key is None:
-                base.append(reference())
-            elif (cost := runners[key]()) is None:
+            if (cost := runners[key]()) is None:
                 alive = [each for each in alive if each != key]
                 del costs[key]
             else:
@@ -89,4 +82,4 @@ def run(
         is_open = any(gain(costs[key], costs[alive[0]]) >= _LARGE_GAP for key in alive[1:2])
         if is_settled or spent >= (overtime if is_open else 1) or rounds >= max_rounds:
             break
-    return base, dict(costs), alive
+    return dict(costs), alive

@@ -259,8 +259,10 @@ def compiled(store: cache.Cache, name: str) -> Path:
     sources = sorted(assets.FOLDER.glob(pattern))
 
     def fill(folder: Path) -> None:
-        units = [each for each in sources if each.suffix == ".c"]
-        process.run([c_compiler.of_system(), *units, *flags, "-o", name], cwd=folder).check(
+        # As one unit, the parts read the system's headers once.
+        first, *others = (each for each in sources if each.suffix == ".c")
+        unit = [*(word for each in others for word in ("-include", each)), first]
+        process.run([c_compiler.of_system(), *unit, *flags, "-o", name], cwd=folder).check(
             "compiling hotforge's monitor",
             "install the headers of the C library and of Linux (Debian: apt install libc6-dev)",
         )

@@ -120,8 +120,6 @@ def _raced(
     if not is_new:
         _log.info("the search resumes from where it stopped, with an earlier race's result")
     now = racing.judge(replace(now, seconds=before.seconds + taken), runners, incumbent, timings)
-    if plan.search_seconds and now.leader and now.leader.speed:
-        _log.info(
-            "best so far: %s, about %.2f times plain", now.leader.recipe.name, now.leader.speed
-        )
+    if plan.search_seconds and (best := now.leader) and best.speed:
+        _log.info("best so far: %s, %.2f times the first wave's best", best.recipe.name, best.speed)
     return now

@@ -60,7 +60,7 @@ def optimise(work: Work) -> Outcome:
         elif not leader.is_confirmed:
             standings = standings.updated(_confirmed(work, plain, leader))
         else:
-            return _outcome(work, plain, standings, leader)
+            return _outcome(work, plain, standings.over_plain(), leader)
 
 
 @contextmanager
@@ -116,6 +116,6 @@ def _outcome(work: Work, plain: Plain, standings: Standings, winner: Runner) -> 
         candidates=standings.candidates()
         if plan.search_seconds or len(standings.shown) > 1
         else (),
-        gains=standings.gains(winner, plain.space.default(plain.space.baseline)),
+        gains=standings.gains(plain.space.default(plain.space.baseline)),
         notes=[*plain.notes, *notes],
     )

@@ -21,7 +21,7 @@ class Runner:
     findings: Mapping[str, Finding]
     peak_memory: int | None
     speed: float | None = None
-    """Over the plain build's, in the races so far."""
+    """In the races so far, over that of the first race's winner."""
     runs: int = 0
     is_confirmed: bool = False
     comparison: Comparison | None = None
@@ -101,6 +101,17 @@ class Standings:
             result[place : place + 1] = [trial]
         return replace(self, trials=tuple(result))
 
+    def rescaled(self, factor: float | None) -> "Standings":
+        """With all speeds multiplied by a factor. Without one, they are unknown."""
+        timed = (each for each in self.trials if isinstance(each, Runner) and each.speed)
+        return self.updated(*(replace(r, speed=factor and factor * (r.speed or 1)) for r in timed))
+
+    def over_plain(self) -> "Standings":
+        """With speeds over the plain build's, which only the leader's comparison has timed."""
+        if (leader := self.leader) and leader.comparison and leader.speed:
+            return self.rescaled(leader.comparison.speedup / leader.speed)
+        return replace(self, leading=leader and leader.recipe).rescaled(None)
+
     def speed_of(self, recipe: Recipe) -> float | None:
         same = (each for each in self.shown if each.recipe.as_proposed == recipe.as_proposed)
         return next((each.speed for each in same), None)
@@ -116,11 +127,11 @@ class Standings:
                     found.setdefault(option, trial.speed / before)
         return found
 
-    def gains(self, winner: Runner, baseline: Recipe) -> dict[str, float]:
-        """The winner's speed as a product of factors: the profile, the compiler, and so on."""
-        recipe, found = winner.recipe, {}
-        if not winner.speed:
+    def gains(self, baseline: Recipe) -> dict[str, float]:
+        """The leader's speed as a product of factors: the profile, the compiler, and so on."""
+        if not (winner := self.leader) or not winner.speed:
             return {}
+        recipe, found = winner.recipe, {}
         names, reached = ["the profile"], self.speed_of(baseline)
         if reached:
             found[names.pop()] = reached

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Protocol
 
 from hotforge.core import process
+from hotforge.pgo import parallel
 from hotforge.pgo.artifacts import ar, elf
 from hotforge.pgo.recording import calls, linking
 from hotforge.pgo.recording.journal import END, Process
@@ -138,7 +139,8 @@ class Remaker:
 
     def _library(self, content: bytes, before: int) -> bytes:
         members = list(ar.members(content))
-        if (new := [(name, self.remade(data, before)) for name, data in members]) == members:
+        new = parallel.each(lambda each: (each[0], self.remade(each[1], before)), members)
+        if new == members:
             return content
         with self.record.store.scratch() as scratch:
             (path := scratch / "library.a").write_bytes(ar.without_index(new))

@@ -20,7 +20,7 @@ class Candidate:
     recipe: str
     status: Literal["chosen", "beaten", "failed"]
     speedup: float | None
-    """Its speed over the plain build's, in the race. The chosen one's includes its luck."""
+    """Its speed over the plain build's, from the race and the chosen one's comparison."""
     runs: int
     size: int | None
     build_seconds: float | None

@@ -1,5 +1,7 @@
-/* What the parts of the monitor share. main.c says what it does. */
+/* What the parts of the monitor share. main.c says what it does.
+ * The parts are compiled as one unit, so each static name must be unique among them. */
 
+#pragma once
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>

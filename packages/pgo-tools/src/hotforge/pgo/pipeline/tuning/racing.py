@@ -1,6 +1,5 @@
 """Races the candidates that passed their checks, and compares a winner with the plain build."""
 
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -23,7 +22,6 @@ MIN_REMEDY_GAIN = 1.01
 class Timings:
     """What a race measured. Runners go by their place in the list that it was given."""
 
-    plain: race.Costs
     costs: Mapping[int, race.Costs]
     ranking: Sequence[int]
     """The runners that lasted to the end, the best first."""
@@ -40,31 +38,22 @@ def run(
 ) -> Timings:
     """The `incumbent` led before this race, and so takes part in every round."""
     workload, store, meter = plain.workload, plain.store, Meter(plain.method)
-    errors = {}
+    timeout, errors = min(workload.timeout, 30 + 10 * plain.runs[0].evaluation_seconds), {}
 
-    def cost(build: Installed, name: str, timeout: float | None = None) -> float:
-        value = build.measure(meter, name, timeout)[0]
-        return 1 / value if meter.gauges[0].higher_is_better else value
-
-    def attempt(number: int, build: Installed, timeout: float) -> float | None:
+    def cost(number: int, build: Installed) -> float | None:
         try:
-            return cost(build, "optimised", timeout)
+            value = build.measure(meter, "optimised", timeout)[0]
         except HotforgeError as error:
             errors[number] = error
             return None
+        return 1 / value if meter.gauges[0].higher_is_better else value
 
     with ExitStack() as stack:
-        artifacts = [plain.artifact, *(each.build.artifact for each in runners)]
-        reference, *builds = (stack.enter_context(workload.installed(a, store)) for a in artifacts)
+        builds = [stack.enter_context(workload.installed(r.build.artifact, store)) for r in runners]
         stack.enter_context(store.exclusive_timing())
         stack.enter_context(progress.stage("race"))
-        started = time.monotonic()
-        cost(reference, "plain")
-        timeout = min(workload.timeout, 30 + 10 * (time.monotonic() - started))
-        timers = {n: partial(attempt, n, build, timeout) for n, build in enumerate(builds)}
-        timed = race.run(
-            partial(cost, reference, "plain"), timers, seconds, rounds, incumbent, overtime
-        )
+        timers = {number: partial(cost, number, build) for number, build in enumerate(builds)}
+        timed = race.run(timers, seconds, rounds, incumbent, overtime)
     return Timings(*timed, errors)
 
 
@@ -78,10 +67,11 @@ def judge(
         standings = standings.updated(Out(recipe=runner.recipe, build=runner.build, reason=error))
     if not costs:
         return standings
-    # The plain build runs in few rounds, so all speeds are relative to a runner that ran in all.
+    # A race's speeds are relative to a runner that ran in all its rounds.
     longest = ranking[0] if ranking else max(costs, key=lambda number: len(costs[number]))
     anchor = incumbent if incumbent is not None and incumbent in costs else longest
-    speed = runners[anchor].speed or race.gain(timings.plain, costs[anchor])
+    if not (speed := runners[anchor].speed):  # Nothing ties this race to an earlier one.
+        standings, speed = standings.rescaled(None), 1
     for number, own in costs.items():
         timed = runners[number].with_runs(speed * race.gain(costs[anchor], own), len(own))
         standings = standings.updated(timed)
