@@ -108,3 +108,16 @@ def test_an_edit_in_a_wheel_is_followed(build, tiny):
     edit(tiny / "core.c", "#include <Python.h>", "#define MARK 4\n#include <Python.h>")
     found = pgo.try_edit(tiny)
     assert (found.speedup, found.whole_build) == (4, None)
+
+
+@pytest.mark.parametrize(
+    "generator", ["python3 count.py", "grep -c 3 step.c", "grep -rhc 3 --include='st*p.c' ."]
+)
+def test_a_source_that_a_generator_reads_after_its_compilation_is_not_followed(source, generator):
+    (source / "count.py").write_text("print(open('step.c').read().count('3'))")
+    rule = f"number.h: step.o ; echo '#define NUMBER' $$({generator}) >$@\n"
+    (source / "Makefile").write_text(MAKEFILE.partition("number.h: number.in")[0] + rule)
+    pgo.hotspots(source, train="tool")
+
+    edit(source / "step.c", "| 3", "| 2 | 1")
+    assert "may read step.c to make number.h" in pgo.try_edit(source, **QUICK).whole_build

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from hotforge.core import HotforgeError
@@ -10,6 +11,7 @@ from hotforge.pgo import parallel
 from hotforge.pgo.edits import changes
 from hotforge.pgo.pipeline.last_run import LastRun
 from hotforge.pgo.recording import command_line, remaking
+from hotforge.pgo.recording.journal import Process
 from hotforge.pgo.recording.record import Record, Unit
 from hotforge.pgo.replacing import preprocessing
 from hotforge.pgo.replacing.hot import Candidates
@@ -17,6 +19,8 @@ from hotforge.pgo.sources import listing, snapshot
 
 _CLOCK_NS = 20_000_000
 """The clock that stamps files lags by up to a tick."""
+_RUNS_SCRIPTS = re.compile(r"(python|pypy|perl|ruby|node|php|lua|tclsh|guile|scons|java)[\d.]*")
+_COPIES_TEXT = re.compile(r"cp|g?install|e?grep")
 _DEPENDS_ON_LAYOUT = re.compile(r'__builtin_(LINE|source_location)|\.incbin|\b(u8|[uUL])?R"\w*\(')
 
 
@@ -69,7 +73,41 @@ def touched_units(last: LastRun, paths: Collection[str]) -> list[Unit]:
             raise NeedsWholeBuild(f"the build reads {_shown(record, path)} before it compiles it")
         if any(each.source.language == "fortran" for each in units):
             raise NeedsWholeBuild(f"other sources may use a module in {_shown(record, path)}")
+        _require_no_later_generator(record, path, min(u.call.process.start for u in units))
     return list(dict.fromkeys(unit for units in readers.values() for unit in units))
+
+
+def _require_no_later_generator(record: Record, path: str, first_compiled: int) -> None:
+    """Only a file's first use is known. Code that is generated after that may come from it."""
+    last_compiled = max(each.call.process.start for each in record.units)
+    generated = {
+        name
+        for name, moments in record.journal.changes.items()
+        if _may_be_header(name) and any(first_compiled < at < last_compiled for at, _ in moments)
+    }
+    own_programs = {link.output for link in record.links}
+    meanwhile = (
+        each
+        for each in record.journal.processes
+        if each.end > first_compiled and each.start < last_compiled
+        if record.view.real(each.program) not in own_programs
+    )
+    reader = next((each for each in meanwhile if _may_read(record, each, path)), None)
+    if reader and generated:
+        later = (each for each in record.units if each.call.process.start > first_compiled)
+        if used := generated & set().union(*parallel.each(partial(_read_by, record), later)):
+            raise NeedsWholeBuild(
+                f"{reader.name} may read {_shown(record, path)} to make {_shown(record, min(used))}"
+            )
+
+
+def _may_read(record: Record, started: Process, path: str) -> bool:
+    """A script may open any file, and a tool may be given a folder that has it."""
+    if _COPIES_TEXT.fullmatch(started.name):
+        given = (record.place(started, each) for each in (*started.argv[1:], started.stdin) if each)
+        return any(Path(path).is_relative_to(each) for each in given)
+    is_cmake_script = started.name == "cmake" and "-P" in started.argv
+    return is_cmake_script or bool(_RUNS_SCRIPTS.fullmatch(os.path.basename(started.program)))
 
 
 def _shown(record: Record, path: str) -> str:
