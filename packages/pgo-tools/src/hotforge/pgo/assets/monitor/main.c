@@ -120,12 +120,15 @@ static void become(char **command) {
 int main(int count, char **words) {
     char text[128], **command = count > 2 ? read_options(words + 2) : NULL;
     struct rusage usage;
+    struct stat output;
     int status;
     pid_t group = getpgrp();
     if (!command || !*command || (log_file = open(words[1], O_WRONLY | O_APPEND | O_CLOEXEC)) < 0) {
         perror("hotforge's monitor");
         return 126;
     }
+    if (!fstat(STDOUT_FILENO, &output))
+        options.own_output = output.st_ino;
     if (options.slow && detach())
         slow_down(group);
     if (options.idle)

@@ -53,6 +53,7 @@ extern struct options {
     int mount_count, replacement_count, confined_count;
     const char *streams, *folder, *journal, *keep, *confined[MOST_OPTIONS];
     char **mounts[MOST_OPTIONS], **replacements[MOST_OPTIONS];
+    ino_t own_output; /* The pipe that hotforge reads itself. */
 } options;
 
 /* main.c */

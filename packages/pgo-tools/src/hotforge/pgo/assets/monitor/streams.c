@@ -22,7 +22,7 @@ static enum kind kind_of(const struct stop *stop, unsigned long *stream) {
     if (S_ISCHR(status.st_mode))
         return status.st_rdev == makedev(1, 3) ? DISCARDED : NONE;
     if (S_ISFIFO(status.st_mode))
-        return descriptor == STDOUT_FILENO ? PIPE : NONE;
+        return descriptor == STDOUT_FILENO && status.st_ino != options.own_output ? PIPE : NONE;
     return S_ISSOCK(status.st_mode) && options.sockets ? SOCKET : NONE;
 }
 

@@ -10,6 +10,7 @@
 #include <search.h>
 #include <stddef.h>
 #include <sys/mman.h>
+#include <time.h>
 
 #if defined __x86_64__
 #define ARCHITECTURE AUDIT_ARCH_X86_64
@@ -64,6 +65,7 @@ static const struct call calls[] = {
 #endif
 };
 enum { CALLS = sizeof calls / sizeof *calls };
+enum { ANY_EVENT = WEXITED | WSTOPPED | WNOWAIT | __WALL, POLL_NANOSECONDS = 60000, LONGEST_PAUSE = 63 };
 static pid_t monitor;
 
 int read_link(char *target, const char *format, int first, int second) {
@@ -145,10 +147,33 @@ static long start_of(pid_t pid) {
     return stop_of(pid)->start;
 }
 
+static long now_in_nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000L + now.tv_nsec;
+}
+
+/* Calls come in bursts, and waking an idle processor takes longer than polling for the next.
+ * Polling in vain may keep a process from running, so it is then left out for a while. */
+static void poll_for_event(void) {
+    static int pause, to_skip;
+    siginfo_t event = {0};
+    if (to_skip && to_skip--)
+        return;
+    long end = now_in_nanoseconds() + POLL_NANOSECONDS;
+    while (!waitid(P_ALL, 0, &event, ANY_EVENT | WNOHANG) && !event.si_pid && now_in_nanoseconds() < end)
+        continue;
+    if (event.si_pid)
+        pause -= pause > 0;
+    else
+        to_skip = pause = pause < LONGEST_PAUSE ? 2 * pause + 1 : pause;
+}
+
 /* As waitpid. The journal gets the end of a process before its parent can learn of it. */
 static pid_t next_event(int *status) {
     siginfo_t event = {0};
-    if (!options.journal || waitid(P_ALL, 0, &event, WEXITED | WSTOPPED | WNOWAIT | __WALL))
+    poll_for_event();
+    if (!options.journal || waitid(P_ALL, 0, &event, ANY_EVENT))
         return waitpid(-1, status, __WALL);
     struct stop *stop = stop_of(event.si_pid);
     if (event.si_code != CLD_TRAPPED && event.si_code != CLD_STOPPED && stop->start >= 0) {
