@@ -13,6 +13,7 @@ from hotforge.pgo.checks import behaviour, command
 from hotforge.pgo.checks.base import Finding, Reference, Subject
 from hotforge.pgo.edits import building, changes
 from hotforge.pgo.lines.symbolizing import shortened
+from hotforge.pgo.monitor.sampling import HERTZ
 from hotforge.pgo.pipeline import last_run
 from hotforge.pgo.pipeline.plan import Plan, Work, method_of, tolerances_of
 from hotforge.pgo.pipeline.tuning import racing
@@ -20,7 +21,7 @@ from hotforge.pgo.settings import TrySettings, VerifySettings
 from hotforge.pgo.toolchains import exported_shell
 from hotforge.pgo.workloads import time_profile
 
-_SAMPLE_SECONDS, _MIN_SHARE, _MAX_FUNCTIONS = 0.0005, 0.02, 8
+_MIN_SHARE, _MAX_FUNCTIONS = 0.02, 8
 _PROFILED_SECONDS, _MAX_REPEATS = 0.5, 5
 
 
@@ -127,13 +128,11 @@ def _changed_functions(
         profile = time_profile.take(workload, artifact, work.store)
         sides.append(Counter[str]())
         for each in (each for each in profile.shares if each.kind != "waiting"):
-            sides[-1][shortened(each.name)] += round(each.share * profile.seconds / _SAMPLE_SECONDS)
+            sides[-1][shortened(each.name)] += round(each.share * profile.seconds * HERTZ)
     old, new = sides
     changed = sorted({*old, *new}, key=lambda name: -abs(old[name] - new[name]))
     return tuple(
-        FunctionChange(
-            name, old[name] * _SAMPLE_SECONDS / repeats, new[name] * _SAMPLE_SECONDS / repeats
-        )
+        FunctionChange(name, old[name] / HERTZ / repeats, new[name] / HERTZ / repeats)
         for name in changed[:_MAX_FUNCTIONS]
         if abs(old[name] - new[name])
         > max(3 * math.sqrt(old[name] + new[name]), _MIN_SHARE * old.total())

@@ -11,7 +11,7 @@ from hotforge.core import cache, process
 from hotforge.pgo.monitor.launcher import Monitor, compiled
 from hotforge.pgo.monitor.view import View
 
-_HERTZ, _HERTZ_IF_BRIEF = 2000, 10_000
+HERTZ, _HERTZ_IF_BRIEF = 2000, 10_000
 _RECORD = ["perf", "record", "--quiet", "--no-buildid", "--no-buildid-cache", "--no-bpf-event"]
 _MAPPING = re.compile(r"PERF_RECORD_MMAP.*?\[(\w+)\((\w+)\) @ (\w+).*?\]: \S+ (.*)")
 _SAMPLE = re.compile(r"\s*(\d+) +([0-9a-f]+) \((.*)\)")
@@ -120,5 +120,5 @@ def add_perf_samples(listing: str, found: Samples) -> None:
 
 def available(store: cache.Cache, view: View, folder: Path, *, is_brief: bool) -> list[Sampler]:
     """The samplers to try, the better one first. Whether perf is allowed shows when it runs."""
-    perf = Perf(store, view, folder, _HERTZ_IF_BRIEF if is_brief else _HERTZ)
+    perf = Perf(store, view, folder, _HERTZ_IF_BRIEF if is_brief else HERTZ)
     return [*[perf] * bool(shutil.which("perf")), Sampler(store, view, folder)]

@@ -53,6 +53,8 @@ _KNOBS: Knobs = {
         "64": codegen("-falign-functions=64 -falign-loops=32 -falign-jumps=32"),
     },
     "unrolling": {"own": Option(), "off": codegen("-fno-unroll-loops -fno-peel-loops")},
+    # gcc then moves values out of a loop only while there are registers to hold them.
+    "register pressure": {"on": codegen("-fira-loop-pressure"), "off": Option()},
     "strcmp": STRCMP_KNOB,
     "stack frames": {
         "own": Option(),
@@ -72,7 +74,7 @@ class Gcc(CToolchain):
     version_parts: ClassVar[int] = 2
     fallback_options = (
         {"lto": "off"},
-        {"value profiling": "off", "cloning": "off", "jump padding": "off"},
+        dict.fromkeys(["value profiling", "cloning", "register pressure", "jump padding"], "off"),
     )
     jump_padding_flag = "-Wa,-mbranches-within-32B-boundaries"
     # With these, and with `profiles.prior`, gcc takes no code for cold.
