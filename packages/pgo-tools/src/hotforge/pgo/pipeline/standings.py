@@ -110,7 +110,7 @@ class Standings:
         """With speeds over the plain build's, which only the leader's comparison has timed."""
         if (leader := self.leader) and leader.comparison and leader.speed:
             return self.rescaled(leader.comparison.speedup / leader.speed)
-        return replace(self, leading=leader and leader.recipe).rescaled(None)
+        return replace(self, leading=leader.recipe if leader else None).rescaled(None)
 
     def speed_of(self, recipe: Recipe) -> float | None:
         same = (each for each in self.shown if each.recipe.as_proposed == recipe.as_proposed)
