@@ -289,6 +289,7 @@ def main() -> None:
     args = parser.parse_args()
     work = args.work.resolve()
     os.environ["HOTFORGE_CACHE_DIR"] = str(work / "cache")
+    os.environ["CCACHE_DISABLE"] = "1"  # Meson would find an earlier run's objects.
     archives = sources.of_projects(args.projects)
     prepare(work, BUILD_TOOLS)
     if any(PROJECTS[name].system == "maturin" for name in args.projects):
