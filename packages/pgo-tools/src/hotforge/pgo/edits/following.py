@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 
 from hotforge.core import HotforgeError
@@ -60,11 +60,9 @@ def touched_units(last: LastRun, paths: Collection[str]) -> list[Unit]:
         named.setdefault(record.place(unit.call.process, unit.source.path), []).append(unit)
     readers = {path: named.get(path, []) for path in paths}
     includable = [p for p in paths if p not in named or _is_included(last.project.source.tree, p)]
+    read_by = cache(partial(_read_by, record))
     if any(map(_may_be_header, includable)):
-        read = zip(
-            record.units, parallel.each(lambda u: _read_by(record, u), record.units), strict=True
-        )
-        for unit, own in read:
+        for unit, own in zip(record.units, parallel.each(read_by, record.units), strict=True):
             readers |= {path: [*readers[path], unit] for path in own.intersection(includable)}
     for path, units in readers.items():
         if not units:
@@ -73,11 +71,13 @@ def touched_units(last: LastRun, paths: Collection[str]) -> list[Unit]:
             raise NeedsWholeBuild(f"the build reads {_shown(record, path)} before it compiles it")
         if any(each.source.language == "fortran" for each in units):
             raise NeedsWholeBuild(f"other sources may use a module in {_shown(record, path)}")
-        _require_no_later_generator(record, path, min(u.call.process.start for u in units))
+        _require_no_later_generator(record, path, min(u.call.process.start for u in units), read_by)
     return list(dict.fromkeys(unit for units in readers.values() for unit in units))
 
 
-def _require_no_later_generator(record: Record, path: str, first_compiled: int) -> None:
+def _require_no_later_generator(
+    record: Record, path: str, first_compiled: int, read_by: Callable[[Unit], set[str]]
+) -> None:
     """Only a file's first use is known. Code that is generated after that may come from it."""
     last_compiled = max(each.call.process.start for each in record.units)
     generated = {
@@ -95,7 +95,7 @@ def _require_no_later_generator(record: Record, path: str, first_compiled: int) 
     reader = next((each for each in meanwhile if _may_read(record, each, path)), None)
     if reader and generated:
         later = (each for each in record.units if each.call.process.start > first_compiled)
-        if used := generated & set().union(*parallel.each(partial(_read_by, record), later)):
+        if used := generated & set().union(*parallel.each(read_by, later)):
             raise NeedsWholeBuild(
                 f"{reader.name} may read {_shown(record, path)} to make {_shown(record, min(used))}"
             )
