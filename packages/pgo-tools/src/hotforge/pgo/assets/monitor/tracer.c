@@ -10,7 +10,6 @@
 #include <search.h>
 #include <stddef.h>
 #include <sys/mman.h>
-#include <time.h>
 
 #if defined __x86_64__
 #define ARCHITECTURE AUDIT_ARCH_X86_64
@@ -65,7 +64,7 @@ static const struct call calls[] = {
 #endif
 };
 enum { CALLS = sizeof calls / sizeof *calls };
-enum { ANY_EVENT = WEXITED | WSTOPPED | WNOWAIT | __WALL, POLL_NANOSECONDS = 60000, LONGEST_PAUSE = 63 };
+enum { ANY_EVENT = WEXITED | WSTOPPED | WNOWAIT | __WALL, POLL_MICROSECONDS = 60, LONGEST_PAUSE = 63 };
 static pid_t monitor;
 
 int read_link(char *target, const char *format, int first, int second) {
@@ -147,12 +146,6 @@ static long start_of(pid_t pid) {
     return stop_of(pid)->start;
 }
 
-static long now_in_nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000L + now.tv_nsec;
-}
-
 /* Calls come in bursts, and waking an idle processor takes longer than polling for the next.
  * Polling in vain may keep a process from running, so it is then left out for a while. */
 static void poll_for_event(void) {
@@ -160,8 +153,8 @@ static void poll_for_event(void) {
     siginfo_t event = {0};
     if (to_skip && to_skip--)
         return;
-    long end = now_in_nanoseconds() + POLL_NANOSECONDS;
-    while (!waitid(P_ALL, 0, &event, ANY_EVENT | WNOHANG) && !event.si_pid && now_in_nanoseconds() < end)
+    long end = now() + POLL_MICROSECONDS;
+    while (!waitid(P_ALL, 0, &event, ANY_EVENT | WNOHANG) && !event.si_pid && now() < end)
         continue;
     if (event.si_pid)
         pause -= pause > 0;
