@@ -24,7 +24,7 @@ int main(void) {
 STEP = '#include "step.h"\nunsigned step(unsigned x) { return x / (x >> 20 | 3) + STEP; }\n'
 MAKEFILE = """CFLAGS = -O2
 tool: main.o step.o cost.o ; $(CC) $^ -o $@ && echo >>$(BUILDS)
-main.o: number.h
+main.o step.o cost.o: number.h
 number.h: number.in ; sed 's/.*/#define NUMBER &/' number.in >$@
 """
 QUICK = {"metric": "stdout", "budget": 0.01}
@@ -97,7 +97,6 @@ def test_what_the_record_cannot_follow_gets_a_whole_build(source):
 def test_a_header_that_a_generator_reads_by_itself_is_not_followed(source):
     edit(source / "Makefile", "sed 's/.*/#define NUMBER &/' number.in", "sh generate")
     (source / "generate").write_text("read a b c <step.h; sleep 0.1; echo '#define NUMBER' $c\n")
-    edit(source / "Makefile", "main.o: number.h", "main.o step.o: number.h")
     pgo.hotspots(source, train="tool")
     edit(source / "step.h", "12345", "12345 + 0")
     assert "reads step.h before it compiles" in pgo.try_edit(source, **QUICK).whole_build
@@ -111,12 +110,23 @@ def test_an_edit_in_a_wheel_is_followed(build, tiny):
 
 
 @pytest.mark.parametrize(
-    "generator", ["python3 count.py", "grep -c 3 step.c", "grep -rhc 3 --include='st*p.c' ."]
+    "generator",
+    [
+        "python3 count.py",
+        "grep -rhc 3 --include='st*p.c' .",
+        "{ read a; read b; echo $${#b}; } <step.c",
+        "$(CC) count.c -o count && ./count && rm count",
+    ],
 )
 def test_a_source_that_a_generator_reads_after_its_compilation_is_not_followed(source, generator):
     (source / "count.py").write_text("print(open('step.c').read().count('3'))")
+    (source / "count.c").write_text(
+        '#include <stdio.h>\nint main(void) { printf("%d", getc(fopen("step.c", "r"))); }'
+    )
     rule = f"number.h: step.o ; echo '#define NUMBER' $$({generator}) >$@\n"
-    (source / "Makefile").write_text(MAKEFILE.partition("number.h: number.in")[0] + rule)
+    (source / "Makefile").write_text(
+        MAKEFILE.partition(" step.o cost.o: ")[0] + f": number.h\n{rule}"
+    )
     pgo.hotspots(source, train="tool")
 
     edit(source / "step.c", "| 3", "| 2 | 1")

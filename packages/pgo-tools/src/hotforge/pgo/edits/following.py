@@ -11,7 +11,6 @@ from hotforge.pgo import parallel
 from hotforge.pgo.edits import changes
 from hotforge.pgo.pipeline.last_run import LastRun
 from hotforge.pgo.recording import command_line, remaking
-from hotforge.pgo.recording.journal import Process
 from hotforge.pgo.recording.record import Record, Unit
 from hotforge.pgo.replacing import preprocessing
 from hotforge.pgo.replacing.hot import Candidates
@@ -19,8 +18,6 @@ from hotforge.pgo.sources import listing, snapshot
 
 _CLOCK_NS = 20_000_000
 """The clock that stamps files lags by up to a tick."""
-_RUNS_SCRIPTS = re.compile(r"(python|pypy|perl|ruby|node|php|lua|tclsh|guile|scons|java)[\d.]*")
-_COPIES_TEXT = re.compile(r"cp|g?install|e?grep")
 _DEPENDS_ON_LAYOUT = re.compile(r'__builtin_(LINE|source_location)|\.incbin|\b(u8|[uUL])?R"\w*\(')
 
 
@@ -85,29 +82,11 @@ def _require_no_later_generator(
         for name, moments in record.journal.changes.items()
         if _may_be_header(name) and any(first_compiled < at < last_compiled for at, _ in moments)
     }
-    own_programs = {link.output for link in record.links}
-    meanwhile = (
-        each
-        for each in record.journal.processes
-        if each.end > first_compiled and each.start < last_compiled
-        if record.view.real(each.program) not in own_programs
-    )
-    reader = next((each for each in meanwhile if _may_read(record, each, path)), None)
-    if reader and generated:
-        later = (each for each in record.units if each.call.process.start > first_compiled)
-        if used := generated & set().union(*parallel.each(read_by, later)):
-            raise NeedsWholeBuild(
-                f"{reader.name} may read {_shown(record, path)} to make {_shown(record, min(used))}"
-            )
-
-
-def _may_read(record: Record, started: Process, path: str) -> bool:
-    """A script may open any file, and a tool may be given a folder that has it."""
-    if _COPIES_TEXT.fullmatch(started.name):
-        given = (record.place(started, each) for each in (*started.argv[1:], started.stdin) if each)
-        return any(Path(path).is_relative_to(each) for each in given)
-    is_cmake_script = started.name == "cmake" and "-P" in started.argv
-    return is_cmake_script or bool(_RUNS_SCRIPTS.fullmatch(os.path.basename(started.program)))
+    later = [u for u in record.units if generated and u.call.process.start > first_compiled]
+    if used := generated & set().union(*parallel.each(read_by, later)):
+        raise NeedsWholeBuild(
+            f"the build may read {_shown(record, path)} to make {_shown(record, min(used))}"
+        )
 
 
 def _shown(record: Record, path: str) -> str:
