@@ -149,3 +149,15 @@ def test_the_report_says_why_they_are_ruled_out():
     result = pgo.build(churn, train="churn churn && churn mix", eval="churn", **QUICK)
     assert result.remedies == ()
     assert "ruled out for bin/churn: libmix.so.1 calls malloc_trim" in result.summary.read_text()
+
+
+def test_slabs_alone_are_tried_where_huge_pages_lose():
+    if not helpers.has_huge_pages_on_request():
+        pytest.skip("this machine gives no huge pages on request")
+    churn = helpers.churn()
+    training = "churn churn && churn faults && churn sets"
+    result = pgo.build(churn, train=training, eval="churn costly-huge-pages", **QUICK)
+    tried = [each.name.partition(", ")[2] for each in result.candidates]
+    assert tried == ["default", OPTION, "slab allocator"]
+    assert (result.gains[-1].name, round(result.gains[-1].factor, 2)) == ("slab allocator", 1.5)
+    assert [output(result.artifact / "bin/churn", each) for each in ("size", "huge")] == ["16", "0"]

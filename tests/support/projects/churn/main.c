@@ -75,6 +75,11 @@ int main(int count, char **words) {
         return forks_beside_threads();
     else if (!strcmp(what, "huge"))
         printf("%d\n", asks_for_huge_pages(late_block()));
+    else if (!strcmp(what, "faults"))
+        for (int round = 0; round < 600; round++)
+            munmap(memset(arena(), 1, 1 << 18), 1 << 18);
+    else if (!strcmp(what, "costly-huge-pages") && asks_for_huge_pages(late_block()))
+        puts("48");
     else if (!strcmp(what, "arena"))
         printf("%d\n", asks_for_huge_pages(arena()));
     else if (!strcmp(what, "sets"))

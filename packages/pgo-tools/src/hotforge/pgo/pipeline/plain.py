@@ -52,8 +52,8 @@ class Plain:
     space: Space
     """With the compiler that the project has turned out to call."""
     first_recipes: list[Recipe]
-    remedies: dict[str, str]
-    """The remedies to try, each with its option."""
+    remedies: list[tuple[str, str]]
+    """The remedies to try, each with its option. A remedy keeps the first option that wins."""
     notes: list[str]
     """What the user should know of the project, and why a compiler or a remedy is not tried."""
     is_silent: bool
@@ -133,7 +133,7 @@ def build_and_run(work: Work) -> Plain:
     remedies, about_remedies = _remedies(plan, programs, programs.among(baseline.trained), profile)
     recipes, about_compilers = default_recipes(plan, space, baseline, profile)
     if plan.known:
-        recipes, remedies = [_again(plan.known, space)], {}
+        recipes, remedies = [_again(plan.known, space)], []
     elif _has_little_to_gain(plan, profile, artifact) and len(recipes) > 1:
         recipes = recipes[:1]
         about_compilers.append("no other compiler is tried, since no build could gain 3%")
@@ -142,7 +142,7 @@ def build_and_run(work: Work) -> Plain:
         plan.workload.check or (plan.test_timeout and recorded.suite)
     )
     if is_silent and not space.only:
-        recipes, remedies = [space.most_cautious], {}
+        recipes, remedies = [space.most_cautious], []
         about_remedies = ["with no output and no tests to compare, only the profile is used"]
     if plan.counts and (unchecked := set(artifact.native) - trained):
         notes.append(f"left as in the plain build, since no command runs them: {listed(unchecked)}")
@@ -311,7 +311,7 @@ def _for_c(
 
 def _remedies(
     plan: Plan, programs: Programs, names: list[str], profile: TimeProfile | None
-) -> tuple[dict[str, str], list[str]]:
+) -> tuple[list[tuple[str, str]], list[str]]:
     """The optional remedies that are called for and safe, and why others are ruled out.
 
     A search tries all that are safe. Raises if a flag forces one that no program can have.
@@ -325,13 +325,14 @@ def _remedies(
         if len(refused := refusals(name, option)) == len(names):
             cause = "; ".join(refused) or f'"{option}" is for programs, and training runs none'
             raise HotforgeError(cause, f"give {REMEDIES[name].off_flag}")
-    wanted, notes = {}, []
+    wanted, notes = [], []
     for name, option in plan.space.optional_remedies.items():
         if not profile or profile.seconds < _MIN_SECONDS:
             break
         if plan.search_seconds or plan.races_all or REMEDIES[name].is_called_for(programs, profile):
             if len(refused := refusals(name, option)) < len(names):
-                wanted[name] = option
+                options = (option, *REMEDIES[name].second_choices(option, profile))
+                wanted += [(name, each) for each in options]
             else:
                 notes += refused
     return wanted, notes

@@ -39,8 +39,9 @@ def _waves(
             )
         return
     if not leader.is_confirmed:
-        for name, option in plain.remedies.items():  # Each is added to the leader, so they add up.
-            yield [replace(leader.recipe, remedies={**leader.recipe.remedies, name: option})]
+        for name, option in plain.remedies:  # Each is added to the leader, so they add up.
+            if name not in leader.recipe.remedies:
+                yield [replace(leader.recipe, remedies={**leader.recipe.remedies, name: option})]
         yield search.next_wave(
             space, standings, search_seconds, 0 if plain.is_silent else wave_size
         )

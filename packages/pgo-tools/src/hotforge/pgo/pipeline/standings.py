@@ -123,7 +123,7 @@ class Standings:
             for trial in self.trials:
                 others = {key: each for key, each in trial.recipe.remedies.items() if key != name}
                 before = self.speed_of(replace(trial.recipe, remedies=others))
-                if name in trial.recipe.remedies and trial.speed and before:
+                if trial.recipe.remedies.get(name) == option and trial.speed and before:
                     found.setdefault(option, trial.speed / before)
         return found
 

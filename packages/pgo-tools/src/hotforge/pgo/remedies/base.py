@@ -63,6 +63,10 @@ class Remedy(ABC):
         """Whether it is worth trying unasked. Only a remedy that is safe as a default may be."""
         return False
 
+    def second_choices(self, option: str, profile: TimeProfile) -> tuple[str, ...]:
+        """The options that may still win after this one has lost its race."""
+        return ()
+
     @abstractmethod
     def obstacle(self, programs: Programs, name: str, option: str) -> str | None:
         """Why that program cannot have it, or None."""

@@ -36,6 +36,11 @@ class Slabs(Remedy):
     def is_called_for(self, programs: Programs, profile: TimeProfile) -> bool:
         return profile.memory_share >= MIN_SHARE
 
+    def second_choices(self, option: str, profile: TimeProfile) -> tuple[str, ...]:
+        """A fresh huge page can cost more than it saves, if a hypervisor must map it first."""
+        may_differ = min(profile.of_kind("allocator"), profile.page_fault_share) >= MIN_SHARE
+        return (_WITHOUT,) if option == _WITH_HUGE_PAGES and may_differ else ()
+
     def obstacle(self, programs: Programs, name: str, option: str) -> str | None:
         if not programs.interfaces[name].loader:
             return "it is linked statically"

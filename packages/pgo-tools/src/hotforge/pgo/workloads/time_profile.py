@@ -50,10 +50,12 @@ class TimeProfile:
         return sum(each.share for each in self.shares if each.kind in kinds)
 
     @property
+    def page_fault_share(self) -> float:
+        return sum(each.share for each in self.shares if each.name == PAGE_FAULTS)
+
+    @property
     def memory_share(self) -> float:
-        """The share of the allocator and of page faults."""
-        faults = (each.share for each in self.shares if each.name == PAGE_FAULTS)
-        return self.of_kind("allocator") + sum(faults)
+        return self.of_kind("allocator") + self.page_fault_share
 
 
 def by_part(shares: Sequence[Share]) -> list[Share]:
