@@ -10,6 +10,7 @@ import helpers
 from hotforge.core import HotforgeError
 from hotforge.pgo import toolchains
 from hotforge.pgo.pipeline.space import Space
+from hotforge.pgo.toolchains.base import Profiling
 
 pytestmark = [pytest.mark.slow, pytest.mark.requires("gcc")]
 
@@ -55,3 +56,24 @@ def test_padding_jumps_changes_the_code(compiler):
         return Path("jumps.o").read_bytes()
 
     assert code("on") != code("off")
+
+
+@pytest.mark.parametrize("level", ["-O2", "-O3"])
+def test_the_instrumented_build_for_a_brief_training_counts_the_same(compiler, level):
+    toolchain, sources = toolchains.find(compiler), sorted(helpers.churn().glob("*.c"))
+
+    def built_and_counted(is_brief):
+        flags = toolchain.profile_flags(Profiling(has_threads=False, is_brief=is_brief))
+        flags += [level, "-fprofile-generate=counts", "-frandom-seed=0"]
+        helpers.output(toolchain.compiler.cc, *flags, *sources, "-o", "program")
+        for use in ("churn", "mix"):
+            helpers.output("./program", use)
+        counts = [path.read_bytes() for path in sorted(Path("counts").iterdir())]
+        if tool := toolchain.profiles.llvm_profdata:  # A raw profile also holds addresses.
+            counts = helpers.output(tool, "merge", "--text", "counts").splitlines()
+        shutil.rmtree("counts")
+        return Path("program").read_bytes(), counts
+
+    (quick, its_counts), (usual, expected) = built_and_counted(True), built_and_counted(False)
+    assert quick != usual
+    assert its_counts == expected != []
