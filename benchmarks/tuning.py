@@ -263,7 +263,8 @@ def show(results: dict[str, dict[str, float]]) -> None:
 
 
 def prepare(work: Path, build_tools: Sequence[str]) -> None:
-    """Write the workloads' data, and make the venv that builds by hand."""
+    """Write the workloads' data, make the venv that builds by hand, and turn ccache off."""
+    os.environ["CCACHE_DISABLE"] = "1"  # Meson would find an earlier run's objects.
     if not (work / "tools").exists():
         corpus.write(shutil.copytree(HERE / "workloads", work / "data", dirs_exist_ok=True))
         process.run([sys.executable, "-m", "venv", work / "tools"]).check()
@@ -289,7 +290,6 @@ def main() -> None:
     args = parser.parse_args()
     work = args.work.resolve()
     os.environ["HOTFORGE_CACHE_DIR"] = str(work / "cache")
-    os.environ["CCACHE_DISABLE"] = "1"  # Meson would find an earlier run's objects.
     archives = sources.of_projects(args.projects)
     prepare(work, BUILD_TOOLS)
     if any(PROJECTS[name].system == "maturin" for name in args.projects):
