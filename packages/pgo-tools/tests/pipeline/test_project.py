@@ -232,6 +232,18 @@ def test_a_package_without_native_code_is_refused_before_any_build(build, tiny):
 
 
 @pytest.mark.slow
+@pytest.mark.requires("gcc")
+def test_a_program_whose_only_source_is_a_grammar_is_built():
+    source = helpers.write(
+        "source",
+        tool_y='#include <stdio.h>\nint main(void) { puts("1"); }\n',
+        Makefile="tool: tool.c ; $(CC) -O2 $< -o $@\ntool.c: tool.y ; cp $< $@\n",
+    )
+    result = pgo.build(source, train="tool", metric="stdout", budget=0.01)
+    assert helpers.output(result.artifact / "bin/tool") == "1"
+
+
+@pytest.mark.slow
 def test_a_pure_wheel_from_native_source_is_refused(build, tiny):
     edit(tiny / "backend.py", "library.read_bytes()", "b''")
     with pytest.raises(HotforgeError, match="which has no native code"):

@@ -1,5 +1,6 @@
 """Decides at which paths a build sees its workspace, and finds those that a result keeps."""
 
+import functools
 import os
 import re
 import sys
@@ -14,6 +15,8 @@ from hotforge.pgo.monitor.view import Mount, View
 from hotforge.pgo.recording.record import Record
 from hotforge.pgo.sources.snapshot import Source, is_code
 from hotforge.pgo.wording import listed
+
+_LINE_DIRECTIVE = re.compile(rb'#[ \t]*(?:line)?[ \t]+\d+[ \t]+"(/[^"\n]*)"')
 
 
 def view_of(source: Source, root: Path, store: cache.Cache, prefix: Path | None) -> View:
@@ -66,6 +69,7 @@ def notes_on_paths(artifact: Artifact, record: Record, trained: Collection[str])
     A path that is only mentioned, as in the name of a source or in saved flags, gets a note.
     """
     top, mentioning, has_debug_paths = os.fsencode(record.root.parent), set(), False
+    origins = functools.cache(lambda: _origins_of_generated_code(record))
     for name, kind in artifact.files.items():
         content = os.fsencode(kind) if "link" in kind else artifact.content(name)
         if top not in content or name.endswith(".a"):
@@ -73,6 +77,8 @@ def notes_on_paths(artifact: Artifact, record: Record, trained: Collection[str])
         is_binary = name in artifact.native
         has_debug_paths |= is_binary
         for before, path in _paths(top, content, is_binary=is_binary):
+            if is_binary and path in origins():
+                continue
             is_whole = before in b"\0:" if is_binary else before in b" \t\n'\"=:!"
             is_run = name in trained or (not is_binary and kind != "file")
             if is_run and is_whole and os.path.exists(path) and not path.endswith("/tmp"):
@@ -92,6 +98,13 @@ def notes_on_paths(artifact: Artifact, record: Record, trained: Collection[str])
             f"in gdb, give `set substitute-path {record.root}/src .`"
         )
     return notes
+
+
+def _origins_of_generated_code(record: Record) -> set[str]:
+    """The files that `#line` makes `__FILE__` name, such as a parser's grammar."""
+    generated = (Path(each) for each in record.journal.changes if is_code(each))
+    texts = (each.read_bytes() for each in generated if each.is_file())
+    return {os.fsdecode(path) for text in texts for path in _LINE_DIRECTIVE.findall(text)}
 
 
 def _why(record: Record) -> str:

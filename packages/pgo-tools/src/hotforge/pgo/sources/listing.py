@@ -11,6 +11,7 @@ from hotforge.core import HotforgeError, UsageError, cache, files
 FORTRAN = {".f", ".for", ".ftn", ".fpp", ".f77", ".f90", ".f95", ".f03", ".f08"}
 FORTRAN |= {suffix.upper() for suffix in FORTRAN}
 NATIVE = {".c", ".cc", ".cpp", ".cxx", ".c++", ".cp", ".C", ".pyx", ".i", ".rs", *FORTRAN}
+NATIVE |= {".y", ".yy", ".l", ".ll"}  # A program may be all grammar, for yacc and lex.
 
 MAX_FILES, MAX_BYTES = 1_000_000, 20 << 30
 
