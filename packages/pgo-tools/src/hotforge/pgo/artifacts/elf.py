@@ -116,9 +116,9 @@ def image_digest(content: bytes) -> str | None:
 def differ_in_run_path(one: bytes, other: bytes) -> bool:
     """Whether two binaries are the same but for a run path that was rewritten in place."""
     before, after = interface(one), interface(other)
-    if not before.run_path or replace(before, run_path=(), has_old_run_path=False) != replace(
-        after, run_path=(), has_old_run_path=False
-    ):
+    others = [replace(each, run_path=(), has_old_run_path=False) for each in (before, after)]
+    # CMake may link with nothing but colons, to leave room for the installed run path.
+    if not (before.run_path or after.run_path) or others[0] != others[1]:
         return False
     blanked = [bytearray(one), bytearray(other)]
     for section in objects.sections(one):
