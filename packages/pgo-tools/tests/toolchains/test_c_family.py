@@ -58,6 +58,24 @@ def test_padding_jumps_changes_the_code(compiler):
     assert code("on") != code("off")
 
 
+@pytest.mark.requires("clang")
+@pytest.mark.parametrize(
+    ("flags", "winner"),
+    [
+        ("-funit-at-a-time -fpeel-loops -finline-limit=500", "clang"),
+        ("-fsingle-precision-constant", "gcc"),
+        ("-fno-gcse", "gcc"),
+    ],
+)
+def test_clang_may_lack_only_flags_that_are_for_speed(build_program, monkeypatch, flags, winner):
+    monkeypatch.delenv("CC")
+    source = helpers.program("make")
+    cheaper = "#ifdef __clang__\n#define COST 0.5\n#endif\n"
+    helpers.edit(source / "steps.c", "#ifndef", f"{cheaper}#ifndef")
+    result = build_program(source, build=f"gcc -O2 {flags} main.c steps.c -o counter")
+    assert result.compiler.split()[0] == winner
+
+
 @pytest.mark.parametrize("level", ["-O2", "-O3"])
 def test_the_instrumented_build_for_a_brief_training_counts_the_same(compiler, level):
     toolchain, sources = toolchains.find(compiler), sorted(helpers.churn().glob("*.c"))

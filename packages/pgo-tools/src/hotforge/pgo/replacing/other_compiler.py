@@ -27,6 +27,12 @@ _IGNORED = re.compile(
     r"(?m)^(?:(.+?:\d+):\d+|.*?): warning: (.*) "
     r"\[-W(?:(?:unknown-|ignored-)?(?:attributes|pragmas)|ignored-optimization-argument)\]"
 )
+_ONLY_FOR_SPEED = re.compile(
+    r"-f(unit-at-a-time|expensive-optimizations|strength-reduce|gcse(-after-reload)?|ivopts|web"
+    r"|(peel|unswitch|unroll-all)-loops|prefetch-loop-arrays|rename-registers|reorder-blocks|tracer"
+    r"|schedule-insns2?|(inline-limit|align-jumps|align-labels)(=[\d:]+)?)"
+)
+"""gcc's flags that clang lacks and does not need. Their opposites may work around a fault."""
 _WARNINGS = ("-Wunknown-pragmas", "-Wattributes")
 
 
@@ -77,6 +83,7 @@ def command(record: Record, source: HotSource, toolchain: CToolchain) -> list[st
     words = [
         w
         for a in unit.flags
+        if not (is_clang and _ONLY_FOR_SPEED.fullmatch(a[0]))
         for w in (("-Xclang", a[0], "-Xclang", a[1]) if is_clang and a[0] == "-include" else a)
     ]
     defaults = [*_defaults(record, unit, own, plain), *(() if is_cxx else LENIENT)]
