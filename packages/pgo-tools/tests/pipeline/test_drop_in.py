@@ -375,7 +375,8 @@ def test_the_flags_that_the_project_would_give_another_compiler_play_no_part(mon
     assert build(source, command, eval="tool cost", metric="stdout").compiler.startswith("clang")
 
 
-def test_a_project_without_an_optimisation_level_is_told_so():
+@pytest.mark.parametrize(("level", "note"), [("", "is not optimised"), ("-Os", "for size")])
+def test_a_project_with_a_slow_optimisation_level_is_told_so(level, note):
     source = helpers.write("source", main_c=HEADERS + 'int main(void) { puts("work"); }')
-    notes = build(source, "$CC main.c -o tool").notes
-    assert any("the plain build is not optimised" in each for each in notes)
+    notes = build(source, f"$CC {level} main.c -o tool").notes
+    assert any(note in each for each in notes)

@@ -65,6 +65,7 @@ def test_padding_jumps_changes_the_code(compiler):
         ("-funit-at-a-time -fpeel-loops -finline-limit=500", "clang"),
         ("-fsingle-precision-constant", "gcc"),
         ("-fno-gcse", "gcc"),
+        ("-march=native", "gcc"),
     ],
 )
 def test_clang_may_lack_only_flags_that_are_for_speed(build_program, monkeypatch, flags, winner):

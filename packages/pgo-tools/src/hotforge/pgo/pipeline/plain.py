@@ -152,6 +152,12 @@ def build_and_run(work: Work) -> Plain:
             f"the project gives {space.baseline.compiler} no -O flag, or -O0, so the plain "
             "build is not optimised: -O2 in its own flags would gain more than any profile",
         )
+    elif _levels(baseline)["-Os"] + _levels(baseline)["-Oz"] > 0.5:
+        notes.insert(
+            0,
+            "the project optimises its hot code for size, which hotforge keeps: "
+            "-O2 in its own flags may gain more than any profile",
+        )
     return Plain(
         build=build,
         baseline=baseline,
