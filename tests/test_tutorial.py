@@ -28,6 +28,6 @@ def test_the_tutorial_runs():
     finished = subprocess.run(["bash", "-ec", script], env=env, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stdout + finished.stderr
     assert "Verified against the plain build" in finished.stdout
-    assert "Compiled src/dfa.c." in finished.stdout
+    assert "may read src/dfa.c to make src/stage1scan.c" in finished.stdout
     (project,) = Path().glob("cmark-*")
     assert helpers.output(project / "build/src/cmark", input="*a*") == "<p><em>a</em></p>"

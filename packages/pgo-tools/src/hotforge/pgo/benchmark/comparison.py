@@ -240,7 +240,10 @@ def withheld(
 ) -> tuple[str, str]:
     """The cause and the fix, where the whole is slower or may be."""
     if found.verdict == "slower":
-        return f"{candidate} is slower than {baseline}", "train on work that is more like --eval"
+        return (
+            f"{candidate} is slower than {baseline}",
+            "do without it, or make --train more like --eval if they differ",
+        )
     return (
         f"the runs vary too much to rule out that {candidate} is over "
         f"{1 - stats.MIN_SPEED:.0%} slower than {baseline}",

@@ -131,7 +131,8 @@ class Project:
             log=self.store.new_log("plain"),
             name="the plain build",
             fix="read the log, and check that the project builds without hotforge"
-            + "; if it takes other commands, give them as --build" * (not self.command)
+            + "; if it takes other commands, give them as --build"
+            * (not self.command and not self.python)
             + (
                 f"; if it needs {left_out}, which hotforge's copy lacks, add that to git"
                 * bool(left_out)

@@ -75,8 +75,9 @@ def command(record: Record, source: HotSource, toolchain: CToolchain) -> list[st
     )
     if unit.level in ("-O0", "-Og") or "_OPENMP" in plain:
         raise UnfitError("its own flags tie it to the plain build's compiler")
-    if native := min({"-march=native", "-mcpu=native"}.intersection(own), default=None):
-        raise UnfitError(f"with {native}, each compiler chooses its own instructions")
+    native = {"-march=native", "-mcpu=native"}.intersection(own)
+    if native and toolchain.family != source.preprocessed.compiler.family:
+        raise UnfitError(f"with {min(native)}, gcc and clang choose different instructions")
     fuses = "__FP_FAST_FMA" in plain and "-ffp-contract=off" not in own
     has_floats = re.search(rb"\b(float|double)\b", layouts.own_lines(text))
     if has_floats and (fuses or any(name in plain for name in _REORDERS_ARITHMETIC)):
