@@ -113,6 +113,7 @@ def test_an_edit_in_a_wheel_is_followed(build, tiny):
     "generator",
     [
         "python3 count.py",
+        "grep -c 3 step.c",
         "grep -rhc 3 --include='st*p.c' .",
         "{ read a; read b; echo $${#b}; } <step.c",
         "$(CC) count.c -o count && ./count && rm count",

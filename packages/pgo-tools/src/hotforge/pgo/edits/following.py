@@ -82,7 +82,9 @@ def _require_no_later_generator(
         for name, moments in record.journal.changes.items()
         if _may_be_header(name) and any(first_compiled < at < last_compiled for at, _ in moments)
     }
-    later = [u for u in record.units if generated and u.call.process.start > first_compiled]
+    if not generated:
+        return
+    later = (each for each in record.units if each.call.process.start > first_compiled)
     if used := generated & set().union(*parallel.each(read_by, later)):
         raise NeedsWholeBuild(
             f"the build may read {_shown(record, path)} to make {_shown(record, min(used))}"

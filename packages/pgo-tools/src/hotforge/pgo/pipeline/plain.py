@@ -146,13 +146,14 @@ def build_and_run(work: Work) -> Plain:
         about_remedies = ["with no output and no tests to compare, only the profile is used"]
     if plan.counts and (unchecked := set(artifact.native) - trained):
         notes.append(f"left as in the plain build, since no command runs them: {listed(unchecked)}")
-    if _levels(baseline)["-O0"] > 0.5:
+    levels = _levels(baseline)
+    if levels["-O0"] > 0.5:
         notes.insert(
             0,
             f"the project gives {space.baseline.compiler} no -O flag, or -O0, so the plain "
             "build is not optimised: -O2 in its own flags would gain more than any profile",
         )
-    elif _levels(baseline)["-Os"] + _levels(baseline)["-Oz"] > 0.5:
+    elif levels["-Os"] + levels["-Oz"] > 0.5:
         notes.insert(
             0,
             "the project optimises its hot code for size, which hotforge keeps: "
