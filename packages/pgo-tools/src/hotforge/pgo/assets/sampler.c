@@ -13,6 +13,7 @@
 #include <limits.h>
 #include <linux/perf_event.h>
 #include <pthread.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -55,6 +56,7 @@ static __thread __attribute__((tls_model("initial-exec"))) struct {
     long all, user; /* In microseconds, when the last tick was handled. */
     long faults;    /* So many page faults it had had after the last signal. */
     int has_event;  /* Whether an event has sampled the time in user mode since. */
+    volatile int is_unwinding;
 } thread;
 
 static char log_path[PATH_MAX], maps[1 << 20], is_busy, wants_callers;
@@ -104,11 +106,55 @@ static _Unwind_Reason_Code add_caller(struct _Unwind_Context *context, void *unu
     return stack.count < MAX_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
+/* Unwind tables can be wrong, as MKL's are in its epilogues. The unwinder then faults or aborts,
+ * and the sample keeps the frames that it has so far. */
+static const int fault_signals[] = {SIGSEGV, SIGBUS};
+enum { FAULT_SIGNALS = sizeof fault_signals / sizeof *fault_signals };
+static struct sigaction actions_of_program[FAULT_SIGNALS];
+static sigjmp_buf after_unwinding;
+
+/* Another thread's instruction runs and faults again, until the program's own action is back. */
+static void on_fault(int number) {
+    if (thread.is_unwinding)
+        siglongjmp(after_unwinding, 1);
+}
+
+/* The linker's --wrap gives this to the sampler's own copy of the unwinder. */
+__attribute__((visibility("hidden"))) void __wrap_abort(void) { siglongjmp(after_unwinding, 1); }
+
+/* An action that another thread has set meanwhile stays. */
+static void restore_fault_actions(void) {
+    for (int each = 0; each < FAULT_SIGNALS; each++) {
+        struct sigaction found;
+        sigaction(fault_signals[each], NULL, &found);
+        if (found.sa_handler == on_fault)
+            sigaction(fault_signals[each], &actions_of_program[each], NULL);
+    }
+}
+
+/* The return from the sampler's signal restores the thread's signal mask. */
+static void add_callers(void) {
+    struct sigaction action = {.sa_handler = on_fault, .sa_flags = SA_ONSTACK | SA_NODEFER};
+    sigset_t faults;
+    sigemptyset(&faults);
+    for (int each = 0; each < FAULT_SIGNALS; each++) {
+        sigaction(fault_signals[each], &action, &actions_of_program[each]);
+        sigaddset(&faults, fault_signals[each]);
+    }
+    pthread_sigmask(SIG_UNBLOCK, &faults, NULL);
+    if (!sigsetjmp(after_unwinding, 0)) {
+        thread.is_unwinding = 1;
+        _Unwind_Backtrace(add_caller, NULL);
+    }
+    thread.is_unwinding = 0;
+    restore_fault_actions();
+}
+
 static void write_sample(const char *kind, long weight, unsigned long address) {
     static char line[MAX_FRAMES * 320 + PATH_MAX];
     stack.addresses[0] = address, stack.count = 1, stack.is_past_handler = 0;
     if (wants_callers)
-        _Unwind_Backtrace(add_caller, NULL);
+        add_callers();
     size_t size = snprintf(line, sizeof line, "%s %ld", kind, weight);
     for (int number = 0; number < stack.count && size + PATH_MAX + 32 < sizeof line; number++) {
         const struct mapping *place = find(address = stack.addresses[number]);
@@ -211,6 +257,7 @@ __attribute__((constructor)) static void start(void) {
     if ((wants_callers = getenv("HOTFORGE_CALLERS") != NULL))
         _Unwind_Backtrace(add_caller, NULL); /* Its first call is not safe in a handler. */
     sigaction(SIGURG, &action, NULL);
+    pthread_atfork(NULL, NULL, restore_fault_actions); /* Another thread may be in a sample. */
     pthread_atfork(NULL, NULL, start_timers);
     start_timers();
 }

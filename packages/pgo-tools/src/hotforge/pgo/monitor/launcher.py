@@ -26,7 +26,7 @@ _PROGRAMS = {
     "cpu_clocks.so": ("cpu_clocks.c", ["-shared", "-fPIC", "-ldl"]),
     "sampler.so": (
         "sampler.c",
-        ["-shared", "-fPIC", "-pthread", "-lrt", "-static-libgcc", "-Wl,-z,now"],
+        ["-shared", "-fPIC", "-pthread", "-lrt", "-static-libgcc", "-Wl,-z,now,--wrap=abort"],
     ),
 }
 """Each one's sources among the assets, and its flags."""
