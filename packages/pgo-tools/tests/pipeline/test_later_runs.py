@@ -9,7 +9,9 @@ import signal
 import subprocess
 import sys
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -17,6 +19,7 @@ import helpers
 from helpers import output
 from hotforge import pgo
 from hotforge.core import HotforgeError
+from hotforge.pgo.workloads import time_profile
 
 pytestmark = [pytest.mark.slow, pytest.mark.requires("gcc")]
 
@@ -262,3 +265,16 @@ def test_what_a_killed_run_has_left_is_not_used_once_an_input_is_another(build_p
     assert after_a_kill(lambda: None, fresh=True) == (2, 2, "right")
     assert after_a_kill(lambda: header(3, None)) == (2, 3, "right")
     assert after_a_kill(lambda: Path("side").write_text("right")) == (2, 3, "left")
+
+
+def test_a_resumed_run_keeps_the_choices_that_it_made_from_the_time_profile(build_program):
+    """A brief training gets a quicker instrumented build, and here a new profile is not brief."""
+    source = helpers.program("make")
+    options = {"eval": HANG_WHEN_TIMED, "metric": "stdout", "budget": 0.01}
+    options["train"] = f"counter left 1000; {helpers.COUNT_TRAININGS}"
+    kill_at_pid(source, options)
+    Path("go").touch()
+    take = time_profile.take
+    with mock.patch.object(time_profile, "take", lambda *a, **k: replace(take(*a, **k), seconds=9)):
+        build_program(source, **options)
+    assert len(Path("trainings").read_text()) == 1

@@ -101,7 +101,12 @@ def build_and_run(work: Work) -> Plain:
     artifact, recorded, profile = build.linked, build.built.assembly.recorded, None
     trained = _trained(artifact, reference)
     if plan.workload.evaluate and plan.is_timeable:
-        profile = take_time_profile(work, build.artifact, reference)
+        # New samples would lead a resumed run to other choices than its finished steps are for.
+        profile = work.steps.value(
+            "time",
+            (build.artifact.run_key(), reference.runs[0].inputs),
+            partial(take_time_profile, work, build.artifact, reference),
+        )
         for sentence in hotspots.advice(profile, artifact):
             _log.info("%s", sentence)
         if plan.method.reads_output:

@@ -1,7 +1,7 @@
 """The one pipeline. Each stage takes values and returns a new frozen one.
 
 A killed run starts again at the top. It repeats the plain build, which shows whether anything has
-changed meanwhile, and finds its compilations, trainings and races among its steps.
+changed meanwhile, and finds its time profile, compilations, trainings and races among its steps.
 """
 
 import logging
