@@ -6,6 +6,7 @@ is empty.
 
 import asyncio
 import importlib
+import os
 import sys
 from pathlib import Path
 
@@ -25,3 +26,5 @@ async def main(cache: str, prefix: str, *specs: str) -> None:
 
 sys.tracebacklimit = 0
 asyncio.run(main(*sys.argv[1:]))
+sys.stdout.flush()
+os._exit(0)  # A thread of rattler's that is still in Python aborts an interpreter that shuts down.
