@@ -1,12 +1,15 @@
 import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
 
 import helpers
 from hotforge import pgo
-from hotforge.core import HotforgeError, UsageError
+from hotforge.core import HotforgeError, UsageError, cache
+from hotforge.pgo.monitor.launcher import Monitor
+from hotforge.pgo.workloads.server import Server
 
 pytestmark = [pytest.mark.requires("gcc"), pytest.mark.slow]
 
@@ -52,6 +55,23 @@ def test_a_server_that_does_not_start(build, changes, words):
     with pytest.raises(HotforgeError, match=words):
         build(**changes)
     assert not helpers.processes_in(Path.cwd())
+
+
+def test_a_server_that_answers_before_its_process_id_is_known_has_a_clock():
+    class SlowToReport(Monitor):
+        def run(self, *args, on_start, **more):
+            def late(pid):
+                time.sleep(0.3)
+                on_start(pid)
+
+            return super().run(*args, on_start=late, **more)
+
+    server = Server("touch up; sleep 600", ready="test -e up")
+    with (
+        cache.opened() as store,
+        server.running(Path.cwd(), os.environ, SlowToReport(store, traces=False), 60) as clock,
+    ):
+        assert clock() > 0
 
 
 def test_a_server_needs_ready(build):

@@ -50,7 +50,7 @@ class Server:
         stop, log = threading.Event(), monitor.store.new_log("server")
         # With a trap the shell outlives SIGTERM, and so collects what the server has cost.
         argv = process.shell(f"trap : TERM; {self.command}")
-        started: list[int] = []
+        started: list[int] = []  # The server may answer before the thread has added its id.
         with ThreadPoolExecutor(1) as thread:
             run = thread.submit(
                 monitor.run,
@@ -66,7 +66,7 @@ class Server:
             )
             try:
                 deadline = time.monotonic() + patience
-                while not (polled := poll()).ok:
+                while not (polled := poll()).ok or not started:
                     if run.done():
                         run.result().check("the server", _STAY)
                         raise HotforgeError(
