@@ -115,3 +115,24 @@ def test_a_child_that_leaves_the_session_and_clears_its_environment_is_ended():
 def test_a_full_disk_is_an_error_of_its_own():
     with pytest.raises(DiskFullError):
         run(["dd", "if=/dev/zero", "of=/dev/full", "count=1"], env={"LC_ALL": "C"}).check()
+
+
+KILLED_AS_THE_COMMAND_STARTS = """
+import os, subprocess, time
+from hotforge.core import process
+
+class Popen(subprocess.Popen):
+    def __init__(self, *args, **more):
+        super().__init__(*args, **more)
+        while not os.path.exists("pid") or not os.path.getsize("pid"):
+            time.sleep(0.01)
+        os.kill(os.getpid(), 9)
+
+subprocess.Popen = Popen
+process.run(process.shell("sleep 100 & echo $! > pid; wait"))
+"""
+
+
+def test_a_command_ends_if_its_caller_is_killed_before_it_learns_the_process_id():
+    assert subprocess.run([sys.executable, "-c", KILLED_AS_THE_COMMAND_STARTS]).returncode == -9
+    eventually(lambda: not alive(pid_in("pid")))

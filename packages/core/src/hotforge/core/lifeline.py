@@ -3,11 +3,14 @@
 A shell in a group of its own reads the list of live process groups from a pipe. The kernel
 closes that pipe however this process ends, SIGKILL included, and the shell kills the last list.
 A command that shares the terminal has no group of its own, and is listed by its process id.
-What has left its session is found by the command's mark.
+A command's mark is listed before the command starts. It finds a command whose id is not listed
+yet, and what has left its session.
 """
 
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 # Each command leads a session. ninja and shells start more groups in it, so /proc is searched.
 # A command on the terminal gets SIGTERM first, which sudo passes on to what it runs as root.
@@ -102,14 +105,27 @@ def prepare() -> None:
         _current.start()
 
 
-def hold(pid: int, *, leads_session: bool = True, mark: int | None = None) -> None:
+@contextmanager
+def holding_mark(mark: int | None) -> Iterator[None]:
+    if not mark:
+        yield
+        return
+    with _current.lock:
+        _current.targets[mark] = f"={mark}"
+        _current.tell()
+    try:
+        yield
+    finally:
+        release(mark)
+
+
+def hold(pid: int, *, leads_session: bool = True) -> None:
     with _current.lock:
         _current.targets[pid] = f"-{pid}" if leads_session else str(pid)
-        _current.targets[pid] += f" ={mark}" if mark else ""
         _current.tell()
 
 
-def release(pid: int) -> None:
+def release(pid_or_mark: int) -> None:
     with _current.lock:
-        _current.targets.pop(pid, None)
+        _current.targets.pop(pid_or_mark, None)
         _current.tell()

@@ -23,18 +23,22 @@ def _new_lock() -> None:
 os.register_at_fork(after_in_child=_new_lock)
 
 
+def new() -> int | None:
+    """A mark, which is larger than any process id. None if a hard limit allows none."""
+    if resource.getrlimit(_RLIMIT_LOCKS)[1] != resource.RLIM_INFINITY:
+        return None
+    return 1 << 60 | int.from_bytes(os.urandom(7))
+
+
 @contextmanager
-def given(*, is_wanted: bool) -> Iterator[int | None]:
-    """A process that is started in this block gets the mark that is yielded, if there is one."""
+def given(mark: int | None) -> Iterator[None]:
+    """A process that is started in this block gets the mark, if there is one."""
     with _lock:
         before = resource.getrlimit(_RLIMIT_LOCKS)
-        if not is_wanted or before[1] != resource.RLIM_INFINITY:
-            yield None
-            return
-        mark = 1 << 60 | int.from_bytes(os.urandom(7))
-        resource.setrlimit(_RLIMIT_LOCKS, (mark, before[1]))
+        if mark:
+            resource.setrlimit(_RLIMIT_LOCKS, (mark, before[1]))
         try:
-            yield mark
+            yield
         finally:
             resource.setrlimit(_RLIMIT_LOCKS, before)
 

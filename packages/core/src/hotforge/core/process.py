@@ -115,7 +115,9 @@ def run(
             sink.write(os.fsencode(f"$ {pasteable(args, cwd)}\n"))
         out, errors = _Stream(kept_bytes, sink, on_stdout), _Stream(kept_bytes, sink, on_stderr)
         alone = not (terminal and os.isatty(0))
-        child = _Child((*launcher, *args), cwd, env, (out, errors), alone)
+        mark = marks.new() if alone else None
+        stack.enter_context(lifeline.holding_mark(mark))
+        child = _Child((*launcher, *args), cwd, env, (out, errors), alone, mark)
         try:
             if on_start:
                 on_start(child.popen.pid)
@@ -169,12 +171,14 @@ class _Child:
         env: Mapping[str, str] | None,
         output: tuple[_Stream, _Stream],
         alone: bool,
+        mark: int | None,
     ) -> None:
         lifeline.prepare()
+        self.mark = mark
         self.status, self.wall, self.cpu = -signal.SIGKILL.value, 0.0, 0.0
         self.started = time.perf_counter()
         try:
-            with marks.given(is_wanted=alone) as self.mark:
+            with marks.given(mark):
                 self.popen = subprocess.Popen(
                     args,
                     cwd=cwd,
@@ -189,7 +193,7 @@ class _Child:
                 f"cannot start {pasteable(args, cwd)}: {error.strerror}",
                 f"check that {error.filename or args[0]} exists and may be run",
             ) from error
-        lifeline.hold(self.popen.pid, leads_session=alone, mark=self.mark)
+        lifeline.hold(self.popen.pid, leads_session=alone)
         self.streams = [each for each in (self.popen.stdout, self.popen.stderr) if each]
         self.output = {pipe.fileno(): kept for pipe, kept in zip(self.streams, output, strict=True)}
         with suppress(OSError):  # With a larger pipe, a command that prints much waits less for us.
