@@ -117,8 +117,8 @@ def test_a_full_disk_is_an_error_of_its_own():
         run(["dd", "if=/dev/zero", "of=/dev/full", "count=1"], env={"LC_ALL": "C"}).check()
 
 
-KILLED_AS_THE_COMMAND_STARTS = """
-import os, subprocess, time
+SIGNALLED_AS_THE_COMMAND_STARTS = """
+import os, signal, subprocess, sys, time
 from hotforge.core import process
 
 class Popen(subprocess.Popen):
@@ -126,13 +126,16 @@ class Popen(subprocess.Popen):
         super().__init__(*args, **more)
         while not os.path.exists("pid") or not os.path.getsize("pid"):
             time.sleep(0.01)
-        os.kill(os.getpid(), 9)
+        signal.raise_signal(int(sys.argv[1]))
 
 subprocess.Popen = Popen
+signal.signal(signal.SIGINT, signal.default_int_handler)
 process.run(process.shell("sleep 100 & echo $! > pid; wait"))
 """
 
 
-def test_a_command_ends_if_its_caller_is_killed_before_it_learns_the_process_id():
-    assert subprocess.run([sys.executable, "-c", KILLED_AS_THE_COMMAND_STARTS]).returncode == -9
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_a_command_ends_with_a_caller_that_has_not_yet_learnt_its_process_id(number):
+    caller = [sys.executable, "-c", SIGNALLED_AS_THE_COMMAND_STARTS, str(number.value)]
+    assert subprocess.run(caller, stderr=subprocess.DEVNULL).returncode == -number
     eventually(lambda: not alive(pid_in("pid")))

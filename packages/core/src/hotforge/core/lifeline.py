@@ -12,6 +12,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from hotforge.core import shutdown
+
 # Each command leads a session. ninja and shells start more groups in it, so /proc is searched.
 # A command on the terminal gets SIGTERM first, which sudo passes on to what it runs as root.
 _WATCHER = """
@@ -107,6 +109,7 @@ def prepare() -> None:
 
 @contextmanager
 def holding_mark(mark: int | None) -> Iterator[None]:
+    """An exception, such as Ctrl-C's while a command starts, kills all that bears the mark."""
     if not mark:
         yield
         return
@@ -115,8 +118,11 @@ def holding_mark(mark: int | None) -> Iterator[None]:
         _current.tell()
     try:
         yield
-    finally:
+    except BaseException:
+        shutdown.stop(None, grace=0, mark=mark)  # If this is interrupted, the mark stays listed.
         release(mark)
+        raise
+    release(mark)
 
 
 def hold(pid: int, *, leads_session: bool = True) -> None:

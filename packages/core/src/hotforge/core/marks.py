@@ -35,9 +35,9 @@ def given(mark: int | None) -> Iterator[None]:
     """A process that is started in this block gets the mark, if there is one."""
     with _lock:
         before = resource.getrlimit(_RLIMIT_LOCKS)
-        if mark:
-            resource.setrlimit(_RLIMIT_LOCKS, (mark, before[1]))
         try:
+            if mark:
+                resource.setrlimit(_RLIMIT_LOCKS, (mark, before[1]))
             yield
         finally:
             resource.setrlimit(_RLIMIT_LOCKS, before)

@@ -10,7 +10,7 @@ from hotforge.core import marks
 GRACE_SECONDS = 2.0
 
 
-def family(leader: int, known: frozenset[int] = frozenset()) -> frozenset[int]:
+def family(leader: int | None, known: frozenset[int] = frozenset()) -> frozenset[int]:
     """The live processes in `leader`'s group or session, or among `known`, and their offspring."""
     children: dict[int, list[int]] = {}
     pending = []
@@ -47,9 +47,10 @@ def _is_own_child(pid: int) -> bool:
     return True
 
 
-def stop(leader: int, grace: float = GRACE_SECONDS, mark: int | None = None) -> None:
+def stop(leader: int | None, grace: float = GRACE_SECONDS, mark: int | None = None) -> None:
     """SIGTERM to the family and the bearers of `mark`, and after `grace` seconds SIGKILL."""
-    alive = family(leader, marks.bearers(mark) | ({leader} if _is_own_child(leader) else set()))
+    child = {leader} if leader and _is_own_child(leader) else set()
+    alive = family(leader, marks.bearers(mark) | child)
     for number, patience in ((signal.SIGTERM, grace), (signal.SIGKILL, GRACE_SECONDS)):
         deadline = time.monotonic() + patience
         told: frozenset[int] = frozenset()
