@@ -129,7 +129,7 @@ def test_ctrl_c_then_a_kill_then_two_at_once(task):
     results = [*map(outcome, [start(task), start(task)])]
     # A job store refuses a second leader; all else waits its turn.
     assert all(
-        status == 0 or ("jobs.run" in task and "leader" in said) for status, said in results
+        status == 0 or ("jobs.run" in task and "is held by" in said) for status, said in results
     ), results
     assert any(status == 0 for status, _ in results)
     assert os.listdir("dist")
